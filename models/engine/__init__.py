@@ -1,0 +1,1 @@
+"""Top-k lists and pair scores from a product of two matrices."""

@@ -1,0 +1,1 @@
+"""Ranked lists in, one ranked list out."""

@@ -1,0 +1,1 @@
+"""Boosted trees over the candidates of all recommenders."""

@@ -1,0 +1,1 @@
+"""Retrieval models, one family per file."""

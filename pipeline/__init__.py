@@ -1,0 +1,1 @@
+"""From raw exports to folds, metrics and the report."""

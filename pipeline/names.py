@@ -1,0 +1,38 @@
+"""The words that every layer shares. Imports nothing heavy, because a cached run needs it."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Literal, get_args
+
+DAY = 86_400
+
+Layout = Literal["plain", "xing2016", "xing2017"]
+Table = Literal["users", "items", "interactions", "impressions", "target_users", "target_items", "blocked"]
+SideName = Literal["users", "items"]
+FieldKind = Literal["category", "list", "number", "coordinates", "text"]
+EventName = Literal["impression", "click", "bookmark", "apply", "delete", "recruiter"]
+
+# "jobs" ranks jobs for each target user; "push" ranks users for each target job.
+Direction = Literal["jobs", "push"]
+DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
+
+# Called with the share of the work that is done, from 0 to 1.
+Progress = Callable[[float], None]
+
+
+class Event(IntEnum):
+    """Event types, numbered as XING numbers them."""
+
+    impression = 0
+    click = 1
+    bookmark = 2
+    apply = 3
+    delete = 4
+    recruiter = 5
+
+
+POSITIVE = (Event.click, Event.bookmark, Event.apply, Event.recruiter)
+
+
+def no_progress(share: float) -> None:
+    """The `Progress` of a caller that shows none."""

@@ -1,0 +1,1 @@
+"""Exports as people save them, to typed Parquet."""

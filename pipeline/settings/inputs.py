@@ -1,0 +1,36 @@
+"""Settings for reading the exports."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from jobrec.pipeline.names import EventName, FieldKind, Layout, Table
+from jobrec.pipeline.settings.base import Section
+
+
+class DataSettings(Section):
+    """Where the exports are, and what their names mean."""
+
+    layout: Layout | None = Field(None, description="`plain`, `xing2016` or `xing2017`. By default the headers decide.")
+    files: dict[Table, str | list[str]] = Field(
+        {}, description='File names or patterns for a table, relative to DATA: `items = "vacancies.csv"`.'
+    )
+    columns: dict[Table, dict[str, str]] = Field(
+        {}, description='Our name for a column, then yours, per table: `items.item_id = "Job Ref"`.'
+    )
+    events: dict[str, EventName | Literal["ignore"]] = Field(
+        {}, description='Your name for an event, then ours or `ignore`: `shortlisted = "bookmark"`.'
+    )
+    encoding: str | None = Field(None, description="The text encoding of the files. By default it is detected.")
+    date_order: Literal["day_first", "month_first"] | None = Field(
+        None, description="How to read 03/04/2026, where no other date in the column decides it."
+    )
+
+
+class FeatureSettings(Section):
+    """The kind of each feature column. Columns that are not listed have theirs inferred."""
+
+    users: dict[str, FieldKind | Literal["ignore"]] = Field(
+        {}, description="`category`, `list`, `number`, `coordinates`, `text` or `ignore`, for each user column."
+    )
+    items: dict[str, FieldKind | Literal["ignore"]] = Field({}, description="The same for each posting column.")

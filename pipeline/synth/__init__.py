@@ -1,0 +1,1 @@
+"""Generated data in the shape of the XING challenges."""
