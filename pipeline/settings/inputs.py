@@ -34,3 +34,6 @@ class FeatureSettings(Section):
         {}, description="`category`, `list`, `number`, `coordinates`, `text` or `ignore`, for each user column."
     )
     items: dict[str, FieldKind | Literal["ignore"]] = Field({}, description="The same for each posting column.")
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark of 1,234 or 1.234, where no other number in the column decides it."
+    )

@@ -1,0 +1,120 @@
+"""Which columns are features, and of what kind."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.names import FieldKind, Layout, SideName
+from jobrec.pipeline.reading import kinds, xing
+from jobrec.pipeline.reading.cells import whole, without_placeholders
+from jobrec.pipeline.reading.messages import shown, suggestion
+from jobrec.pipeline.reading.names import OPTIONAL, normalise
+from jobrec.pipeline.reading.numerals import decide_decimal
+from jobrec.pipeline.settings.inputs import FeatureSettings
+
+TERMS = "terms"
+_SAMPLE_ROWS = 20_000
+_Choices = dict[str, FieldKind | Literal["ignore"]]
+
+
+@dataclass(frozen=True)
+class Field:
+    """A feature. Values match across fields and sides when they share a `space`."""
+
+    name: str
+    kind: FieldKind
+    space: str
+    columns: tuple[str, ...]
+    separator: str = ","
+    decimal: str = "."
+
+
+def infer_fields(
+    table: pa.Table, side: SideName, layout: Layout, settings: FeatureSettings
+) -> tuple[list[Field], dict[str, str]]:
+    """The fields of an ingested users or items table, and the reason for each column that is left out."""
+    names = [name for name in table.column_names if name not in ("id", *OPTIONAL.get(side, ()))]
+    chosen = _choices(names, side, settings)
+    fields, left_out = [], {}
+    pairs = _coordinate_pairs([name for name in names if chosen.get(name, "coordinates") == "coordinates"])
+    for name in names:
+        if chosen.get(name) == "ignore":
+            result: Field | str = f"features.{side} says to ignore it"
+        elif table[name].null_count == len(table) and name not in chosen:
+            result = "it is empty"
+        elif name in pairs:
+            result = pairs[name]
+        elif layout != "plain" and (fixed := _xing_field(name)) and chosen.get(name, fixed.kind) == fixed.kind:
+            result = fixed
+        else:
+            result = _judge(name, table[name], chosen, side, settings)
+        if isinstance(result, str):
+            left_out[name] = result
+        elif result not in fields:
+            fields.append(result)
+    return fields, left_out
+
+
+def _choices(names: list[str], side: SideName, settings: FeatureSettings) -> _Choices:
+    given: _Choices = getattr(settings, side)
+    for name in given:
+        if normalise(name) not in names:
+            raise InputError(
+                f"The setting features.{side} lists {shown(name)}, but the {side} have no such feature column."
+                + suggestion(normalise(name), names)
+            )
+    return {normalise(name): kind for name, kind in given.items()}
+
+
+def _coordinate_pairs(names: list[str]) -> dict[str, Field]:
+    """The shared field of each latitude column and its longitude column, under both names."""
+    pairs = {}
+    for latitude in names:
+        if match := re.fullmatch(r"(.*_)?lat(?:itude)?", latitude):
+            prefix = match[1] or ""
+            for longitude in (prefix + ending for ending in ("longitude", "lon", "lng", "long")):
+                if longitude in names and latitude not in pairs:
+                    name = latitude if f"{prefix}coordinates" in names else f"{prefix}coordinates"
+                    pairs[latitude] = pairs[longitude] = Field(name, "coordinates", name, (latitude, longitude))
+    return pairs
+
+
+def _xing_field(name: str) -> Field | None:
+    if name in xing.LISTS:
+        return Field(name, "list", TERMS if name in xing.TERM_LISTS else name, (name,))
+    return Field(name, "category", name, (name,)) if name in xing.CATEGORIES else None
+
+
+def _judge(
+    name: str, column: pa.ChunkedArray, chosen: _Choices, side: SideName, settings: FeatureSettings
+) -> Field | str:
+    """The column's field, or the reason to leave it out."""
+    present = column.drop_null()
+    sample = whole(present.take(np.linspace(0, len(present) - 1, min(len(present), _SAMPLE_ROWS), dtype=np.int64)))
+    if len(real := without_placeholders(sample).drop_null()):
+        sample = real
+    kind = chosen.get(name)
+    if kind is None or kind == "ignore":
+        if kinds.is_personal(name, sample, side):
+            return f"it looks personal; list it in features.{side} to use it"
+        if kinds.is_date(name, sample):
+            hint = "; name a posting or closing date in data.columns.items as created_at or closes_at"
+            return "it holds dates" + (hint if side == "items" else "")
+        kind = kinds.infer_kind(name, sample)
+        if kind == "category" and kinds.is_unique(present):
+            return "nearly every row has a value of its own"
+    if kind == "list":
+        words = kinds.share(sample, r"\pL") >= 0.5
+        return Field(name, kind, TERMS if words else name, (name,), separator=kinds.list_separator(sample))
+    if kind == "number":
+        if decimal := decide_decimal(sample) or settings.decimal:
+            return Field(name, kind, name, (name,), decimal=decimal)
+        unclear = 'values such as 1,234 or 1.234 can be read in two ways; set features.decimal to "." or ","'
+        if name in chosen:
+            raise InputError(f"Column {shown(name)} of the {side}: {unclear}.")
+        return unclear
+    return Field(name, kind, TERMS if kind == "text" else name, (name,))

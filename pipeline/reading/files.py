@@ -1,0 +1,122 @@
+"""Which files in DATA hold which table."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from glob import glob
+from pathlib import Path
+
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.names import Table
+from jobrec.pipeline.reading.messages import listed, shown, suggestion
+from jobrec.pipeline.reading.names import squeezed
+from jobrec.pipeline.settings.inputs import DataSettings
+
+REQUIRED_TABLES: tuple[Table, ...] = ("users", "items", "interactions")
+_STEMS: dict[Table, tuple[str, ...]] = {
+    "users": ("users",),
+    "items": ("items", "jobs", "postings"),
+    "interactions": ("interactions", "events"),
+    "impressions": ("impressions",),
+    "target_users": ("targetusers",),
+    "target_items": ("targetitems", "targetjobs"),
+    "blocked": ("blocked",),
+}
+_EXTENSION = re.compile(r"(\.(csv|tsv|txt)(\.gz|\.zip)?|\.gz|\.zip|\.parquet)$", re.IGNORECASE)
+_DATE_OR_PART = re.compile(r"[-_. ]?(part[-_]?)?\d[-_.\dT]*$", re.IGNORECASE)
+
+
+def find_files(data: Path, settings: DataSettings) -> dict[Table, list[Path]]:
+    """The sorted files of each table that is present."""
+    named = {table: _named_files(data, table, patterns) for table, patterns in settings.files.items()}
+    taken = {path for paths in named.values() for path in paths}
+    files = {}
+    for table in _STEMS:
+        if paths := named.get(table) or usual_files(data, table, taken):
+            files[table] = paths
+        elif table in REQUIRED_TABLES:
+            present = listed(sorted(path.name for path in _entries(data))) or "nothing"
+            raise InputError(
+                f"{data / table}.csv: no such file (CSV, TSV, gzip, zip or Parquet). The folder holds {present}. "
+                f"Name yours in the setting data.files.{table}, or run `jobrec init`."
+            )
+    return files
+
+
+def usual_files(data: Path, table: Table, taken: set[Path]) -> list[Path]:
+    """The table's files by their usual names: one file, one folder or one series."""
+    options = [files_of(entries) for name, entries in exports(data) if squeezed(name) in _STEMS[table]]
+    options = [paths for paths in options if paths and taken.isdisjoint(paths)]
+    if len(options) > 1:
+        names = listed(str(paths[0].relative_to(data)) for paths in options)
+        raise InputError(f"{data}: {names} could each be the {table}. Choose in the setting data.files.{table}.")
+    paths = options[0] if options else []
+    _check_distinct(paths)
+    return paths
+
+
+def exports(data: Path) -> list[tuple[str, list[Path]]]:
+    """Each single file, folder and dated or numbered series in DATA, with its bare name."""
+    found = []
+    series = defaultdict(list)
+    for path in _entries(data):
+        if path.is_dir():
+            found.append((path.name, [path]))
+        elif _EXTENSION.search(path.name):
+            name = _DATE_OR_PART.sub("", _stem(path))
+            if name == _stem(path):
+                found.append((name, [path]))
+            else:
+                series[name].append(path)
+    return [*found, *series.items()]
+
+
+def files_of(entries: Iterable[Path]) -> list[Path]:
+    """The given files, and the exports inside the given folders."""
+    return [path for entry in entries for path in (_files_under(entry) if entry.is_dir() else [entry])]
+
+
+def _check_distinct(paths: list[Path]) -> None:
+    """Refuse a file beside its own compressed or converted copy, whose rows would count twice."""
+    seen: dict[Path, Path] = {}
+    for path in paths:
+        if (first := seen.setdefault(path.parent / _stem(path), path)) != path:
+            raise InputError(f"{path}: looks like a copy of {first.name}. Remove one, or list the files in data.files.")
+
+
+def _named_files(data: Path, table: Table, patterns: str | list[str]) -> list[Path]:
+    paths: set[Path] = set()
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        # Path.glob refuses absolute patterns, and a literal name may hold brackets.
+        names = [pattern] if (data / pattern).exists() else glob(pattern, root_dir=data, recursive=True)  # noqa: PTH207
+        found = files_of(data / name for name in names)
+        if not found:
+            raise InputError(
+                f"{data}: no file matches {shown(pattern)}, which the setting data.files.{table} names."
+                + suggestion(pattern, (path.name for path in _entries(data)))
+            )
+        paths.update(found)
+    return sorted(paths)
+
+
+def _entries(data: Path) -> list[Path]:
+    try:
+        return sorted(path for path in data.iterdir() if not _hidden(path.name))
+    except OSError as error:
+        raise InputError(f"{data}: cannot read this folder: {error.strerror}.") from None
+
+
+def _files_under(folder: Path) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if _EXTENSION.search(path.name) and path.is_file() and not any(map(_hidden, path.relative_to(folder).parts))
+    )
+
+
+def _hidden(name: str) -> bool:
+    return name.startswith((".", "_", "~"))
+
+
+def _stem(path: Path) -> str:
+    return _EXTENSION.sub("", path.name)

@@ -1,0 +1,77 @@
+"""Streams one export into typed Parquet parts."""
+
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from jobrec.pipeline.names import Event, Layout, Progress, Table, no_progress
+from jobrec.pipeline.reading.convert import Converter
+from jobrec.pipeline.reading.sources import file_source
+from jobrec.pipeline.settings.inputs import DataSettings
+
+PART_ROWS = 4_000_000
+_GROUP_BYTES = 16 << 20
+
+
+def ingest(
+    path: Path, table: Table, layout: Layout, settings: DataSettings, folder: Path, progress: Progress = no_progress
+) -> dict[str, int]:
+    """Write the file's rows to `folder`, in order. Counts the rows written, and those skipped under their reason."""
+    converter = Converter(file_source(path, table, layout, settings), table, layout, settings)
+    written = 0
+    with (
+        closing(_Parts(folder, "rows")) as rows,
+        closing(_Parts(folder, "events")) as events,
+        closing(_Parts(folder, "impressions")) as impressions,
+    ):
+        for typed in converter.tables(progress):
+            written += len(typed)
+            if table not in ("interactions", "impressions"):
+                rows.add(typed)
+                continue
+            shown = pc.equal(typed["kind"], pa.scalar(Event.impression, pa.int8())).combine_chunks()
+            if shown.true_count:
+                pairs = typed.select(["user_id", "item_id", "time"])
+                impressions.add(pairs.filter(shown) if shown.false_count else pairs)
+            if shown.false_count:
+                events.add(typed.filter(pc.invert(shown)) if shown.true_count else typed)
+    return {"rows": written, **converter.skipped}
+
+
+class _Parts:
+    """A numbered series of files. Small tables are gathered, so that row groups are worth reading."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self.paths = (folder / f"{name}-{number:05}.parquet" for number in count())
+        self.writer: pq.ParquetWriter | None = None
+        self.waiting: list[pa.Table] = []
+        self.rows = 0
+
+    def add(self, table: pa.Table) -> None:
+        self.waiting.append(table)
+        self.rows += len(table)
+        if self.rows >= PART_ROWS:
+            self.close()
+        elif sum(table.get_total_buffer_size() for table in self.waiting) >= _GROUP_BYTES:
+            self._write()
+
+    def close(self) -> None:
+        """End the current part."""
+        if self.waiting:
+            self._write()
+        if self.writer is not None:
+            self.writer.close()
+        self.writer, self.rows = None, 0
+
+    def _write(self) -> None:
+        group = pa.concat_tables(self.waiting)
+        self.waiting = []
+        if self.writer is None:
+            self.writer = pq.ParquetWriter(
+                next(self.paths), group.schema, compression="lz4", use_dictionary=False, write_statistics=["time"]
+            )
+        self.writer.write_table(group)

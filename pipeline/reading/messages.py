@@ -1,0 +1,28 @@
+"""Pieces of the messages about bad input."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class BadValue(Exception):
+    """A cell cannot be read. Whoever knows where the batch came from turns `row` into a file and line."""
+
+    def __init__(self, row: int, cause: str) -> None:
+        super().__init__(cause)
+        self.row = row
+
+
+def shown(value: str) -> str:
+    """Quote a user's text, cut short and with control characters escaped."""
+    return repr(value if len(value) <= 40 else value[:37] + "...")
+
+
+def listed(values: Iterable[str], most: int = 30) -> str:
+    quoted = [shown(value) for value in values]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence to append, or nothing where no known name is close."""
+    close = get_close_matches(name, list(known), n=1)
+    return f" Did you mean {shown(close[0])}?" if close else ""

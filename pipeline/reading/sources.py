@@ -1,0 +1,30 @@
+"""Opens an export of any format as batches of text under our column names."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from jobrec.pipeline.names import Layout, Table
+from jobrec.pipeline.reading.batch import Batch, Source
+from jobrec.pipeline.reading.delimited import DelimitedFile
+from jobrec.pipeline.reading.header import Header, read_header
+from jobrec.pipeline.reading.names import check_mapped, our_names
+from jobrec.pipeline.reading.text import detect_encoding, is_parquet
+from jobrec.pipeline.reading.typed import parquet_batches
+from jobrec.pipeline.settings.inputs import DataSettings
+
+
+def file_source(path: Path, table: Table, layout: Layout, settings: DataSettings) -> Source:
+    header, batches = open_file(path, table, layout, settings)
+    check_mapped(header.names, table, settings, header.place(path))
+    return Source(our_names(header.names, table, settings, header.place(path)), batches)
+
+
+def open_file(
+    path: Path, table: Table | None, layout: Layout, settings: DataSettings
+) -> tuple[Header, Callable[[], Iterator[Batch]]]:
+    if is_parquet(path):
+        return read_header(path, table, settings), partial(parquet_batches, path)
+    encoding = settings.encoding or detect_encoding(path)
+    header = read_header(path, table, settings.model_copy(update={"encoding": encoding}))
+    return header, DelimitedFile(path, encoding, header, last_field_optional=layout != "plain").batches

@@ -1,0 +1,77 @@
+"""A file as text, whatever its compression and encoding."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TextIO
+
+import fsspec
+
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.reading.messages import listed
+
+_BLOCK = 1 << 16
+
+
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() == ".parquet"
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[tuple[TextIO, Callable[[], float]]]:
+    """The text, with `\\n` for any line end, and a function that gives the share read so far.
+
+    Bytes that do not decode become lone surrogates, so that the reader can say which line holds them.
+    """
+    with _open_bytes(path) as (stream, share):
+        try:
+            text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+        except LookupError:
+            raise InputError(f"The setting data.encoding: {encoding!r} is not a text encoding.") from None
+        try:
+            yield text, share
+        except UnicodeError:
+            raise InputError(f"{path}: not {encoding} text. Name its encoding in the setting data.encoding.") from None
+
+
+def detect_encoding(path: Path, head_only: bool = False) -> str:
+    """Ask chardet about the first bytes that are not plain ASCII, however far in they are."""
+    with _open_bytes(path) as (stream, _):
+        # NULs are ASCII too, but are what UTF-16 looks like.
+        while (block := stream.read(_BLOCK)).isascii() and b"\0" not in block:
+            if head_only or not block:
+                return "utf-8"
+        sample = block + stream.read(_BLOCK)
+    import chardet  # Loading its models takes longer than the rest of a cached run's reading.
+
+    encoding = chardet.detect(sample, prefer_superset=True)["encoding"]
+    if encoding is None:
+        raise InputError(f"{path}: not a text file. Save it as CSV, or name its encoding in the setting data.encoding.")
+    return encoding
+
+
+@contextmanager
+def _open_bytes(path: Path) -> Iterator[tuple[BinaryIO, Callable[[], float]]]:
+    try:
+        if path.suffix.lower() == ".zip":
+            _check_one_member(path)
+        size = max(path.stat().st_size, 1)
+        opened = fsspec.open(str(path.absolute()), compression="infer")
+        with opened as stream:
+            yield stream, lambda: min(opened.fobjects[0].tell() / size, 1.0)
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError) as error:
+        raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def _check_one_member(path: Path) -> None:
+    """fsspec opens an archive's first entry, and would pass over the others in silence."""
+    with zipfile.ZipFile(path) as archive:
+        members = [member for member in archive.infolist() if not member.filename.startswith("__MACOSX/")]
+        if len(members) != 1 or members[0] is not archive.infolist()[0]:
+            names = listed(member.filename for member in members) or "nothing"
+            raise InputError(f"{path}: a zip file must hold one export, and this holds {names}. Unpack it.")
+        if members[0].flag_bits & 1:
+            raise InputError(f"{path}: has a password. Unpack it.")
