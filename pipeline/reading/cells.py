@@ -57,8 +57,13 @@ def composed(column: pa.Array) -> pa.Array:
 
 
 def split(column: pa.Array, separator: str, name: str, tidy: Callable[[pa.Array], pa.Array]) -> pa.ListArray:
-    """Each row's entries after `tidy`, less those that it makes null. A null row has none."""
-    lists = pc.split_pattern(column.fill_null(""), separator, max_splits=MAX_LIST_LENGTH)
+    """Each row's entries after `tidy`, less those that it makes null. A null row has none.
+
+    A line break always ends an entry, so a list from a frame is split whatever separator the exports had.
+    """
+    lists = pc.split_pattern(
+        pc.replace_substring(column.fill_null(""), "\n", separator), separator, max_splits=MAX_LIST_LENGTH
+    )
     too_long = pc.greater(pc.list_value_length(lists), MAX_LIST_LENGTH)
     refuse(too_long, column, name, f"has more than the limit of {MAX_LIST_LENGTH:,} entries")
     entries = tidy(lists.flatten())

@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import Event, Layout, Progress, Table, no_progress
@@ -14,7 +15,7 @@ from jobrec.pipeline.reading import cells, xing
 from jobrec.pipeline.reading.batch import Batch, Source
 from jobrec.pipeline.reading.events import IGNORED, event_codes, event_key
 from jobrec.pipeline.reading.messages import BadValue, listed, shown
-from jobrec.pipeline.reading.names import REQUIRED, TARGETS, WEEKLY
+from jobrec.pipeline.reading.names import REQUIRED, TARGETS, WEEKLY, id_column
 from jobrec.pipeline.reading.times import DateOrder, decide_order, parse_times, week_ends
 from jobrec.pipeline.settings.inputs import DataSettings
 
@@ -23,7 +24,7 @@ Columns = dict[str, pa.Array]
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True) | dict.fromkeys(
     ("0", "0.0", "false", "f", "no", "n"), False
 )
-_TOTALS = ("total", "totals", "grand total")
+_FOOTERS = ("total", "totals", "grand total", "```")
 _MOST_EVENT_NAMES = 100
 
 
@@ -52,8 +53,10 @@ class Converter:
         columns = {name: self._tidy(text) for name, text in zip(self.source.names, batch.cells, strict=True) if name}
         keep = reduce(pc.or_, (column.is_valid() for column in columns.values()))
         try:
+            if id_column(self.table):
+                footers = pc.is_in(pc.ascii_lower(columns["id"]), pa.array(_FOOTERS))
+                keep = self._skip(footers, "a totals row or other footer", keep)
             if self.table in ("users", "items"):
-                keep = self._without_totals(columns["id"], keep)
                 typed = self._profiles(columns)
             elif self.table in TARGETS:
                 typed = {"id": columns["id"]}
@@ -78,10 +81,6 @@ class Converter:
         if count := pc.and_(rows, keep).true_count:
             self.skipped[reason] += count
         return pc.and_not(keep, rows)
-
-    def _without_totals(self, ids: pa.Array, keep: pa.Array) -> pa.Array:
-        totals = pc.is_in(pc.ascii_lower(ids), pa.array(_TOTALS))
-        return self._skip(totals, "a spreadsheet's totals row", keep)
 
     def _profiles(self, columns: Columns) -> Columns:
         typed = {"id": columns["id"]}
@@ -132,22 +131,25 @@ class Converter:
         unknown = pc.and_(kinds.is_null(), keep)
         if unknown.true_count:
             row = pc.index(unknown, True).as_py()
-            name = names[row].as_py() or ""
+            name = names[row].as_py()
+            problem = "the event name is empty" if name is None else f"unknown event {shown(name)}"
             raise BadValue(
                 row,
-                f"unknown event {shown(name)}. The file has {listed(self.event_names(), _MOST_EVENT_NAMES)}. "
+                f"{problem}. Names found: {listed(self.event_names(), _MOST_EVENT_NAMES) or 'none'}. "
                 f"In the setting data.events, map each of yours to {', '.join(Event.__members__)} or ignore.",
             )
         return kinds
 
     def event_names(self) -> list[str]:
-        """The distinct event names in the whole source, or the first hundreds if this is not a column of names."""
+        """The distinct event names in the whole source, or only the first few if there are too many to be names."""
+        if "interaction_type" not in self.source.names:
+            return []
         found: set[str] = set()
         for names in self._whole_column("interaction_type"):
             found.update(names.drop_null().unique().to_pylist())
             if len(found) > _MOST_EVENT_NAMES:
                 break
-        return sorted(found)
+        return sorted(found)[:_MOST_EVENT_NAMES]
 
     def _weekly_impressions(self, columns: Columns, keep: pa.Array) -> pa.Table:
         users, years, weeks, items = (columns[name] for name in WEEKLY)
@@ -172,7 +174,7 @@ def _same_kind(kind: Event, count: int) -> pa.Array:
     return pa.array(np.full(count, kind, np.int8))
 
 
-def _small_integers(text: pa.Array) -> np.ndarray:
+def _small_integers(text: pa.Array) -> NDArray[np.int64]:
     """Zero for anything that is not a number of up to four digits."""
     numbers = cells.map_distinct(
         text, lambda value: int(value) if value.isdecimal() and len(value) < 5 else 0, pa.int64()

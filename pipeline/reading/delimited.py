@@ -92,7 +92,9 @@ class DelimitedFile:
                     continue
                 if len(row) != width - 1 or not self.last_field_optional:
                     advice = " Put quotes around a value that holds the separator" if len(row) > width else ""
-                    raise self._error(line, f"{len(row):,} fields, but the header has {width}.{advice}".rstrip("."))
+                    raise self._error(
+                        line, f"the header has {width} fields, but this row has {len(row):,}.{advice}".rstrip(".")
+                    )
                 row.append("")
             starts.append(line)
             rows.append(row)

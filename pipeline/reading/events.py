@@ -11,8 +11,8 @@ _SYNONYMS = {"view": Event.click, "save": Event.bookmark, "reply": Event.apply, 
 
 
 def event_key(name: str) -> str:
-    """The form in which names are compared. A spreadsheet may have turned code 1 into 1.0."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", normalise(name))
+    """The form in which names are compared. A spreadsheet may have turned code 1 into 1.0 or 1E+00."""
+    return re.sub(r"^(\d+)([.,]0+)?(e\+?0+)?$", r"\1", normalise(name))
 
 
 def event_codes(settings: DataSettings) -> dict[str, int]:

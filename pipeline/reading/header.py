@@ -49,16 +49,21 @@ def read_header(path: Path, table: Table | None, settings: DataSettings) -> Head
 def find_header(head: str, table: Table | None, settings: DataSettings) -> Header | None:
     """The first row that holds the table's required columns, under the separator that splits it most."""
     rows = {separator: list(_rows(head, separator)) for separator in _SEPARATORS}
-    if table is not None:
-        for row in sorted((row for split in rows.values() for row in split), key=lambda r: (r.line, -len(r.names))):
-            if not missing_columns(match_columns(row.names, table, settings), table):
-                return row
     tables = [body for split in rows.values() if (body := _without_titles(split))]
     if not tables:
         return None
     body = max(tables, key=lambda body: len(body[0].names))
+    if table is not None:
+        for row in sorted((row for split in rows.values() for row in split), key=lambda r: (r.line, -len(r.names))):
+            found = match_columns(row.names, table, settings)
+            # Below a row that could be the header, a lone ID is more likely Idaho or Indonesia.
+            in_body = row.line > body[0].line and len(body[0].names) > 1
+            if not missing_columns(found, table) and not (
+                in_body and {row.names[n].lower() for n in found.values()} == {"id"}
+            ):
+                return row
     if table in TARGETS and _are_bare_ids(body):
-        return Header(list(REQUIRED[table]), body[0].separator, body[0].line - 1)
+        return Header([*REQUIRED[table], *body[0].names[1:]], body[0].separator, body[0].line - 1)
     return body[0]
 
 
@@ -72,7 +77,7 @@ def _rows(head: str, separator: str) -> Iterator[Header]:
 
 def _without_titles(rows: list[Header]) -> list[Header]:
     """The rows from the first one that fills most of the table's width."""
-    rows = [row for row in rows if not re.match(r"#\s|sep=", row.names[0])]
+    rows = [row for row in rows if not re.match(r"#\s|sep=|```", row.names[0])]
     if not rows:
         return []
     width = median_high(len(row.names) for row in rows)
@@ -83,7 +88,7 @@ def _without_titles(rows: list[Header]) -> list[Header]:
 
 def _are_bare_ids(rows: list[Header]) -> bool:
     """Whether this is one column, whose first row looks like the others rather than like a title."""
-    if len(rows[0].names) > 1:
+    if any(rows[0].names[1:]):
         return False
     first, *others = [(" " in row.names[0], not re.search(r"\d", row.names[0])) for row in rows]
     return not others or not any(odd and not any(other[n] for other in others) for n, odd in enumerate(first))

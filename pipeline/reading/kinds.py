@@ -27,12 +27,13 @@ _PERSONAL_NAME = (
 # A posting's name, age or address is not a person's.
 _PERSONAL_FOR_USERS = r"^((display|real|legal|preferred)_?)?name$|(^|_)(age|alter|mobile|address|street)(_|$)"
 _EMAIL = r"^[^@\s]+@[^@\s]+\.[^@\s]+$"
+_GENDER = r"(?i)^(male|female|mr|mrs|miss|herr|frau)\.?$"
 _ENOUGH_ROWS = 20
 
 
 def is_personal(name: str, sample: pa.Array, side: SideName) -> bool:
     by_name = re.search(_PERSONAL_NAME, name) or (side == "users" and re.search(_PERSONAL_FOR_USERS, name))
-    return bool(by_name) or share(sample, _EMAIL) > 0.5 or share(sample, r"(?i)^(fe)?male$") > 0.5
+    return bool(by_name) or share(sample, _EMAIL) > 0.5 or share(sample, _GENDER) > 0.5
 
 
 def is_date(name: str, sample: pa.Array) -> bool:
@@ -68,7 +69,7 @@ def infer_kind(name: str, sample: pa.Array) -> FieldKind:
 
 def list_separator(sample: pa.Array) -> str:
     """The separator in most rows. Commas lose a tie, as they also occur inside entries."""
-    best = max("|;\n,", key=lambda separator: pc.match_substring(sample, separator).true_count)
+    best = max("|;,", key=lambda separator: pc.match_substring(sample, separator).true_count)
     return best if pc.match_substring(sample, best).true_count else ","
 
 
@@ -79,19 +80,19 @@ def share(sample: pa.Array, pattern: str) -> float:
 def _are_numbers(sample: pa.Array) -> bool:
     readable = max((np.isfinite(parse_numbers(sample, decimal)) for decimal in ".,"), key=np.sum)
     # 12,5 may be a number, but not in a column that also has 12,5,40.
-    lists = share(sample.filter(~readable), r"^\d+([,;|] ?\d+)+$") > 0.5
+    lists = share(sample.filter(~readable), r"^\d+([,;|\n] ?\d+)+$") > 0.5
     return bool(readable.mean() >= 0.75 and not lists)
 
 
 def _are_lists(sample: pa.Array) -> bool:
     entries = _entries(sample)
     repeat = len(sample) < _ENOUGH_ROWS or pc.count_distinct(entries).as_py() < 0.7 * len(entries)
-    several = pc.match_substring(sample, list_separator(sample)).true_count >= 0.2 * len(sample)
+    several = share(sample, f"[{list_separator(sample)}\n]") >= 0.2
     return bool(several and repeat and _mean_words(entries) <= 3)
 
 
 def _entries(sample: pa.Array) -> pa.Array:
-    return trimmed(pc.split_pattern(sample, list_separator(sample)).flatten()).drop_null()
+    return trimmed(pc.split_pattern_regex(sample, f"[{list_separator(sample)}\n]").flatten()).drop_null()
 
 
 def _mean_words(text: pa.Array) -> float:

@@ -14,6 +14,7 @@ from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.reading.messages import listed
 
 _BLOCK = 1 << 16
+_SAMPLE = 1 << 20
 
 
 def is_parquet(path: Path) -> bool:
@@ -40,17 +41,23 @@ def open_text(path: Path, encoding: str) -> Iterator[tuple[TextIO, Callable[[], 
 def detect_encoding(path: Path, head_only: bool = False) -> str:
     """Ask chardet about the first bytes that are not plain ASCII, however far in they are."""
     with _open_bytes(path) as (stream, _):
-        # NULs are ASCII too, but are what UTF-16 looks like.
-        while (block := stream.read(_BLOCK)).isascii() and b"\0" not in block:
+        while _is_ascii(block := stream.read(_BLOCK)):
             if head_only or not block:
                 return "utf-8"
-        sample = block + stream.read(_BLOCK)
+        lines = (block + stream.read(_SAMPLE)).splitlines(keepends=True)
     import chardet  # Loading its models takes longer than the rest of a cached run's reading.
 
-    encoding = chardet.detect(sample, prefer_superset=True)["encoding"]
+    # ASCII lines say nothing about the encoding, and would outvote the few that do.
+    sample = b"".join(line for line in lines if not _is_ascii(line))
+    encoding = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)["encoding"]
     if encoding is None:
         raise InputError(f"{path}: not a text file. Save it as CSV, or name its encoding in the setting data.encoding.")
     return encoding
+
+
+def _is_ascii(content: bytes) -> bool:
+    """UTF-16 can be all ASCII bytes too, but every other one is a NUL."""
+    return content.isascii() and b"\0" not in content[:2]
 
 
 @contextmanager

@@ -59,7 +59,7 @@ def _as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
         lists = column.cast(pa.list_(kind.value_type))
         entries = pa.ListArray.from_arrays(lists.offsets, _as_text(lists.values).fill_null(""))
-        return pc.binary_join(entries, ",")
+        return pc.binary_join(entries, "\n")
     if pa.types.is_timestamp(kind):
         column = column.cast(pa.timestamp("s"), safe=False)
         # pandas has no type for dates: they are timestamps that all fall on midnight.

@@ -17,7 +17,10 @@ from jobrec.pipeline.reading.numerals import parse_numbers
 
 def numbers(column: pa.Array | pa.ChunkedArray, field: Field) -> NDArray[np.float64]:
     """NaN for what is blank, infinite or unreadable. Also reads a category of numeric codes."""
-    return parse_numbers(whole(column), field.decimal)
+    text = whole(column)
+    values = parse_numbers(text, field.decimal)
+    # A frame's floats have a decimal point, whichever mark the exports had.
+    return values if field.decimal == "." else np.where(np.isnan(values), parse_numbers(text, "."), values)
 
 
 def coordinates(table: pa.Table, field: Field) -> NDArray[np.float64]:

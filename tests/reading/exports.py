@@ -1,0 +1,38 @@
+"""Writes small exports and reads them back."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from jobrec.pipeline.names import Layout, Table
+from jobrec.pipeline.reading.frames import read_file
+from jobrec.pipeline.settings.inputs import DataSettings
+
+XING_USERS = (
+    "id jobroles career_level discipline_id industry_id country region experience_n_entries_class "
+    "experience_years_experience experience_years_in_current edu_degree edu_fieldofstudies"
+)
+XING_ITEMS = (
+    "id title career_level discipline_id industry_id country region latitude longitude employment tags created_at"
+)
+
+
+def write(folder: Path, content: str | bytes, name: str = "export.csv") -> Path:
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def read(
+    folder: Path, content: str | bytes, table: Table = "items", layout: Layout = "plain", **settings: Any
+) -> dict[str, list[Any]]:
+    return read_file(write(folder, content), table, layout, DataSettings(**settings)).to_pydict()
+
+
+def tabs(*lines: str) -> str:
+    return "".join(line.replace(" ", "\t") + "\n" for line in lines)
+
+
+def seconds(*parts: int) -> int:
+    return int(datetime(*parts, tzinfo=UTC).timestamp())

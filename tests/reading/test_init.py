@@ -1,0 +1,73 @@
+import tomllib
+
+import pytest
+
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.reading.files import find_files
+from jobrec.pipeline.reading.frames import read_file
+from jobrec.pipeline.reading.init import write_config
+from jobrec.pipeline.settings.inputs import DataSettings
+from tests.reading.exports import write
+
+
+def configure(folder, files):
+    for name, content in files.items():
+        write(folder, content, name)
+    text = write_config(folder).read_text()
+    return text, DataSettings(**tomllib.loads(text)["data"])
+
+
+def test_usual_exports_need_no_settings(tmp_path):
+    files = {
+        "users.csv": "user_id,email\n1,a@example.org\n",
+        "items.csv": "id,title\n1,Welder\n",
+        "interactions.csv": "user_id,item_id,interaction_type,created_at\n1,1,view,2026-01-31\n",
+    }
+    text, settings = configure(tmp_path, files)
+    assert find_files(tmp_path, settings) == find_files(tmp_path, DataSettings())
+    for shown in ('# items = "items.csv"', '# item_id = "id"', '# view = "click"', '# title = "text"', "personal"):
+        assert shown in text
+    assert text.count("GUESS") == text.count("UNDECIDED") == 1
+
+
+def test_clear_guesses_make_unfamiliar_exports_readable(tmp_path):
+    log = "Who;Vacancy No;What happened;When\nc1;v1;Viewed;31.01.2026 10:00\nc2;v1;Applied;01.02.2026 10:00\n"
+    files = {
+        "Job Seekers.csv": "Export of today\n\nCandidate Ref;Skills;State\nc1;a|b;ID\nc2;b;OH\n",
+        "vacancies.csv": "Ref,Job Title,Date Posted,Closing Date\nv1,Welder,2026-01-02,2026-03-01\n",
+        "job_activity_2026-01-31.csv": log,
+        "job_activity_2026-02-01.csv": log,
+    }
+    text, settings = configure(tmp_path, files)
+    assert settings.files["interactions"] == "job_activity_[0-9]*"
+    assert settings.columns["items"] == {"item_id": "Ref", "created_at": "Date Posted", "closes_at": "Closing Date"}
+    assert '# skills = "list"' in text
+    events = read_file(find_files(tmp_path, settings)["interactions"][1], "interactions", "plain", settings)
+    assert events.select(["user_id", "kind"]).to_pydict() == {"user_id": ["c1", "c2"], "kind": [1, 3]}
+
+
+def test_what_is_unclear_is_marked_and_stays_valid_toml(tmp_path):
+    files = {
+        "users.csv": 'a,"b\n""x"" = \x7f"\n1,2\n',
+        "interactions.csv": 'user_id,item_id,type,created_at\n1,1,"po\nke\\",03/04/2026\n1,1,unsaved,03/04/2026\n',
+    }
+    text, settings = configure(tmp_path, files)
+    assert not settings.events
+    undecided = [line for line in text.splitlines() if "UNDECIDED" in line]
+    for subject in ("# items =", "# user_id =", "# unsaved =", r'"po\nke\\"', "date_order"):
+        assert any(subject in line for line in undecided)
+
+
+def test_unreadable_files_are_noted(tmp_path):
+    text, _ = configure(tmp_path, {"users.csv": "", "items.csv": 'id,a\n1,"b\n', "events.csv": "x", "events.tsv": "x"})
+    for problem in ("the file is empty", "quote is not closed", "could each be the interactions"):
+        assert problem in text
+
+
+def test_nothing_is_overwritten_or_created(tmp_path):
+    path = write(tmp_path, "mine", "jobrec.toml")
+    with pytest.raises(InputError, match="already exists"):
+        write_config(tmp_path)
+    assert path.read_text() == "mine"
+    with pytest.raises(InputError, match="cannot read this folder"):
+        write_config(tmp_path / "absent")
