@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -47,8 +48,8 @@ def detect_encoding(path: Path, head_only: bool = False) -> str:
         lines = (block + stream.read(_SAMPLE)).splitlines(keepends=True)
     import chardet  # Loading its models takes longer than the rest of a cached run's reading.
 
-    # ASCII lines say nothing about the encoding, and would outvote the few that do.
-    sample = b"".join(line for line in lines if not _is_ascii(line))
+    # One ASCII line before each telling one hints at the language; all of them would outvote it.
+    sample = b"".join(line for line, after in pairwise([*lines, b""]) if not (_is_ascii(line) and _is_ascii(after)))
     encoding = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)["encoding"]
     if encoding is None:
         raise InputError(f"{path}: not a text file. Save it as CSV, or name its encoding in the setting data.encoding.")

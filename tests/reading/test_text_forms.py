@@ -213,3 +213,11 @@ def test_any_quoted_values_survive_any_blocks(tmp_path_factory, values, block_le
         patch.setattr(delimited, "BLOCK_LENGTH", block_length)
         rows = read(tmp_path_factory.getbasetemp(), text.getvalue(), "users", encoding="utf-8")
     assert rows["text"] == [value.strip() or None for value in values]
+
+
+@pytest.mark.parametrize(
+    ("title", "encoding"), [("Café manager", "cp1252"), ("Pay £20", "cp1252"), ("Księgowość i płace", "cp1250")]
+)
+def test_one_accented_line_among_many(tmp_path, title, encoding):
+    text = "id,title,city\n" + "1,Warehouse operative,Leeds\n" * 500 + f"2,{title},Hull\n"
+    assert read(tmp_path, text.encode(encoding))["title"][-1] == title
