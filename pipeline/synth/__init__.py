@@ -1,1 +1,1 @@
-"""Generated data in the shape of the XING challenges."""
+"""Generated exports: one simulated job board, written in any of the supported layouts."""
