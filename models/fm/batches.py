@@ -1,0 +1,78 @@
+"""Training batches cut by time, so that their negatives were open, or active, when the positives happened."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from jobrec.models import priors
+from jobrec.pipeline.arrays import Array
+from jobrec.pipeline.fold import Fold
+from jobrec.pipeline.history import POSITIVE_EVENTS
+from jobrec.pipeline.names import Direction
+
+# Negatives are drawn once for a period, this many per positive pair, and batches pick among them.
+DRAWS_PER_PAIR = 2
+MIN_DRAWS = 2048
+
+
+@dataclass(frozen=True)
+class Batch:
+    direction: Direction
+    queries: Array
+    ranked: Array  # A positive for each query, then the shared negatives.
+    offsets: Array
+
+
+@dataclass(frozen=True)
+class Period:
+    """One horizon's distinct positive pairs in one direction, with negatives drawn for it."""
+
+    direction: Direction
+    queries: Array
+    ranked: Array  # The positives, then the drawn negatives.
+    offsets: Array
+
+    def batches(self, size: int, negatives: int, random: np.random.Generator) -> Iterator[Batch]:
+        pairs = len(self.queries)
+        for chosen in np.array_split(random.permutation(pairs), -(-pairs // size)):
+            entries = np.concatenate([chosen, random.integers(pairs, len(self.ranked), negatives)])
+            yield Batch(self.direction, self.queries[chosen], self.ranked[entries], self.offsets[entries])
+
+
+class Periods:
+    """A fold's past in horizons, numbered back from the cutoff: 0 is the latest."""
+
+    def __init__(self, fold: Fold, tables: Mapping[Direction, Array], closes: Array, seed: int) -> None:
+        self.fold, self.tables, self.closes, self.seed = fold, tables, closes, seed
+        events = fold.users.events
+        users, entries = events.entries()
+        positive = POSITIVE_EVENTS[events.kind[entries]] > 0
+        entries = entries[positive]
+        self.period = (fold.cutoff - 1 - events.time[entries]) // fold.horizon
+        self.pairs = users[positive].astype(np.int64) * len(fold.jobs) + events.other[entries]
+        self.numbers, self.sizes = np.unique(self.period, return_counts=True)
+        self.ranked = {"jobs": fold.jobs.take(fold.known_jobs), "push": fold.users.take(fold.known_users)}
+
+    def prepare(self, numbers: Array) -> list[Period]:
+        return [self._period(int(number), direction) for number in numbers for direction in self.tables]
+
+    def _period(self, number: int, direction: Direction) -> Period:
+        fold, cohort = self.fold, self.ranked[direction]
+        start = fold.cutoff - (number + 1) * fold.horizon
+        users, jobs = np.divmod(np.unique(self.pairs[self.period == number]), len(fold.jobs))
+        queries, positives = (users, jobs) if direction == "jobs" else (jobs, users)
+        places = np.searchsorted(cohort.rows, positives)
+        taken = np.bincount(places, minlength=len(cohort))
+        if direction == "jobs":
+            present = (cohort.age_days(start + fold.horizon) > 0) & ~(self.closes[cohort.rows] < start)
+        else:
+            present = cohort.events.before(start).sizes > 0
+        prior = priors.chances(self.tables[direction], cohort, start, fold.horizon) * (present | (taken > 0))
+        prior = prior / prior.sum(dtype=np.float64)
+        # Half by the prior and half by the period's own popularity, which gives the harder negatives.
+        chance = 0.5 * prior + 0.5 * taken / len(places)
+        random = np.random.default_rng([self.seed, fold.cutoff, number])
+        drawn = random.choice(len(cohort), max(DRAWS_PER_PAIR * len(places), MIN_DRAWS), p=chance / chance.sum())
+        places = np.concatenate([places, drawn])
+        return Period(direction, queries, cohort.rows[places], np.log(prior[places] / chance[places]).astype(np.float32))

@@ -1,0 +1,80 @@
+"""Matching by what postings and profiles say. These models need no events for a job."""
+
+import numpy as np
+
+from jobrec.models.engine.product import Product
+from jobrec.models.recommenders.base import Recommender, State
+from jobrec.pipeline.arrays import Sparse, column_counts, scaled, unit_rows
+from jobrec.pipeline.fold import Cohort, Fold
+from jobrec.pipeline.history import POSITIVE_EVENTS, weights_of
+from jobrec.pipeline.names import Event
+
+LIKES_LESS_DELETES = POSITIVE_EVENTS - weights_of([Event.delete])
+
+
+class Concepts(Recommender):
+    def lacks(self, fold: Fold) -> str | None:
+        return None if fold.jobs.side.columns_of(self.settings.fields).any() else "no posting features"
+
+    def concepts(self, fold: Fold) -> Sparse:
+        """Jobs x terms, as IDF weights, without the terms that are too common to search by."""
+        side = fold.jobs.side
+        usable = side.columns_of(self.settings.fields) & (fold.job_token_counts <= self.settings.max_postings)
+        return side.by_term(scaled(side.tokens, columns=fold.job_idf * usable))
+
+    def job_rows(self, state: State, jobs: Cohort) -> Sparse:
+        return state["jobs"][jobs.rows]
+
+
+class ConceptProfile(Concepts):
+    """A user's weight for a concept is the share of their jobs that carry it, times its IDF among users."""
+
+    def fit(self, fold: Fold) -> State:
+        concepts = self.concepts(fold)
+        carried, having = concepts.sign(), np.zeros(concepts.shape[1])
+        for block in np.array_split(fold.known_users, len(fold.known_users) // 50_000 + 1):
+            having += column_counts(self._history(fold.users.take(block)) @ carried)
+        idf = (having > 0) * np.log(max(len(fold.known_users), 1) / np.maximum(having, 1))
+        return {"jobs": concepts, "weighted": scaled(carried, columns=idf)}
+
+    def user_rows(self, state: State, users: Cohort) -> Sparse:
+        history = self._history(users)
+        return scaled(history, rows=1 / np.maximum(np.diff(history.indptr), 1)) @ state["weighted"]
+
+    def product(self, targets: Sparse, pool: Sparse) -> Product:
+        return Product.cosine(targets, pool, self.settings.shrink)
+
+    def _history(self, users: Cohort) -> Sparse:
+        return users.events.matrix(latest=self.settings.history).sign()
+
+
+class ConceptItems(Concepts):
+    """A job's cosine to each job in the history, summed. Deleted jobs subtract."""
+
+    def fit(self, fold: Fold) -> State:
+        return {"jobs": unit_rows(self.concepts(fold))}
+
+    def user_rows(self, state: State, users: Cohort) -> Sparse:
+        history = users.events.matrix(LIKES_LESS_DELETES, self.settings.half_life_days, self.settings.history)
+        history.data = np.clip(history.data, -1, 1)
+        return history @ state["jobs"]
+
+
+class ProfileMatch(Concepts):
+    """The cosine of a user's own profile and a job, over the terms that the two sides share."""
+
+    def lacks(self, fold: Fold) -> str | None:
+        shared = np.isin(fold.users.side.term_of, fold.jobs.side.term_of).any()
+        return None if shared else "profiles and postings share no terms"
+
+    def fit(self, fold: Fold) -> State:
+        concepts = self.concepts(fold)
+        idf = np.zeros(concepts.shape[1], np.float32)
+        np.maximum.at(idf, fold.jobs.side.term_of, fold.job_idf)
+        return {"jobs": concepts, "idf": idf}
+
+    def user_rows(self, state: State, users: Cohort) -> Sparse:
+        return scaled(users.side.by_term(users.features.tokens), columns=state["idf"])
+
+    def product(self, targets: Sparse, pool: Sparse) -> Product:
+        return Product.cosine(targets, pool, self.settings.shrink)

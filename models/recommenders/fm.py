@@ -1,0 +1,26 @@
+"""The trained factorization machine as a recommender. Scoring needs its weights, and not PyTorch."""
+
+import numpy as np
+
+from jobrec.models.fm.inputs import design
+from jobrec.models.recommenders.base import Recommender, State
+from jobrec.pipeline.arrays import Array
+from jobrec.pipeline.fold import Cohort
+
+
+class FM(Recommender):
+    """A side's row is the sum of its factors, its own part of the score, and a 1 that picks up the other side's."""
+
+    def user_rows(self, state: State, users: Cohort) -> Array:
+        sums, own = _side(state["users"], users)
+        return np.column_stack([sums, own, np.ones_like(own)])
+
+    def job_rows(self, state: State, jobs: Cohort) -> Array:
+        sums, own = _side(state["jobs"], jobs)
+        return np.column_stack([sums, np.ones_like(own), own])
+
+
+def _side(side: State, cohort: Cohort) -> tuple[Array, Array]:
+    x, factors, linear = design(cohort, side["keys"]), side["weights"][:, :-1], side["weights"][:, -1]
+    sums = x @ factors
+    return sums, x @ linear + 0.5 * ((sums**2).sum(axis=1) - x.power(2) @ (factors**2).sum(axis=1))

@@ -1,0 +1,27 @@
+"""People return to jobs that they have met: history x identity, ordered by recency and count."""
+
+import numpy as np
+
+from jobrec.models.recommenders.base import Recommender, State
+from jobrec.pipeline.arrays import Sparse, from_pairs
+from jobrec.pipeline.fold import Cohort, Fold
+from jobrec.pipeline.history import ALL_EVENTS
+
+
+class PastInteractions(Recommender):
+    def fit(self, fold: Fold) -> State:
+        return {"jobs": len(fold.jobs)}
+
+    def user_rows(self, state: State, users: Cohort) -> Sparse:
+        return users.events.matrix(half_life_days=self.settings.half_life_days, latest=self.settings.history)
+
+    def job_rows(self, state: State, jobs: Cohort) -> Sparse:
+        return from_pairs(np.arange(len(jobs)), jobs.rows, (len(jobs), state["jobs"]))
+
+
+class PastImpressions(PastInteractions):
+    def lacks(self, fold: Fold) -> str | None:
+        return None if fold.users.log("impressions").sizes.any() else "no impressions"
+
+    def user_rows(self, state: State, users: Cohort) -> Sparse:
+        return users.log("impressions").matrix(ALL_EVENTS, self.settings.half_life_days, self.settings.history)

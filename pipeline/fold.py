@@ -1,0 +1,113 @@
+"""The world as of one cutoff: all that a model may see."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from jobrec.pipeline.arrays import Array, Sparse, column_counts, from_pairs
+from jobrec.pipeline.encode import Features
+from jobrec.pipeline.history import History, weights_of
+from jobrec.pipeline.log import IMPRESSION_DAYS, Log
+from jobrec.pipeline.names import DAY, Direction, Event, EventName, SideName
+
+# The age given to a posting with no date and no event: neither the newest nor the oldest.
+UNDATED_DAYS = 14
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Some users or some jobs, with what is known of each at a cutoff."""
+
+    rows: Array
+    events: History
+    side: Features  # Of the whole side; `features` has these rows alone.
+    impressions: History | None = None  # Users only.
+    posted: Array | None = None  # Jobs only: Unix seconds, NaN if unknown.
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, chosen: Array) -> Cohort:
+        return replace(
+            self,
+            rows=self.rows[chosen],
+            events=self.events.take(chosen),
+            impressions=None if self.impressions is None else self.impressions.take(chosen),
+            posted=None if self.posted is None else self.posted[chosen],
+        )
+
+    @cached_property
+    def features(self) -> Features:
+        return self.side.take(self.rows)
+
+    def age_days(self, moment: int | None = None) -> Array:
+        """Negative for a posting that has yet to appear."""
+        assert self.posted is not None
+        return np.nan_to_num(((moment or self.events.now) - self.posted) / DAY, nan=UNDATED_DAYS)
+
+    def log(self, name: str) -> History:
+        if name == "events":
+            return self.events
+        assert self.impressions is not None
+        return self.impressions
+
+
+@dataclass(frozen=True)
+class Fold:
+    cutoff: int
+    horizon: int
+    users: Cohort
+    jobs: Cohort
+    ratings: Array  # For each entry of the users' events.
+
+    @classmethod
+    def at(cls, cutoff: int, horizon: int, log: Log, features: dict[SideName, Features]) -> Fold:
+        by_user, by_job = log.by_user.before(cutoff), log.by_job.before(cutoff)
+        shown = log.impressions.before(cutoff).since(cutoff - IMPRESSION_DAYS * DAY)
+        users = Cohort(np.arange(by_job.width, dtype=np.int32), by_user, features["users"], impressions=shown)
+        posted = posting_dates(log.created, by_job)
+        jobs = Cohort(np.arange(by_user.width, dtype=np.int32), by_job, features["items"], posted=posted)
+        return cls(cutoff, horizon, users, jobs, log.ratings)
+
+    def sides(self, direction: Direction) -> tuple[Cohort, Cohort]:
+        """The side that gets lists, and the side that is ranked."""
+        return (self.users, self.jobs) if direction == "jobs" else (self.jobs, self.users)
+
+    @cached_property
+    def known_jobs(self) -> Array:
+        """Postings from before the cutoff: the only ones that vocabularies and IDF are counted on."""
+        assert self.jobs.posted is not None
+        return np.flatnonzero(self.jobs.posted < self.cutoff)
+
+    @cached_property
+    def known_users(self) -> Array:
+        return np.flatnonzero(self.users.events.sizes > 0)
+
+    @cached_property
+    def job_token_counts(self) -> Array:
+        return column_counts(self.jobs.side.tokens[self.known_jobs])
+
+    @cached_property
+    def job_idf(self) -> Array:
+        """For each column of the jobs' tokens; zero for a token that no known posting has."""
+        counts = self.job_token_counts
+        return ((counts > 0) * np.log((len(self.known_jobs) + 1) / np.maximum(counts, 1))).astype(np.float32)
+
+
+def posting_dates(stated: Array, events: History) -> Array:
+    """A stated date stands, unless it is missing or in the future while the posting already has events."""
+    first_event = np.round(events.now - events.days_since(first=True) * DAY)
+    return np.where((stated < events.now) | np.isnan(first_event), stated, first_event)
+
+
+def barred_pairs(log: Log, cutoff: int, exclude: Sequence[EventName]) -> Sparse:
+    """Users x jobs: the pairs that no list may hold."""
+    weights = weights_of(Event[name] for name in exclude)
+    barred = log.by_user.before(cutoff).matrix(weights)
+    if "impression" in exclude:
+        barred = barred + log.impressions.before(cutoff).matrix(weights)
+    return barred + from_pairs(log.blocked[0], log.blocked[1], barred.shape)

@@ -1,0 +1,91 @@
+"""Settings from their layers: presets, DATA/jobrec.toml, --config, then --set."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any, get_args
+
+import chardet
+from pydantic import BaseModel, ValidationError
+
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.settings.schema import Settings
+
+Layer = dict[str, Any]
+PRESETS = Path(str(resources.files("jobrec.configs")))
+
+
+def preset(name: str) -> Layer:
+    return _read(PRESETS / f"{name}.toml")
+
+
+def user_layers(data: Path, config: str | None, overrides: Sequence[str]) -> list[Layer]:
+    own = data / "jobrec.toml"
+    layers = [_read(own)] if own.is_file() else []
+    if config:
+        presets = sorted(path.stem for path in PRESETS.glob("*.toml"))
+        if config not in presets and not Path(config).is_file():
+            raise InputError(f"{config}: no such file, and the presets are {', '.join(presets)}.")
+        layers.append(preset(config) if config in presets else _read(Path(config)))
+    return layers + [_override(text) for text in overrides]
+
+
+def combine(layers: Iterable[Layer]) -> Settings:
+    """Later layers win. Tables merge; lists are replaced."""
+    merged: Layer = {}
+    for layer in layers:
+        merged = _merge(merged, layer)
+    try:
+        return Settings.model_validate(merged)
+    except ValidationError as error:
+        first = error.errors()[0]
+        path = [str(part) for part in first["loc"]]
+        if first["type"] == "extra_forbidden":
+            raise InputError(f"Unknown setting {'.'.join(path)}.{suggestion(path[-1], _names(path[:-1]))}") from None
+        raise InputError(f"Setting {'.'.join(path)} = {first['input']!r}: {first['msg']}.") from None
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message about an unknown name."""
+    names = sorted(known)
+    close = difflib.get_close_matches(name, names, n=1)
+    return f" Did you mean {close[0]}?" if close else f" The choices are {', '.join(names)}."
+
+
+def _names(path: list[str]) -> Iterable[str]:
+    section: Any = Settings
+    for part in path:
+        is_section = isinstance(section, type) and issubclass(section, BaseModel)
+        section = section.model_fields[part].annotation if is_section else get_args(section)[1]
+    return list(section.model_fields)
+
+
+def _read(path: Path) -> Layer:
+    try:
+        raw = path.read_bytes()
+        return tomllib.loads(raw.decode(chardet.detect(raw)["encoding"] or "utf-8"))
+    except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _override(text: str) -> Layer:
+    key, equals, raw = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text}: write it as key=value.")
+    try:
+        value = tomllib.loads(f"value = {raw}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = raw.strip()  # The shell has taken the quotes off a word.
+    for part in reversed(key.strip().split(".")):
+        value = {part: value}
+    return dict(value)
+
+
+def _merge(base: Layer, over: Layer) -> Layer:
+    merged = dict(base)
+    for key, value in over.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if both_tables else value
+    return merged

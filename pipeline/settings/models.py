@@ -1,0 +1,57 @@
+"""Settings of the recommenders and of what combines them."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat
+
+from jobrec.pipeline.settings.base import Section
+
+Log = Literal["events", "impressions"]
+
+
+class ModelSettings(Section):
+    """One recommender. A kind reads only the settings that apply to it."""
+
+    kind: str | None = Field(None, description="The recommender to run. By default, the one named like the table.")
+    prior: float = Field(1.0, ge=0, le=4, description="How strongly the learned prior counts; 0 turns it off.")
+    half_life_days: float | None = Field(None, gt=0, description="An event this old counts half. By default, in full.")
+    history: int = Field(300, ge=1, description="Only a user's latest this many events are used.")
+    neighbours: int = Field(100, ge=1, description="Neighbours kept for each user or job.")
+    shrink: float = Field(0.0, ge=0, description="Added to the product of the norms in a cosine.")
+    neighbours_from: Log = Field("events", description="The log in which neighbours are found.")
+    jobs_from: Log = Field("events", description="The log from which jobs are taken.")
+    fields: list[str] | None = Field(None, description="Posting columns that count as concepts. By default, all.")
+    max_postings: int = Field(5000, ge=1, description="A term, or a job, shared by more rows than this is not matched.")
+
+
+class FMSettings(Section):
+    """Training of the ranking factorization machine."""
+
+    factors: int = Field(32, ge=1, le=1024, description="Length of each feature's vector.")
+    learning_rate: float = Field(0.1, gt=0, description="Step size of row-wise Adagrad.")
+    l2: float = Field(0.01, ge=0, description="Weight decay on the rows that a batch touches.")
+    batch: int = Field(1024, ge=1, description="Pairs per step, all from one period.")
+    negatives: int = Field(256, ge=2, description="Sampled negatives that a batch shares.")
+    id_dropout: float = Field(0.5, ge=0, le=1, description="Chance that a job is shown without its id, as a new one is.")
+    max_epochs: int = Field(20, ge=1, description="Most passes over the pairs; the held-out slice usually stops sooner.")
+    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto` takes CUDA when there is one.")
+
+
+class EnsembleSettings(Section):
+    """One ensemble. Its members are recommenders or other ensembles."""
+
+    kind: str = Field("linear", description="How the members' lists are combined.")
+    members: list[str] | None = Field(None, description="Names of the members. By default, every recommender in `use`.")
+    weights: dict[str, NonNegativeFloat] = Field({}, description="Fixed weights of members; the others are fitted.")
+
+
+class RankerSettings(Section):
+    """Boosted trees that re-rank the recommenders' candidates."""
+
+    enabled: bool = Field(True, description="Whether the ranker is trained.")
+    per_model: int = Field(50, ge=1, description="Candidates taken from the top of each recommender's list.")
+    negatives: int = Field(50, ge=1, description="False candidates sampled for each target in training.")
+    min_targets: int = Field(100, ge=2, description="With fewer tune targets that have a true candidate, no ranker.")
+    depth: int = Field(5, ge=1, le=12, description="Depth of each tree.")
+    learning_rate: float = Field(0.08, gt=0, le=1, description="Shrinkage of each tree.")
+    max_trees: int = Field(300, ge=1, description="Most trees; cross-validation usually stops sooner.")
