@@ -1,0 +1,97 @@
+"""Small worlds, built from CSV files by the real ingest, plan, join and encode steps."""
+
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from jobrec.models import priors
+from jobrec.pipeline import store
+from jobrec.pipeline.arrays import Array
+from jobrec.pipeline.catalogue import item_rows, read_rows, user_rows
+from jobrec.pipeline.encode import Features, encode
+from jobrec.pipeline.fold import Fold
+from jobrec.pipeline.join import join
+from jobrec.pipeline.log import Log
+from jobrec.pipeline.names import DAY, Direction, Layout, SideName
+from jobrec.pipeline.plan import Timeline, plan
+from jobrec.pipeline.quests import Quest, quest
+from jobrec.pipeline.reading.ingest import ingest
+from jobrec.pipeline.settings.loading import combine, preset
+from jobrec.pipeline.settings.schema import Settings
+from jobrec.pipeline.synth.generate import generate
+
+START = 1_700_000_000
+EVENTS = "user_id,item_id,interaction_type,created_at"
+
+
+@dataclass(frozen=True)
+class World:
+    settings: Settings
+    timeline: Timeline
+    log: Log
+    features: dict[SideName, Features]
+    users: list[str]  # Ids, by row number.
+    items: list[str]
+    rejects: pd.DataFrame
+
+    def fold(self, name: str = "final") -> Fold:
+        return Fold.at(self.timeline.cutoffs[name], self.timeline.horizon, self.log, self.features)
+
+    def quest(self, fold: str = "final", direction: Direction = "jobs") -> Quest:
+        return quest(self.log, self.timeline, fold, direction, self.settings)
+
+    def prior(self, fold: str = "final", direction: Direction = "jobs") -> Array:
+        return priors.fit(self.fold(fold), direction)
+
+
+def day(number: float) -> int:
+    return START + round(number * DAY)
+
+
+def csv(header: str, rows: Iterable[Any]) -> str:
+    """A row is a tuple of cells, or a single cell."""
+    lines = (",".join(map(str, row)) if isinstance(row, tuple) else str(row) for row in rows)
+    return "\n".join([header, *lines]) + "\n"
+
+
+def build(tables: Mapping[str, str | list[str]], layout: Layout = "plain", **overrides: Any) -> World:
+    """From each table's CSV text, or a list of texts for several files. `overrides` go over the default settings."""
+    settings = combine([preset("default"), overrides])
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, ingested = Path(scratch), {}
+        for table, texts in tables.items():
+            for number, text in enumerate([texts] if isinstance(texts, str) else texts):
+                parts, path = folder / f"{table}-{number}", folder / f"{table}-{number}.csv"
+                parts.mkdir()
+                path.write_text(text, encoding="utf-8")
+                ingest(path, table, layout, settings.data, parts)
+                ingested.setdefault(table, []).append(parts)
+        timeline = plan(ingested["interactions"], settings.folds, settings.sample)
+        join(ingested, timeline, layout, settings.sample, folder, 2)
+        targets = read_rows(ingested["target_users"]) if "target_users" in ingested else None
+        users = user_rows(read_rows(ingested["users"]), targets, settings.sample)
+        features, _ = encode(
+            {"users": users, "items": item_rows(read_rows(ingested["items"]))}, layout, settings.features
+        )
+        ids = (pd.read_parquet(folder / f"{side}.parquet")["id"].tolist() for side in ("users", "items"))
+        rejects = pd.read_parquet(folder / "rejects.parquet")
+        return World(settings, timeline, store.load(folder / "log"), features, *ids, rejects)
+
+
+@cache
+def generated_tables(scale: float = 0.001, seed: int = 0) -> Mapping[str, str]:
+    """The CSV text of a generated plain export."""
+    with tempfile.TemporaryDirectory() as scratch:
+        generate(Path(scratch) / "data", "plain", scale, seed)
+        return {path.stem: path.read_text(encoding="utf-8") for path in sorted(Path(scratch).glob("data/*.csv"))}
+
+
+@cache
+def generated(scale: float = 0.001, seed: int = 0) -> World:
+    """Shared between tests: do not change it."""
+    return build(generated_tables(scale, seed))
