@@ -1,1 +1,1 @@
-"""x"""
+"""Recommenders, the top-k engine, ensembles and the ranker."""

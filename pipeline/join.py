@@ -55,10 +55,17 @@ class _Sides:
 
 
 def join(
-    ingested: Mapping[Table, Sequence[Path]], timeline: Timeline, layout: Layout, sample: float, folder: Path, cores: int
+    ingested: Mapping[Table, Sequence[Path]],
+    timeline: Timeline,
+    layout: Layout,
+    sample: float,
+    folder: Path,
+    cores: int,
 ) -> int:
     """Write the `Log`, the ids and the rejected rows into `folder`. Returns the number of events."""
-    given = {table: read_rows(paths) for table, paths in ingested.items() if table not in ("interactions", "impressions")}
+    given = {
+        table: read_rows(paths) for table, paths in ingested.items() if table not in ("interactions", "impressions")
+    }
     users, items = user_rows(given["users"], given.get("target_users"), sample), item_rows(given["items"])
     sides, shape = _Sides(users["id"], items["id"], sample), (len(users), len(items))
     logs = [*ingested["interactions"], *ingested.get("impressions", [])]
@@ -122,7 +129,9 @@ def _events(files: list[Path], sides: _Sides, now: int) -> tuple[pd.DataFrame, l
 def _join_events(path: Path, sides: _Sides, now: int) -> tuple[pa.Table, list[pd.DataFrame]]:
     part = pq.ParquetFile(path).read()
     user, item, usable, rejects = sides.match(part, "interactions", part["time"].to_numpy() >= now)
-    joined = pa.table({"time": part["time"], "user": user, "item": item, "kind": part["kind"], "rating": part["rating"]})
+    joined = pa.table(
+        {"time": part["time"], "user": user, "item": item, "kind": part["kind"], "rating": part["rating"]}
+    )
     return joined.filter(usable), rejects
 
 
@@ -141,7 +150,9 @@ def _impressions(files: list[Path], sides: _Sides, timeline: Timeline, folder: P
     sizes = np.concatenate([sizes for sizes, _, _ in merged])[: len(sides.users)]
     slot, item = (np.concatenate([shard[n] for shard in merged]) for n in (1, 2))
     ends = np.cumsum(sizes)
-    history = History(ends - sizes, ends, item, np.zeros(len(item), np.int8), edges[slot], len(sides.items), timeline.now)
+    history = History(
+        ends - sizes, ends, item, np.zeros(len(item), np.int8), edges[slot], len(sides.items), timeline.now
+    )
     return history, [found for part in rejects for found in part]
 
 

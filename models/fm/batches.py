@@ -75,4 +75,6 @@ class Periods:
         random = np.random.default_rng([self.seed, fold.cutoff, number])
         drawn = random.choice(len(cohort), max(DRAWS_PER_PAIR * len(places), MIN_DRAWS), p=chance / chance.sum())
         places = np.concatenate([places, drawn])
-        return Period(direction, queries, cohort.rows[places], np.log(prior[places] / chance[places]).astype(np.float32))
+        return Period(
+            direction, queries, cohort.rows[places], np.log(prior[places] / chance[places]).astype(np.float32)
+        )

@@ -6,7 +6,9 @@ from torch import Tensor
 from jobrec.models.fm.network import Pass
 
 
-def sampled_softmax(queries: Pass, ranked: Pass, rows: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def sampled_softmax(
+    queries: Pass, ranked: Pass, rows: Tensor, offsets: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The summed loss, and its gradients by the queries' sums, the ranked side's sums, and its own parts.
 
     `ranked` holds one positive for each query, then the negatives; `rows` says who they are. `offsets` is

@@ -35,7 +35,9 @@ class Trainer:
         cohorts = {"users": (fold.users, fold.known_users), "jobs": (fold.jobs, fold.known_jobs)}
         self.keys = {side: vocabulary(everyone.take(known), with_tokens) for side, (everyone, known) in cohorts.items()}
         self.inputs = {side: Bags.of(design(cohorts[side][0], self.keys[side]), self.device) for side in SIDES}
-        self.first_id = {side: int(np.searchsorted(self.keys[side], cohorts[side][0].side.tokens.shape[1])) for side in SIDES}
+        self.first_id = {
+            side: int(np.searchsorted(self.keys[side], cohorts[side][0].side.tokens.shape[1])) for side in SIDES
+        }
         # Without tokens to fall back on, hiding an id would only waste the pair.
         self.dropout = {"users": settings.id_dropout / 2, "jobs": settings.id_dropout}
         self.dropout = {side: share * (self.first_id[side] > 0) for side, share in self.dropout.items()}

@@ -32,17 +32,24 @@ class FMSettings(Section):
     l2: float = Field(0.01, ge=0, description="Weight decay on the rows that a batch touches.")
     batch: int = Field(1024, ge=1, description="Pairs per step, all from one period.")
     negatives: int = Field(256, ge=2, description="Sampled negatives that a batch shares.")
-    id_dropout: float = Field(0.5, ge=0, le=1, description="Chance that a job is shown without its id, as a new one is.")
-    max_epochs: int = Field(20, ge=1, description="Most passes over the pairs; the held-out slice usually stops sooner.")
+    id_dropout: float = Field(
+        0.5, ge=0, le=1, description="Chance that a job is shown without its id, as a new one is."
+    )
+    max_epochs: int = Field(
+        20, ge=1, description="Most passes over the pairs; the held-out slice usually stops sooner."
+    )
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto` takes CUDA when there is one.")
 
 
 class EnsembleSettings(Section):
     """One ensemble. Its members are recommenders or other ensembles."""
 
-    kind: str = Field("linear", description="How the members' lists are combined.")
+    kind: Literal["linear", "evaluation_score", "weighted", "switching", "mixed", "cascade"] = Field(
+        "linear", description="How the members' lists are combined."
+    )
     members: list[str] | None = Field(None, description="Names of the members. By default, every recommender in `use`.")
     weights: dict[str, NonNegativeFloat] = Field({}, description="Fixed weights of members; the others are fitted.")
+    min_entries: int = Field(10, ge=1, description="`switching` takes the first member whose list is this long.")
 
 
 class RankerSettings(Section):

@@ -15,10 +15,14 @@ MIN_DEPTH = 100
 class FoldSettings(Section):
     """How time is cut."""
 
-    horizon_days: float = Field(7, ge=0.01, le=366, description="How far ahead lists are judged; the gap between folds.")
+    horizon_days: float = Field(
+        7, ge=0.01, le=366, description="How far ahead lists are judged; the gap between folds."
+    )
     cutoffs: list[datetime] = Field([], description="Pinned cutoffs, in UTC unless zoned. The last is the test fold's.")
     max_tune: int = Field(16, ge=0, description="Most tune folds.")
-    tune_events: int = Field(20_000, ge=1, description="Tune folds are added until they hold this many positive events.")
+    tune_events: int = Field(
+        20_000, ge=1, description="Tune folds are added until they hold this many positive events."
+    )
     max_targets: int = Field(10_000, ge=1, description="Targets of an earlier fold are sampled down to this many.")
 
 
@@ -39,7 +43,9 @@ class PushSettings(Section):
 class RuleSettings(Section):
     """What may be recommended, in every model and in evaluation."""
 
-    exclude: list[EventName] = Field(["apply", "delete"], description="A pair with one of these events is never listed.")
+    exclude: list[EventName] = Field(
+        ["apply", "delete"], description="A pair with one of these events is never listed."
+    )
 
 
 class Settings(Section):

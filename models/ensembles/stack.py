@@ -1,0 +1,111 @@
+"""Ensembles nested to any depth: fitting their weights, and applying them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from jobrec.models import listwise
+from jobrec.models.engine.lists import Lists
+from jobrec.models.engine.union import Union
+from jobrec.models.ensembles import votes
+from jobrec.models.ensembles.wiring import wiring
+from jobrec.pipeline import metrics
+from jobrec.pipeline.arrays import Array, Sparse
+from jobrec.pipeline.settings.models import EnsembleSettings
+from jobrec.pipeline.settings.schema import Settings
+from jobrec.pipeline.store import storable
+
+BLOCK = 4096
+NEGATIVES = 40
+# Fitted weights are pulled towards 1, so that a few tune pairs cannot swing them far.
+PULL = 1.0
+
+
+@storable
+@dataclass(frozen=True)
+class Node:
+    kind: str
+    members: list[str]
+    weights: Array
+    decays: Array
+    min_entries: int
+
+    def combine(self, lists: Mapping[str, Lists]) -> Lists:
+        members = [lists[name] for name in self.members]
+        blocks = [slice(first, first + BLOCK) for first in range(0, max(len(members[0]), 1), BLOCK)]
+        return Lists.stack([self._block([member.take(rows) for member in members]) for rows in blocks])
+
+    def _block(self, members: Sequence[Lists]) -> Lists:
+        union, depth = Union.of(members), members[0].best.shape[1]
+        match self.kind:
+            case "linear":
+                scores = votes.linear(union.ranks, self.weights, self.decays)
+            case "evaluation_score":
+                scores = votes.evaluation_score(union.ranks, self.weights)
+            case "weighted":
+                scores = votes.relative_scores(union, members) @ self.weights
+            case "switching":
+                scores = votes.switching(union, members, self.min_entries)
+            case "mixed":
+                scores = votes.mixed(union.ranks)
+            case _:
+                scores = votes.cascade(union.ranks, depth)
+        return union.best(scores, depth)
+
+
+def fit(settings: Settings, lists: Mapping[str, Lists], truth: Sparse) -> dict[str, Node]:
+    """Members without lists are left out, and so is an ensemble that has none left."""
+    known, nodes, members_of = dict(lists), {}, wiring(settings)
+    for name, members in members_of.items():
+        if present := [member for member in members if member in known]:
+            random = np.random.default_rng(settings.seed)
+            nodes[name] = _fit_node(settings.ensembles[name], {m: known[m] for m in present}, truth, random)
+            if any(name in others for others in members_of.values()):
+                known[name] = nodes[name].combine(known)
+    return nodes
+
+
+def apply(nodes: Mapping[str, Node], lists: Mapping[str, Lists]) -> dict[str, Lists]:
+    known = dict(lists)
+    for name, node in nodes.items():
+        known[name] = node.combine(known)
+    return {name: known[name] for name in nodes}
+
+
+def _fit_node(settings: EnsembleSettings, lists: dict[str, Lists], truth: Sparse, random: np.random.Generator) -> Node:
+    members, fixed = list(lists.values()), np.array([settings.weights.get(name, np.nan) for name in lists])
+    weights, decays, depth = np.ones(len(members)), np.zeros(len(members)), members[0].best.shape[1]
+    if settings.kind == "evaluation_score":
+        relevant = metrics.relevant_counts(truth)
+        points = np.array([metrics.score_2016(metrics.listed_hits(m.best, truth), relevant).sum() for m in members])
+        if points.any():
+            weights = points / np.maximum([(member.best[:, :30] >= 0).sum() for member in members], 1)
+    elif settings.kind in ("linear", "weighted"):
+        union = Union.of(members)
+        hits = union.hits(truth)
+        kept, offsets = listwise.sample(union.rows, hits, NEGATIVES, random)
+        union = union.take(kept)
+        loss = listwise.Listwise.of(union.rows, hits[kept], offsets)
+        if settings.kind == "weighted":
+            weights = _minimise(loss, votes.relative_scores(union, members), fixed)
+        else:
+            # A vote is a floor plus a slope, both at least zero, so it stays positive to the end of a list.
+            listed = union.ranks > 0
+            terms = np.hstack([listed, listed * (1 - union.ranks / (depth + 1))])
+            floor, slope = np.split(_minimise(loss, terms, np.concatenate([0 * fixed, fixed])), 2)
+            weights, decays = floor + slope, slope / (depth + 1)
+    return Node(settings.kind, list(lists), np.where(np.isnan(fixed), weights, fixed), decays, settings.min_entries)
+
+
+def _minimise(loss: listwise.Listwise, terms: Array, fixed: Array) -> Array:
+    terms = terms.astype(np.float32)
+
+    def objective(weights: Array) -> tuple[float, Array]:
+        value, gradient, _ = loss(terms @ weights.astype(np.float32))
+        return value + PULL * ((weights - 1) ** 2).sum() / 2, gradient @ terms + PULL * (weights - 1)
+
+    bounds = [(0, None) if np.isnan(value) else (value, value) for value in fixed]
+    start = np.nan_to_num(fixed, nan=1)
+    return np.asarray(minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-5).x)

@@ -1,0 +1,58 @@
+"""The loss that ensemble weights and the ranker both minimise: a softmax over each target's candidates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jobrec.pipeline.arrays import F32, I64, Array, kernel
+
+
+@dataclass(frozen=True)
+class Listwise:
+    starts: I64
+    wanted: F32  # Each true pair's share of its target's weight.
+    offsets: F32  # The log of how many candidates each sampled one stands for.
+
+    @classmethod
+    def of(cls, groups: Array, hits: Array, offsets: Array) -> Listwise:
+        """Pairs of one group are adjacent. A busy target weighs more than a quiet one, but less than its pairs would."""
+        starts = np.flatnonzero(np.diff(groups, prepend=-1, append=-1))
+        group = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        wanted = hits / np.sqrt(np.maximum(np.bincount(group, hits), 1))[group]
+        return cls(starts, wanted.astype(np.float32), offsets.astype(np.float32))
+
+    def __call__(self, scores: Array) -> tuple[float, F32, F32]:
+        """The loss, its gradient, and the diagonal of its Hessian."""
+        return _softmax(self.starts, self.wanted, scores.astype(np.float32) + self.offsets)
+
+
+def sample(rows: Array, hits: Array, negatives: int, random: np.random.Generator) -> tuple[Array, Array]:
+    """Pairs to learn from, and their offsets: every true one, and some false ones of the targets that have one.
+
+    A target's first candidates are the hard ones, so they are the likelier to be kept.
+    """
+    place = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    appeal = 1 / (place + negatives / 2)
+    chance = np.where(hits, 1, np.minimum(appeal * negatives / np.bincount(rows, appeal)[rows], 1))
+    kept = np.flatnonzero((random.random(len(rows)) < chance) & (np.bincount(rows, hits)[rows] > 0))
+    return kept, -np.log(chance[kept])
+
+
+@kernel
+def _softmax(starts: I64, wanted: F32, scores: F32) -> tuple[float, F32, F32]:
+    loss, gradient, curvature = 0.0, np.empty_like(scores), np.empty_like(scores)
+    for group in range(len(starts) - 1):
+        first, end = starts[group], starts[group + 1]
+        top, total, weight = scores[first:end].max(), 0.0, wanted[first:end].sum()
+        for pair in range(first, end):
+            gradient[pair] = np.exp(scores[pair] - top)
+            total += gradient[pair]
+        loss += weight * (np.log(total) + top)
+        for pair in range(first, end):
+            chance = gradient[pair] / total
+            loss -= wanted[pair] * scores[pair]
+            gradient[pair] = weight * chance - wanted[pair]
+            curvature[pair] = max(weight * chance * (1 - chance), 1e-6)
+    return loss, gradient, curvature

@@ -1,1 +1,0 @@
-"""The saved model: lists and reasons between runs."""

@@ -1,0 +1,94 @@
+"""The `jobrec` command. Each command imports its own heavy parts, so that a cached run starts at once."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from jobrec.pipeline.errors import InputError
+from jobrec.tasks import runner, terminal
+
+FAILED_TASK, BAD_INPUT = 1, 2
+Data = Annotated[Path, Argument(help="The folder with users.csv, items.csv and interactions.csv.")]
+app = typer.Typer(
+    help="Jobs for each user and candidates for each job, from a job board's CSV exports.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+
+class Format(StrEnum):
+    plain = "plain"
+    xing2016 = "xing2016"
+    xing2017 = "xing2017"
+
+
+@app.command()
+def run(
+    data: Data,
+    out: Annotated[Path, Option(help="The folder for outputs and the cache.")] = Path("output"),
+    config: Annotated[str | None, Option(help="A TOML file, or the name of a preset.")] = None,
+    settings: Annotated[list[str] | None, Option("--set", help="A setting, as key=value. May be repeated.")] = None,
+    sample: Annotated[float | None, Option(help="Keep this share of the users, with all their events.")] = None,
+    workers: Annotated[int | None, Option(min=1, help="Tasks at once. By default, from the cores and memory.")] = None,
+    task: Annotated[str | None, Option(help="Run only this task, and what it lacks.")] = None,
+    force: Annotated[str | None, Option(help="Rebuild this task, and what depends on it.")] = None,
+    scheduler_url: Annotated[str | None, Option(help="The address of a luigid.")] = None,
+    verbose: Annotated[bool, Option("--verbose", help="Show Luigi's log.")] = False,
+) -> None:
+    """Make the lists, the metrics and the report. Finished tasks are reused."""
+    with terminal.task_progress() as listener:
+        result = runner.run(
+            data,
+            out,
+            config=config,
+            settings=settings or [],
+            sample=sample,
+            workers=workers,
+            task=task,
+            force=force,
+            scheduler_url=scheduler_url,
+            verbose=verbose,
+            listener=listener,
+        )
+    if task:
+        terminal.console.print(f"{task} is up to date. Run without --task to bring the outputs up to date.")
+    else:
+        terminal.show_result(result)
+
+
+@app.command()
+def init(data: Data) -> None:
+    """Write a commented DATA/jobrec.toml that shows how each file and column is read."""
+    from jobrec.pipeline.reading.init import write_config
+
+    terminal.console.print(f"Wrote {write_config(data)}", soft_wrap=True)
+
+
+@app.command()
+def synth(
+    folder: Annotated[Path, Argument(help="Where to write the files.")],
+    layout: Annotated[Format, Option("--format", help="The layout of the files.")] = Format.plain,
+    scale: Annotated[float, Option(help="1 is the size of the XING challenges.")] = 0.01,
+    seed: int = 0,
+) -> None:
+    """Generate exports in the shape of a job board's."""
+    from jobrec.pipeline.synth.generate import generate
+
+    with terminal.progress_bars() as progress:
+        bar = progress.add_task("Generating", total=1)
+        rows = generate(folder, layout.value, scale, seed, lambda share: progress.update(bar, completed=share))
+    files = ", ".join(f"{name} ({count:,} rows)" for name, count in rows.items())
+    terminal.console.print(f"Wrote generated data, not real people's, to {folder}: {files}", soft_wrap=True)
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, runner.TaskError) as error:
+        print(f"jobrec: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED_TASK)

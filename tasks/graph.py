@@ -1,0 +1,141 @@
+"""The task graph. Each task names its step, the settings that it reads, and what it needs."""
+
+from pathlib import Path
+from typing import Any
+
+from jobrec.models import registry
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.names import Table
+from jobrec.tasks.base import Step
+from jobrec.tasks.fingerprints import stamp
+from jobrec.tasks.release import Release
+from jobrec.tasks.work import input_name
+
+LENGTHS = ("jobs.per_user", "push.per_job")
+
+
+def _ingests(task: Step, *tables: Table) -> list[Step]:
+    request = task.request
+    return [task.need(Ingest, input_name(path, request.data)) for t in tables for path in request.files.get(t, [])]
+
+
+def _recommenders(task: Step) -> list[Step]:
+    return [task.need(Recommend, name) for name in task.request.settings.use]
+
+
+class Ingest(Step):
+    step, reads, priority = "ingest", ("data",), 5
+
+    @property
+    def path(self) -> Path:
+        path = self.request.data / str(self.subject)
+        if path not in self.request.digests:
+            raise InputError(f"Ingest: {self.subject!r} is not one of the export files.")
+        return path
+
+    def key_parts(self) -> dict[str, Any]:
+        table = next(table for table, paths in self.request.files.items() if self.path in paths)
+        return super().key_parts() | {"table": table, "file": self.request.digests[self.path]}
+
+    def make(self, folder: Path) -> dict[str, Any]:
+        record = super().make(folder)
+        if stamp(self.path) != self.request.stamps[self.path]:
+            raise InputError(f"{self.path} changed during the run. Run again once it is complete.")
+        return record
+
+
+class Plan(Step):
+    step, reads = "plan", ("folds", "sample")
+
+    def needs(self) -> list[Step]:
+        return _ingests(self, "interactions")
+
+
+class JoinFeatures(Step):
+    step, threaded = "join", True
+
+    def needs(self) -> list[Step]:
+        return [*_ingests(self, *self.request.files), self.need(Plan)]
+
+
+class EncodeFeatures(Step):
+    step, reads = "encode", ("features", "sample")
+
+    def needs(self) -> list[Step]:
+        return _ingests(self, "users", "items", "target_users")
+
+
+class Split(Step):
+    step, reads = "split", ("seed", "rules", "jobs.enabled", "push.enabled")
+
+    def needs(self) -> list[Step]:
+        return [self.need(JoinFeatures), self.need(EncodeFeatures)]
+
+
+class TrainFM(Step):
+    # The longest task on one core, so it starts first.
+    step, reads, priority = "train_fm", ("fm",), 10
+
+    def needs(self) -> list[Step]:
+        return [self.need(Split)]
+
+
+class Recommend(Step):
+    step = "recommend"
+
+    @property
+    def kind(self) -> str:
+        return registry.kind_of(self.request.settings, self.subject)
+
+    def settings_read(self) -> tuple[str, ...]:
+        return (f"models.{self.subject}", *LENGTHS)
+
+    def modules(self) -> list[str]:
+        return [*super().modules(), registry.location(self.kind).partition(":")[0]]
+
+    def needs(self) -> list[Step]:
+        return [self.need(TrainFM, self.kind) if self.kind in registry.FACTORIZED else self.need(Split)]
+
+
+class Ensemble(Step):
+    step, reads = "ensemble", ("use", "ensembles")
+
+    def needs(self) -> list[Step]:
+        return _recommenders(self)
+
+
+class Ranker(Step):
+    step, reads, threaded = "rank", ("use", "ranker"), True
+
+    def needs(self) -> list[Step]:
+        return _recommenders(self)
+
+
+class Evaluate(Step):
+    step, reads = "evaluate", ("ranker.enabled",)
+
+    def needs(self) -> list[Step]:
+        return [self.need(Ensemble), *([self.need(Ranker)] if self.request.settings.ranker.enabled else [])]
+
+
+class Export(Step):
+    step = "export"
+
+    def needs(self) -> list[Step]:
+        return [self.need(Evaluate)]
+
+
+class Pipeline(Step):
+    """The whole run: puts the outputs in place, all together."""
+
+    def needs(self) -> list[Step]:
+        return [self.need(Export)]
+
+    def modules(self) -> list[str]:
+        return []
+
+    def output(self) -> Release:
+        return Release(self.request.out, self.key, [need.output() for need in self.needs()])
+
+    def build(self) -> None:
+        self.output().publish()

@@ -1,0 +1,18 @@
+"""EncodeFeatures: from the users' and postings' columns to sparse matrices."""
+
+import json
+
+from jobrec.pipeline import store
+from jobrec.pipeline.catalogue import item_rows, read_rows, user_rows
+from jobrec.pipeline.encode import encode
+from jobrec.tasks.work import Work
+
+
+def run(work: Work) -> int:
+    tables = {table: read_rows(folders) for table, folders in work.ingested().items()}
+    users = user_rows(tables["users"], tables.get("target_users"), work.settings.sample)
+    items = item_rows(tables["items"])
+    features, kinds = encode({"users": users, "items": items}, work.layout, work.settings.features)
+    store.save(work.folder / "features", features)
+    (work.folder / "kinds.json").write_text(json.dumps(kinds))
+    return len(users) + len(items)

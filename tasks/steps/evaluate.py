@@ -1,0 +1,91 @@
+"""Evaluate: choose the model to export on the tune folds, and score every model on the test fold."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from jobrec.models import priors
+from jobrec.models.engine.lists import Lists
+from jobrec.models.ensembles import stack
+from jobrec.pipeline import metrics, store
+from jobrec.pipeline.names import Direction
+from jobrec.tasks.steps.world import World
+from jobrec.tasks.work import Work
+
+# The ranker must lose by this many standard errors to be passed over: its CV halves had half the examples to learn from.
+RANKER_MARGIN = 0.5
+
+
+def run(work: Work) -> None:
+    world = World(work)
+    results = {direction: _Evaluation(world, direction).run() for direction in world.directions}
+    store.save(work.folder / "evaluation", results)
+    scores = {direction: results[direction]["metrics"] for direction in results}
+    (work.folder / "metrics.json").write_text(json.dumps(scores, indent=2) + "\n")
+
+
+class _Evaluation:
+    def __init__(self, world: World, direction: Direction) -> None:
+        self.world, self.direction, self.quests = world, direction, world.quests[direction]
+        self.length = world.work.settings.length(direction)
+        self.ensembles = world.load("Ensemble", "ensembles")[direction]
+        enabled = "Ranker" in world.work.upstream
+        self.ranker = world.load("Ranker", "ranker")[direction] if enabled else {"skipped": "ranker.enabled is false"}
+
+    def run(self) -> dict[str, Any]:
+        chosen, reason, validated = self._choose()
+        test = {name: lists.head(self.length) for name, lists in self.world.lists(self.direction, "test").items()}
+        test |= self._complete("test", self._combined("test"))
+        test |= self._complete("test", {"final": test[chosen]})
+        quest, log = self.quests["test"], self.world.log
+        premium = log.premium[quest.pool] if self.direction == "push" else np.zeros(len(quest.pool), bool)
+        paid = log.paid[quest.targets] if self.direction == "push" else np.zeros(len(quest.targets), bool)
+        figures = {name: metrics.per_target(lists.best, quest.truth, premium, paid) for name, lists in test.items()}
+        return {
+            "chosen": chosen,
+            "reason": reason,
+            "validation": validated,
+            "metrics": {name: metrics.summarise(figures[name], test[name].best, len(quest.pool)) for name in test},
+            "per_target": figures,
+            "test": test,
+            "final": self._complete("final", {chosen: self._final(chosen)})[chosen],
+        }
+
+    def _combined(self, fold: str) -> dict[str, Lists]:
+        ranked = {"ranker": self.ranker["lists"][fold]} if "lists" in self.ranker else {}
+        return dict(self.ensembles["lists"][fold]) | ranked
+
+    def _choose(self) -> tuple[str, str, dict[str, float]]:
+        """The name, why, and the cross-validated nDCG of each ensemble and the ranker."""
+        gains: dict[str, list[float]] = {}
+        for fold in self.world.timeline.tune:
+            truth = self.quests[fold].truth
+            relevant = metrics.relevant_counts(truth)
+            for name, lists in self._complete(fold, self._combined(fold)).items():
+                gains.setdefault(name, []).extend(metrics.ndcg(metrics.listed_hits(lists.best, truth), relevant))
+        validated = {name: float(np.mean(each)) for name, each in gains.items() if each}
+        if "skipped" in self.ranker and (self.world.work.settings.ranker.enabled or not validated):
+            names = ["stack", *reversed(self.ensembles["nodes"]), *self.world.lists(self.direction, "test")]
+            fallback = next(name for name in names if name != "stack" or name in self.ensembles["nodes"])
+            return fallback, f"There is no ranker: {self.ranker['skipped']}.", validated
+        best = max(validated, key=lambda name: validated[name])
+        if "ranker" in validated and best != "ranker":
+            lead = np.subtract(gains[best], gains["ranker"])
+            if lead.mean() < RANKER_MARGIN * lead.std() / np.sqrt(len(lead)):
+                return "ranker", f"It was within noise of the best, {best}, in cross-validation.", validated
+        return best, "It had the best nDCG in cross-validation over the tune folds.", validated
+
+    def _final(self, name: str) -> Lists:
+        if name == "ranker":
+            return self.ranker["lists"]["final"]  # type: ignore[no-any-return]
+        members = self.world.lists(self.direction, "final")
+        return (members | stack.apply(self.ensembles["nodes"], members))[name]
+
+    def _complete(self, name: str, models: dict[str, Lists]) -> dict[str, Lists]:
+        """Lists at their exported length, with short ones filled by the prior."""
+        fold, quest = self.world.fold(name), self.quests[name]
+        pool = fold.sides(self.direction)[1].take(quest.pool)
+        chances = priors.chances(self.world.priors[self.direction][name], pool, fold.cutoff, fold.horizon)
+        order = np.argsort(-chances, kind="stable")
+        return {model: lists.head(self.length).filled(order, quest.barred) for model, lists in models.items()}

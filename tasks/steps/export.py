@@ -1,0 +1,66 @@
+"""Export: the files that users get."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from jobrec.pipeline import outputs
+from jobrec.pipeline.arrays import entry_rows
+from jobrec.pipeline.names import Direction, Event
+from jobrec.tasks.steps.world import World
+from jobrec.tasks.work import Work
+
+# For each challenge, the direction that it scored and its longest list.
+SUBMISSIONS: dict[str, tuple[Direction, int]] = {"xing2016": ("jobs", 30), "xing2017": ("push", 100)}
+
+
+def run(work: Work) -> None:
+    world = World(work)
+    evaluation = world.load("Evaluate", "evaluation")
+    for direction, result in evaluation.items():
+        final, stem = result["final"], outputs.FILE_STEMS[direction]
+        table = outputs.lists_table(direction, *_ids(world, direction, "final"), final.best, final.scores)
+        outputs.write_parquet(table, work.folder / f"{stem}.parquet")
+        outputs.write_csv(table, work.folder / f"{stem}.csv")
+    if work.layout in SUBMISSIONS and SUBMISSIONS[work.layout][0] in evaluation:
+        direction, longest = SUBMISSIONS[work.layout]
+        for fold, name, lists in (
+            ("final", "submission.tsv", evaluation[direction]["final"]),
+            ("test", "test_submission.tsv", evaluation[direction]["test"]["final"]),
+        ):
+            outputs.write_submission(*_ids(world, direction, fold), lists.best[:, :longest], work.folder / name)
+        _write_truth(world, direction, work.folder / "test_truth.csv")
+    scores = json.loads((work.upstream["Evaluate"] / "metrics.json").read_text())
+    (work.folder / "metrics.json").write_text(json.dumps(scores, indent=2) + "\n")
+    rejects = pq.ParquetFile(work.upstream["JoinFeatures"] / "rejects.parquet").read()
+    outputs.write_csv(rejects, work.folder / "rejects.csv")
+    summary = {
+        "exported": {direction: result["chosen"] for direction, result in evaluation.items()},
+        "left_out": world.left_out,
+        "columns": json.loads((work.upstream["EncodeFeatures"] / "kinds.json").read_text()),
+        "rejected": {
+            f"{t}: {why}": int(n)
+            for (t, why), n in rejects.to_pandas().groupby(["table", "reason"])["rows"].sum().items()
+        },
+    }
+    (work.folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+
+
+def _ids(world: World, direction: Direction, fold: str) -> tuple[pa.Array, pa.Array]:
+    """The ids of a fold's targets and of its pool."""
+    users, jobs, quest = world.ids("users"), world.ids("items"), world.quests[direction][fold]
+    targeted, ranked = (users, jobs) if direction == "jobs" else (jobs, users)
+    return targeted.take(quest.targets).combine_chunks(), ranked.take(quest.pool).combine_chunks()
+
+
+def _write_truth(world: World, direction: Direction, path: Path) -> None:
+    """The test fold's truth as an events file, which `jobrec score` takes."""
+    truth, (targets, pool) = world.quests[direction]["test"].truth, _ids(world, direction, "test")
+    pairs, kinds = np.nonzero(truth.data.astype(int)[:, None] >> np.arange(len(Event)) & 1)
+    ids = targets.take(entry_rows(truth)[pairs]), pool.take(truth.indices[pairs])
+    columns = dict(zip(outputs.ID_COLUMNS[direction], ids, strict=True))
+    times = np.full(len(kinds), world.timeline.cutoffs["test"])
+    outputs.write_csv(pa.table(columns | {"interaction_type": kinds, "created_at": times}), path)

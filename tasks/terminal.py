@@ -1,0 +1,70 @@
+"""Progress bars and the closing table."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from jobrec.tasks.runner import Event, Result
+
+TITLES = {"jobs": "Jobs for each user", "push": "Candidates for each job"}
+COLUMNS = ("score_2016", "score_2017", "precision", "recall", "ndcg", "map", "coverage")
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+def progress_bars() -> Progress:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
+@contextmanager
+def task_progress() -> Iterator[Callable[[Event], None]]:
+    """A bar for the run and one for each running task; a line for each finished task, which suits logs too."""
+    with progress_bars() as progress:
+        bars: dict[str, TaskID] = {}
+        overall = progress.add_task("All tasks")
+
+        def listen(event: Event) -> None:
+            name = event.get("task", "")
+            if event["event"] == "due":
+                progress.update(overall, total=len(event["tasks"]) + 1, completed=0)
+            elif event["event"] == "started":
+                bars[name] = progress.add_task(f"  {name}", total=None)
+            elif event["event"] == "progress":
+                progress.update(bars[name], total=1.001, completed=event["share"])
+            elif name in bars:
+                seconds = next(bar.elapsed for bar in progress.tasks if bar.id == bars[name])
+                progress.remove_task(bars.pop(name))
+                progress.advance(overall)
+                console.print(f"{event['event']:>7} {name} ({seconds:.1f} s)", style="dim")
+
+        yield listen
+
+
+def show_result(result: Result) -> None:
+    summary, scores = json.loads((result.out / "summary.json").read_text()), result.metrics
+    for direction, exported in summary["exported"].items():
+        console.print(_table(direction, scores[direction], exported))
+    notes = [f"Column {name} is {kind}." for name, kind in summary["columns"].items() if kind.startswith("left out")]
+    notes += [f"{name} is left out: {lack}." for name, lack in summary["left_out"].items()]
+    notes += [f"{rows:,} rows are in rejects.csv ({why})." for why, rows in summary["rejected"].items()]
+    notes.append(f"{'Outputs are' if result.ran else 'Nothing to do: the outputs are current,'} in {result.out}")
+    console.print("\n".join(notes), soft_wrap=True)
+
+
+def _table(direction: str, models: dict[str, Any], exported: str) -> Table:
+    title = f"{TITLES[direction]}: {models['final']['targets']:,} test targets; final is {exported}"
+    table = Table(title=title, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False)
+    table.add_column("model", no_wrap=True)
+    shown = [name for name in COLUMNS if name != ("score_2017" if direction == "jobs" else "score_2016")]
+    for name in shown:
+        table.add_column(name, justify="right")
+    for model, figures in models.items():
+        cells = (f"{figures[name]:,.0f}" if name.startswith("score") else f"{figures[name]:.4f}" for name in shown)
+        table.add_row(model, *cells, style="bold" if model == "final" else None)
+    return table
