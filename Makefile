@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+PACKAGES := jobrec.pipeline jobrec.models jobrec.tasks
+
+.PHONY: demo test lint types smoke wheel scheduler
+
+$(READY): setup.cfg requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[dev]"
+	touch $@
+
+demo: $(READY)
+	$(BIN)/jobrec synth output/demo-data --format plain --scale 0.005
+	$(BIN)/jobrec run output/demo-data
+	@echo "The demo's data is generated. Open output/report.html"
+
+test: lint types wheel
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy cannot follow the editable install, so it gets the checkout under the package's name.
+types: $(READY)
+	mkdir -p build/types && ln -sfn ../.. build/types/jobrec
+	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml $(addprefix -p ,$(PACKAGES))
+
+smoke: $(READY)
+	$(BIN)/jobrec synth output/smoke/data --format xing2016 --scale 0.005
+	$(BIN)/jobrec run output/smoke/data --out output/smoke --config smoke --sample 0.5
+
+wheel: $(READY)
+	bash .ci/check-wheel
+
+scheduler: $(READY)
+	mkdir -p output/luigid
+	$(BIN)/luigid --address 127.0.0.1 --state-path output/luigid/state
