@@ -15,10 +15,17 @@ RECOMMENDERS = {
     "concept_profile": "content:ConceptProfile",
     "concept_items": "content:ConceptItems",
     "profile_match": "content:ProfileMatch",
+    "dice": "dice:Dice",
+    "user_knn_content": "meta:ContentUserKNN",
+    "pearson_knn": "ratings:PearsonKNN",
+    "adjusted_cosine_knn": "ratings:AdjustedCosineKNN",
+    "baseline": "baseline:Baseline",
+    "xgboost_baseline": "xgboost_baseline:XGBoostBaseline",
     "fm": "fm:FM",
+    "mf": "fm:FM",
 }
 # Kinds whose state comes from a TrainFM task.
-FACTORIZED = ("fm",)
+FACTORIZED = ("fm", "mf")
 
 
 def model_settings(settings: Settings, name: str) -> ModelSettings:

@@ -28,6 +28,7 @@ class Features:
     fields: list[str]
     field_of: Array  # For each column, its place in `fields`.
     term_of: Array  # For each column, its term: equal terms match across fields and sides.
+    code_of: Array  # For each column, its token if that is a small whole number, else -1.
     terms: int
     numbers: Array  # Rows x numeric fields, NaN where missing.
     places: Array  # Rows x (latitude, longitude), NaN where missing.
@@ -79,6 +80,7 @@ def _encode_side(table: pa.Table, fields: list[Field]) -> tuple[Features, pa.Arr
         fields=[field.name for field in fields],
         field_of=np.concatenate(field_of),
         term_of=empty,
+        code_of=_codes(pa.concat_arrays(labels)),
         terms=0,
         numbers=np.clip(np.reshape(numbers, (len(numbers), len(table))).T, -1e30, 1e30).astype(np.float32),
         places=(places[0] if places else np.full((len(table), 2), np.nan)).astype(np.float32),
@@ -109,6 +111,11 @@ def _tokens(table: pa.Table, field: Field) -> tuple[Array, pa.Array]:
     if field.kind == "text":
         return _flatten(pc.split_pattern_regex(text, WORD_BREAK))
     return np.flatnonzero(text.is_valid().to_numpy(zero_copy_only=False)), text.drop_null()
+
+
+def _codes(labels: pa.Array) -> Array:
+    digits = pc.struct_field(pc.extract_regex(labels, r"=(?P<code>[0-9]{1,4})$"), "code")
+    return np.asarray(digits.cast(pa.int16()).fill_null(-1).to_numpy())
 
 
 def _flatten(lists: pa.Array) -> tuple[Array, pa.Array]:

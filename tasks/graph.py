@@ -23,6 +23,10 @@ def _recommenders(task: Step) -> list[Step]:
     return [task.need(Recommend, name) for name in task.request.settings.use]
 
 
+def _classifier(task: Step) -> list[Step]:
+    return [task.need(Classify)] if task.request.settings.classifier.enabled else []
+
+
 class Ingest(Step):
     step, reads, priority = "ingest", ("data",), 5
 
@@ -118,11 +122,18 @@ class Evaluate(Step):
         return [self.need(Ensemble), *([self.need(Ranker)] if self.request.settings.ranker.enabled else [])]
 
 
+class Classify(Step):
+    step, reads = "classify", ("classifier", "rules", "fm.device", "jobs.per_user")
+
+    def needs(self) -> list[Step]:
+        return [self.need(JoinFeatures), self.need(EncodeFeatures)]
+
+
 class Export(Step):
     step = "export"
 
     def needs(self) -> list[Step]:
-        return [self.need(Evaluate)]
+        return [self.need(Evaluate), *_classifier(self)]
 
 
 class Pipeline(Step):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from jobrec.pipeline.settings.base import Section
 
@@ -22,6 +22,9 @@ class ModelSettings(Section):
     jobs_from: Log = Field("events", description="The log from which jobs are taken.")
     fields: list[str] | None = Field(None, description="Posting columns that count as concepts. By default, all.")
     max_postings: int = Field(5000, ge=1, description="A term, or a job, shared by more rows than this is not matched.")
+    candidates: int = Field(300, ge=1, description="Entries that a re-scorer retrieves for each target and scores.")
+    min_score: float | None = Field(None, description="A re-scorer lists only the pairs that it scores above this.")
+    centred: bool = Field(True, description="Whether a rating is predicted as a deviation from the mean.")
 
 
 class FMSettings(Section):
@@ -41,6 +44,26 @@ class FMSettings(Section):
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto` takes CUDA when there is one.")
 
 
+class ClassifierSettings(Section):
+    """The thesis experiment: the FM and XGBoost tell positive events from deletes."""
+
+    enabled: bool = Field(False, description="Whether the experiment runs.")
+    targets_only: bool = Field(True, description="Whether the table keeps only what the target files list.")
+    max_rows: int = Field(20_000, ge=10, description="A larger table is cut to this many events, user by user.")
+    user_fields: list[str] | None = Field(None, description="By default the thesis's columns; in a plain export, all.")
+    job_fields: list[str] | None = Field(None, description="The same for postings.")
+    test_share: float = Field(0.2, gt=0, lt=1, description="Share of the rows that each split holds out.")
+    factors: int = Field(6, ge=1, le=1024, description="Length of each feature's vector.")
+    learning_rate: float = Field(0.01, gt=0, description="Step size of Adam.")
+    epochs: int = Field(50, ge=1, description="Passes over the training rows.")
+    batch: int = Field(1024, ge=1, description="Rows per step.")
+    initial_deviation: float = Field(0.01, gt=0, description="Standard deviation of the initial factors.")
+    seed: int = Field(42, ge=0, lt=2**32, description="Seed of the experiment's random choices.")
+    sweep: list[PositiveFloat] = Field([0.001, 0.01, 0.02, 0.03, 0.04, 0.05], description="Learning rates to compare.")
+    sweep_epochs: int = Field(100, ge=1, description="Passes at each rate of the sweep.")
+    trees: int = Field(100, ge=1, description="Boosting rounds of the XGBoost classifier.")
+
+
 class EnsembleSettings(Section):
     """One ensemble. Its members are recommenders or other ensembles."""
 
@@ -57,8 +80,8 @@ class RankerSettings(Section):
 
     enabled: bool = Field(True, description="Whether the ranker is trained.")
     per_model: int = Field(50, ge=1, description="Candidates taken from the top of each recommender's list.")
-    negatives: int = Field(50, ge=1, description="False candidates sampled for each target in training.")
+    negatives: int = Field(30, ge=1, description="False candidates sampled for each target in training.")
     min_targets: int = Field(100, ge=2, description="With fewer tune targets that have a true candidate, no ranker.")
     depth: int = Field(5, ge=1, le=12, description="Depth of each tree.")
-    learning_rate: float = Field(0.08, gt=0, le=1, description="Shrinkage of each tree.")
-    max_trees: int = Field(300, ge=1, description="Most trees; cross-validation usually stops sooner.")
+    learning_rate: float = Field(0.12, gt=0, le=1, description="Shrinkage of each tree.")
+    max_trees: int = Field(200, ge=1, description="Most trees; cross-validation usually stops sooner.")

@@ -7,7 +7,13 @@ from pydantic import Field
 from jobrec.pipeline.names import Direction, EventName
 from jobrec.pipeline.settings.base import Section
 from jobrec.pipeline.settings.inputs import DataSettings, FeatureSettings
-from jobrec.pipeline.settings.models import EnsembleSettings, FMSettings, ModelSettings, RankerSettings
+from jobrec.pipeline.settings.models import (
+    ClassifierSettings,
+    EnsembleSettings,
+    FMSettings,
+    ModelSettings,
+    RankerSettings,
+)
 
 MIN_DEPTH = 100
 
@@ -64,6 +70,7 @@ class Settings(Section):
     fm: FMSettings = FMSettings()
     ensembles: dict[str, EnsembleSettings] = {}
     ranker: RankerSettings = RankerSettings()
+    classifier: ClassifierSettings = ClassifierSettings()
 
     def length(self, direction: Direction) -> int:
         """Entries in an exported list."""

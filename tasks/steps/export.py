@@ -1,6 +1,7 @@
 """Export: the files that users get."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,9 @@ def run(work: Work) -> None:
             outputs.write_submission(*_ids(world, direction, fold), lists.best[:, :longest], work.folder / name)
         _write_truth(world, direction, work.folder / "test_truth.csv")
     scores = json.loads((work.upstream["Evaluate"] / "metrics.json").read_text())
+    if classified := work.upstream.get("Classify"):
+        scores["classifier"] = json.loads((classified / "metrics.json").read_text())
+        shutil.copy(classified / "classifier_recommendations.csv", work.folder)
     (work.folder / "metrics.json").write_text(json.dumps(scores, indent=2) + "\n")
     rejects = pq.ParquetFile(work.upstream["JoinFeatures"] / "rejects.parquet").read()
     outputs.write_csv(rejects, work.folder / "rejects.csv")

@@ -1,0 +1,60 @@
+"""The FM as a classifier: one tower over a whole one-hot row, whose own part plus a bias is the log-odds."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from jobrec.models.engine.product import Product
+from jobrec.models.fm.network import Bags, Pass, Tower
+from jobrec.pipeline.arrays import Array, Sparse
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.settings.models import ClassifierSettings
+
+
+class Classifier:
+    def __init__(self, features: int, settings: ClassifierSettings, device: torch.device) -> None:
+        self.settings, self.device, self.random = settings, device, np.random.default_rng(settings.seed)
+        weights = settings.initial_deviation * self.random.standard_normal((features, settings.factors + 1), np.float32)
+        weights[:, -1] = 0
+        # Adam keeps its own moments, so the tower's Adagrad sums stay empty.
+        self.tower = Tower(torch.from_numpy(weights).to(device), torch.zeros(0))
+        self.bias = torch.zeros(1, device=device)
+
+    def fit(self, x: Sparse, labels: Array) -> list[float]:
+        """Returns the mean training loss of each epoch."""
+        rows, wanted = Bags.of(x, self.device), torch.tensor(labels, dtype=torch.float32, device=self.device)
+        adam, losses = torch.optim.Adam([self.tower.weights, self.bias], self.settings.learning_rate, fused=True), []
+        for _ in range(self.settings.epochs):
+            total = torch.zeros((), device=self.device)
+            for batch in (
+                torch.from_numpy(self.random.permutation(len(labels))).to(self.device).split(self.settings.batch)
+            ):
+                total += self.backward(self.tower.forward(*rows.take(batch)), wanted[batch]) * len(batch)
+                adam.step()
+            losses.append(float(total) / len(labels))
+            if not np.isfinite(losses[-1]):
+                raise InputError(f"The classifier diverged at a learning rate of {self.settings.learning_rate}.")
+        return losses
+
+    def backward(self, done: Pass, labels: Tensor) -> Tensor:
+        """The batch's mean log loss. Leaves its gradients where the optimiser reads them."""
+        logits, weights = done.own + self.bias, self.tower.weights
+        by_logits = (logits.sigmoid() - labels) / len(labels)
+        gradient = done.gradient(torch.zeros_like(done.sums), by_logits)
+        weights.grad = torch.zeros_like(weights).index_copy_(0, done.touched, gradient)
+        self.bias.grad = by_logits.sum(0, keepdim=True)
+        return binary_cross_entropy_with_logits(logits, labels)
+
+    def chances(self, x: Sparse) -> Array:
+        return (self.forward(x).own + self.bias).double().sigmoid().cpu().numpy()
+
+    def product(self, users: Sparse, jobs: Sparse) -> Product:
+        """The log-odds of every pair, from rows that hold one side's features each."""
+        user, job = self.forward(users), self.forward(jobs)
+        left = torch.column_stack([user.sums, user.own + self.bias, torch.ones_like(user.own)])
+        right = torch.column_stack([job.sums, torch.ones_like(job.own), job.own])
+        return Product.dot(left.cpu().numpy(), right.cpu().numpy())
+
+    def forward(self, x: Sparse) -> Pass:
+        return self.tower.forward(*Bags.of(x, self.device).take(torch.arange(x.shape[0], device=self.device)))

@@ -1,0 +1,53 @@
+"""XING's 2016 baseline. Its conditions are crossed into the terms, so a search meets only jobs that score."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from jobrec.models.recommenders.base import Recommender, State
+from jobrec.models.recommenders.columns import category, lacks_roles, terms
+from jobrec.pipeline.arrays import Array, Sparse, entry_rows, from_pairs
+from jobrec.pipeline.encode import Features
+from jobrec.pipeline.fold import Cohort, Fold
+
+ASSUMED_LEVEL = 3
+TITLE_POINTS, TAG_POINTS = 3, 2
+REGIONAL_POINTS = {"discipline_id": 2, "industry_id": 1}
+
+
+class Baseline(Recommender):
+    """Among jobs of the user's career level: points for role terms, and for a discipline or industry in the region."""
+
+    def lacks(self, fold: Fold) -> str | None:
+        return lacks_roles(fold) or (None if "career_level" in fold.jobs.side.fields else "no career levels")
+
+    def fit(self, fold: Fold) -> State:
+        side = fold.jobs.side
+        fields = ("career_level", "region", *REGIONAL_POINTS)
+        assumed = side.term_of[side.columns_of(["career_level"]) & (side.code_of == ASSUMED_LEVEL)]
+        return {field: side.term_of[side.columns_of([field])] for field in fields} | {
+            "assumed": assumed.max(initial=-1)
+        }
+
+    def user_rows(self, state: State, users: Cohort) -> Sparse:
+        features, level = users.features, category(users.features, "career_level")
+        level[level < 0] = state["assumed"]
+        return _rows(state, features, level, terms(features, "jobroles"), dict.fromkeys(REGIONAL_POINTS, 1))
+
+    def job_rows(self, state: State, jobs: Cohort) -> Sparse:
+        features = jobs.features
+        roles = TITLE_POINTS * terms(features, "title") + TAG_POINTS * terms(features, "tags")
+        return _rows(state, features, category(features, "career_level"), roles, REGIONAL_POINTS)
+
+
+def _rows(state: State, features: Features, level: Array, roles: Sparse, points: dict[str, int]) -> Sparse:
+    regional = sp.hstack([worth * terms(features, f)[:, state[f]] for f, worth in points.items()], format="csr")
+    in_region = _crossed(regional, category(features, "region"), state["region"])
+    return _crossed(sp.hstack([roles, in_region], format="csr"), level, state["career_level"])
+
+
+def _crossed(matrix: Sparse, values: Array, choices: Array) -> Sparse:
+    """A copy of the columns for each choice. A row keeps its entries in its own value's copy, or loses them."""
+    choices, rows = np.sort(choices), entry_rows(matrix)
+    kept = np.isin(values, choices)[rows]
+    columns = matrix.indices + matrix.shape[1] * np.searchsorted(choices, values)[rows]
+    return from_pairs(rows[kept], columns[kept], (len(values), matrix.shape[1] * len(choices)), matrix.data[kept])

@@ -1,0 +1,24 @@
+"""Profiles and postings read by column name, as XING's two baselines read them."""
+
+import numpy as np
+
+from jobrec.pipeline.arrays import Array, Sparse, entry_rows, scaled
+from jobrec.pipeline.encode import Features
+from jobrec.pipeline.fold import Fold
+
+
+def lacks_roles(fold: Fold) -> str | None:
+    present = "jobroles" in fold.users.side.fields and "title" in fold.jobs.side.fields
+    return None if present else "no jobroles and title columns"
+
+
+def terms(features: Features, field: str) -> Sparse:
+    """Rows x terms: those in one field."""
+    return features.by_term(scaled(features.tokens, columns=features.columns_of([field])))
+
+
+def category(features: Features, field: str) -> Array:
+    """Each row's term in a field of single values; -1 where it is unknown."""
+    found, values = features.tokens[:, features.columns_of([field])], np.full(features.tokens.shape[0], -1, np.int32)
+    values[entry_rows(found)] = features.term_of[features.columns_of([field])][found.indices]
+    return values

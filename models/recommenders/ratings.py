@@ -1,0 +1,111 @@
+"""Textbook rating prediction from neighbours: Pearson between users, and adjusted cosine between jobs.
+
+The two are one method, transposed. A *subject* is a row of the side that has neighbours.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jobrec.models.engine.lists import Lists
+from jobrec.models.engine.product import Product
+from jobrec.models.recommenders.base import State
+from jobrec.models.recommenders.knn import Neighbourhood
+from jobrec.models.recommenders.rescorer import Rescorer, Scorer
+from jobrec.pipeline.arrays import I32, Array, Sparse, entry_rows, from_pairs, from_parts
+from jobrec.pipeline.fold import Cohort, Fold
+from jobrec.pipeline.names import Event
+
+EVENT_RATINGS = {Event.delete: 1, Event.click: 3, Event.bookmark: 4, Event.apply: 5, Event.recruiter: 5}
+# Correlations are computed for this many times the wanted neighbours: those whose rated sets overlap most.
+SHORTLIST = 3
+
+
+class RatingKNN(Rescorer, Neighbourhood):
+    def fitted(self, ratings: Sparse, deviations: Sparse) -> State:
+        """Both are subjects x others; the deviations are from each user's mean."""
+        return {"deviations": deviations, "by_other": ratings.T.tocsr(), "means": _means(ratings)}
+
+    def similarities(self, state: State, subjects: Array) -> Sparse:
+        """Subjects x all subjects: the highest correlations, whose sums run over the shared entries alone."""
+        everyone, wanted = state["deviations"], self.settings.neighbours
+        rated, squares = _refilled(everyone, np.ones(everyone.nnz)), _refilled(everyone, everyone.data**2)
+        wider = replace(self, settings=self.settings.model_copy(update={"neighbours": SHORTLIST * wanted, "shrink": 0}))
+        shortlist = wider.neighbours(rated[subjects], subjects, rated)
+        rows, others = entry_rows(shortlist), shortlist.indices.astype(np.int32)
+        dots, own, theirs = (
+            Product.dot(left[subjects], right).pairs(rows, others)
+            for left, right in ((everyone, everyone), (squares, rated), (rated, squares))
+        )
+        kept = dots != 0
+        correlations = dots[kept] / (np.sqrt(own * theirs)[kept] + self.settings.shrink)
+        return Lists.of_pairs(rows[kept], others[kept], correlations, len(subjects), wanted).matrix(everyone.shape[0])
+
+    def predictor(self, state: State, subjects: Array, similarities: Sparse, ratings: Sparse) -> Scorer:
+        """Takes places among the subjects, then among the others. With no neighbour's rating, the subject's mean."""
+        means = state["means"]
+        origins = means if self.settings.centred else np.zeros_like(means)
+        votes = Product.dot(similarities, _refilled(ratings, ratings.data - origins[ratings.indices]))
+        weights = Product.dot(abs(similarities), _refilled(ratings, np.ones(ratings.nnz)))
+
+        def predict(subject: I32, other: I32) -> Array:
+            weight, rows = weights.pairs(subject, other), subjects[subject]
+            average = votes.pairs(subject, other) / np.where(weight > 0, weight, 1)
+            return np.where(weight > 0, origins[rows] + average, means[rows])
+
+        return predict
+
+
+class PearsonKNN(RatingKNN):
+    def fit(self, fold: Fold) -> State:
+        return self.fitted(*_ratings(fold))
+
+    def user_rows(self, state: State, users: Cohort) -> Sparse:
+        return self.similarities(state, users.rows)
+
+    def job_rows(self, state: State, jobs: Cohort) -> Sparse:
+        return state["by_other"][jobs.rows]
+
+    def scorer(self, state: State, users: Cohort, jobs: Cohort, user_rows: Sparse, job_rows: Sparse) -> Scorer:
+        return self.predictor(state, users.rows, user_rows, job_rows)
+
+
+class AdjustedCosineKNN(RatingKNN):
+    def fit(self, fold: Fold) -> State:
+        return self.fitted(*(matrix.T.tocsr() for matrix in _ratings(fold)))
+
+    def user_rows(self, state: State, users: Cohort) -> Sparse:
+        return state["by_other"][users.rows]
+
+    def job_rows(self, state: State, jobs: Cohort) -> Sparse:
+        return self.similarities(state, jobs.rows)
+
+    def scorer(self, state: State, users: Cohort, jobs: Cohort, user_rows: Sparse, job_rows: Sparse) -> Scorer:
+        predict = self.predictor(state, jobs.rows, job_rows, user_rows)
+        return lambda user, job: predict(job, user)
+
+
+def _ratings(fold: Fold) -> tuple[Sparse, Sparse]:
+    """Users x jobs, and the same less each user's mean. A rating of zero is a stored entry.
+
+    A pair has its latest stated rating. Only in a log with none do events stand in, so that two scales never mix.
+    """
+    events = fold.users.events
+    users, entries = events.entries()
+    values, precedence = fold.ratings[entries], entries
+    if np.isnan(values).all():
+        values = precedence = np.array([EVENT_RATINGS.get(kind, np.nan) for kind in Event])[events.kind[entries]]
+    pairs, rated = users.astype(np.int64) * events.width + events.other[entries], np.flatnonzero(~np.isnan(values))
+    order = rated[np.lexsort((precedence[rated], pairs[rated]))]
+    last = order[np.diff(pairs[order], append=-1) != 0]
+    ratings = from_pairs(users[last], events.other[entries[last]], (len(fold.users), events.width), values[last])
+    return ratings, _refilled(ratings, ratings.data - _means(ratings)[entry_rows(ratings)])
+
+
+def _means(ratings: Sparse) -> Array:
+    totals = np.bincount(entry_rows(ratings), ratings.data, ratings.shape[0])
+    return np.asarray(totals / np.maximum(np.diff(ratings.indptr), 1), np.float32)
+
+
+def _refilled(matrix: Sparse, values: Array) -> Sparse:
+    return from_parts(matrix.indptr, matrix.indices, values.astype(np.float32), matrix.shape[1])
