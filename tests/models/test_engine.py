@@ -1,0 +1,181 @@
+"""Each kernel against a plain reference. Small integers make sums exact and ties common."""
+
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jobrec.models import listwise
+from jobrec.models.engine import product as products
+from jobrec.models.engine.lists import Lists
+from jobrec.models.engine.product import Product
+from jobrec.models.engine.union import Union
+from jobrec.pipeline.arrays import Sparse, from_pairs
+
+quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
+randoms = st.integers(0, 2**32).map(np.random.default_rng)
+rows, columns, lengths = st.integers(0, 9), st.integers(0, 150), st.integers(1, 12)
+shares = st.sampled_from([0.0, 0.3, 0.9, 1.0])
+
+
+def integers(random, shape, density=0.5):
+    return (random.integers(-2, 4, shape) * (random.random(shape) < density)).astype(np.float32)
+
+
+def mask(allowed):
+    return Sparse((~allowed).astype(np.float32))
+
+
+def plain_top(scores, allowed, length):
+    lists = Lists.empty(len(scores), length)
+    for row, line in enumerate(scores):
+        best = sorted(np.flatnonzero(allowed[row]), key=lambda column: (-line[column], column))[:length]
+        lists.best[row, : len(best)], lists.scores[row, : len(best)] = best, line[best]
+    return lists
+
+
+def assert_same(found, expected):
+    np.testing.assert_array_equal(found.best, expected.best)
+    np.testing.assert_allclose(found.scores, expected.scores, rtol=1e-6)
+
+
+def random_lists(random, targets, pool, length):
+    return plain_top(integers(random, (targets, pool)), random.random((targets, pool)) < random.random(), length)
+
+
+@quick
+@given(randoms, rows, columns, lengths, shares)
+def test_sparse_lists_hold_the_best_allowed_scores_above_zero(random, targets, pool, length, barred):
+    left, right = integers(random, (targets, 6)), integers(random, (pool, 6))
+    allowed, prior = random.random((targets, pool)) >= barred, random.choice([0.25, 0.5, 1], pool)
+    with patch.object(products, "SPARSE_BLOCK", 4):
+        found = Product.dot(Sparse(left), Sparse(right)).weighted(prior).top(length, mask(allowed))
+    scores = left @ right.T * prior
+    assert_same(found, plain_top(scores, allowed & (scores > 0), length))
+
+
+@quick
+@given(randoms, rows, columns, lengths, st.sampled_from([0.0, 2.0]))
+def test_the_shrunk_cosine_divides_by_the_norms_plus_the_shrinkage(random, targets, pool, length, shrink):
+    left, right = integers(random, (targets, 6)), integers(random, (pool, 6))
+    allowed, dots = random.random((targets, pool)) > 0.2, left @ right.T
+    divisor = np.outer(np.linalg.norm(left, axis=1), np.linalg.norm(right, axis=1)) + np.float32(shrink)
+    scores = np.divide(dots, divisor, out=np.zeros_like(dots), where=divisor > 0)
+    product = Product.cosine(Sparse(left), Sparse(right), shrink)
+    assert_same(product.top(length, mask(allowed)), plain_top(scores, allowed & (scores > 0), length))
+    np.testing.assert_allclose(product.pairs(*np.indices(dots.shape, np.int32).reshape(2, -1)), scores.ravel(), 1e-6)
+
+
+@quick
+@given(randoms, rows, columns, lengths, shares, st.sampled_from([1, 4]))
+def test_dense_lists_hold_the_best_allowed_scores(random, targets, pool, length, barred, factors):
+    left, right = integers(random, (targets, factors)), integers(random, (pool, factors))
+    allowed = random.random((targets, pool)) >= barred
+    with patch.multiple(products, DENSE_BLOCK=4, DENSE_TILE=70):
+        found = Product.dot(left, right).top(length, mask(allowed))
+    assert_same(found, plain_top(left @ right.T, allowed, length))
+
+
+@quick
+@given(randoms, rows, columns, lengths, shares)
+def test_one_order_for_every_target_gives_the_same_lists(random, targets, pool, length, barred):
+    left, right = random.integers(1, 5, (targets, 1)), integers(random, (pool, 1))
+    allowed = random.random((targets, pool)) >= barred
+    assert_same(Product.dot(left, right).top(length, mask(allowed)), plain_top(left @ right.T, allowed, length))
+
+
+def test_a_prior_adds_its_log_to_dense_scores():
+    product = Product.dot(np.array([[1, 1]]), np.array([[1, 1], [1, 0]])).weighted(np.array([0.1, 1]))
+    assert_same(product.top(2, Sparse((1, 2))), Lists(np.array([[1, 0]]), np.array([[1, 2 + np.log(0.1)]])))
+
+
+@quick
+@given(randoms, st.sampled_from([0.02, 0.9]), st.sampled_from([0.02, 0.9]), st.integers(0, 40), st.booleans())
+def test_pair_scores_are_the_entries_of_the_product(random, left_density, right_density, pairs, sparse):
+    left, right = integers(random, (7, 80), left_density), integers(random, (9, 80), right_density)
+    # Rows of very unequal length take the kernel's bisection path.
+    left[0], right[0] = integers(random, 80, 0.02), integers(random, 80, 1)
+    targets, pool = random.integers(7, size=pairs, dtype=np.int32), random.integers(9, size=pairs, dtype=np.int32)
+    product = Product.dot(Sparse(left), Sparse(right)) if sparse else Product.dot(left, right)
+    np.testing.assert_array_equal(product.pairs(targets, pool), (left @ right.T)[targets, pool])
+
+
+@quick
+@given(randoms, rows, st.integers(0, 20), lengths, shares)
+def test_filling_appends_the_first_allowed_entries_that_a_list_lacks(random, targets, pool, length, barred):
+    allowed, order = random.random((targets, pool)) >= barred, random.permutation(pool)
+    short = plain_top(integers(random, allowed.shape), allowed & (random.random(allowed.shape) < 0.3), length)
+    filled = short.filled(order, mask(allowed))
+    for row in range(targets):
+        own = [column for column in short.best[row] if column >= 0]
+        expected = (own + [column for column in order if allowed[row, column] and column not in own])[:length]
+        scores = list(short.scores[row, : len(own)])
+        assert filled.best[row].tolist() == expected + [-1] * (length - len(expected))
+        assert list(filled.scores[row, : len(expected)]) == scores + [min(scores, default=0)] * (
+            len(expected) - len(own)
+        )
+
+
+@quick
+@given(randoms, rows, columns, lengths, shares)
+def test_lists_of_scored_pairs_keep_the_earlier_of_equals(random, targets, pool, length, missing):
+    scores, present = integers(random, (targets, pool)), random.random((targets, pool)) >= missing
+    assert_same(
+        Lists.of_pairs(*np.nonzero(present), scores[present], targets, length), plain_top(scores, present, length)
+    )
+
+
+@quick
+@given(randoms, rows, st.integers(0, 15), st.integers(1, 3), st.none() | st.integers(1, 5))
+def test_a_union_has_each_pair_once_with_every_members_rank(random, targets, pool, models, depth):
+    members, expected = [random_lists(random, targets, pool, 5) for _ in range(models)], []
+    for row in range(targets):
+        lists = [member.best[row].tolist() for member in members]
+        for column in dict.fromkeys(own[rank] for rank in range(depth or 5) for own in lists if own[rank] >= 0):
+            expected.append([row, column, *(own.index(column) + 1 if column in own else 0 for own in lists)])
+    union = Union.of(members, depth)
+    assert np.column_stack([union.rows, union.columns, union.ranks]).tolist() == expected
+
+
+@quick
+@given(randoms, st.integers(1, 30))
+def test_the_listwise_loss_is_a_softmax_within_each_group(random, pairs):
+    groups, hits = np.sort(random.integers(5, size=pairs)), random.random(pairs) < 0.4
+    scores, offsets = random.normal(size=(2, pairs))
+    expected, slopes = 0.0, np.zeros(pairs)
+    for own in (groups == group for group in np.unique(groups)):
+        chances = np.exp((scores + offsets)[own]) / np.exp((scores + offsets)[own]).sum()
+        wanted = hits[own] / max(hits[own].sum(), 1) ** 0.5
+        expected, slopes[own] = expected - wanted @ np.log(chances), wanted.sum() * chances - wanted
+    loss, gradient, _ = listwise.Listwise.of(groups, hits, offsets)(scores)
+    assert loss == pytest.approx(expected, abs=1e-4)
+    np.testing.assert_allclose(gradient, slopes, atol=1e-5)
+
+
+@pytest.mark.parametrize("form", [Sparse, np.asarray])
+def test_lists_do_not_depend_on_threads(form):
+    random = np.random.default_rng(0)
+    left, right = (random.random((size, 8), np.float32) * (random.random((size, 8)) < 0.4) for size in (5000, 1100))
+    product, barred = Product.dot(form(left), form(right)), mask(random.random((5000, 1100)) > 0.01)
+    one, three = product.top(10, barred, threads=1), product.top(10, barred, threads=3)
+    assert (one.best[-100:] >= 0).any()
+    np.testing.assert_array_equal(one.best, three.best)
+    np.testing.assert_array_equal(one.scores, three.scores)
+
+
+@pytest.mark.parametrize("form", [Sparse, np.asarray])
+def test_barring_the_best_two_of_ten_still_gives_three(form):
+    jobs = np.column_stack([np.arange(10, 0, -1), np.zeros(10)]).astype(np.float32)
+    barred = from_pairs(np.array([0, 0]), np.array([0, 1]), (1, 10))
+    assert Product.dot(form(np.ones((1, 2), np.float32)), form(jobs)).top(3, barred).best.tolist() == [[2, 3, 4]]
+
+
+def test_a_pair_at_69999_is_scored():
+    last = np.array([69_999], np.int32)
+    matrix = from_pairs(last, last, (70_000, 70_000))
+    product = Product.dot(matrix, matrix)
+    assert product.top(1, Sparse(matrix.shape)).matrix(70_000).nonzero() == ([69_999], [69_999])
+    assert product.pairs(last, last).tolist() == [1]
+    assert (product.top(1, matrix).best == -1).all()
