@@ -21,6 +21,11 @@ app = typer.Typer(
 )
 
 
+class Year(StrEnum):
+    xing2016 = "2016"
+    xing2017 = "2017"
+
+
 class Format(StrEnum):
     plain = "plain"
     xing2016 = "xing2016"
@@ -84,6 +89,20 @@ def synth(
         rows = generate(folder, layout.value, scale, seed, lambda share: progress.update(bar, completed=share))
     files = ", ".join(f"{name} ({count:,} rows)" for name, count in rows.items())
     terminal.console.print(f"Wrote generated data, not real people's, to {folder}: {files}", soft_wrap=True)
+
+
+@app.command()
+def score(
+    submission: Annotated[Path, Argument(help="On each line an id, a tab, and its list with commas between.")],
+    truth: Annotated[Path, Argument(help="A file of the events that followed.")],
+    metric: Annotated[Year, Option(help="The year of the challenge.")],
+    data: Annotated[Path | None, Option(help="The exports, for premium and paid flags and the target lists.")] = None,
+) -> None:
+    """Score a submission, and name the lines that break the challenge's rules. The last line is the total."""
+    from jobrec.pipeline import scoring
+
+    result = scoring.score(submission, truth, int(metric), data)
+    print(*result.messages, f"{result.total:.4f}", sep="\n")
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from jobrec.models import registry
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import Table
+from jobrec.pipeline.report.origin import generated_note
 from jobrec.tasks.base import Step
 from jobrec.tasks.fingerprints import stamp
 from jobrec.tasks.release import Release
@@ -136,11 +137,21 @@ class Export(Step):
         return [self.need(Evaluate), *_classifier(self)]
 
 
+class Report(Step):
+    step = "report"
+
+    def needs(self) -> list[Step]:
+        return [self.need(Evaluate), *_classifier(self)]
+
+    def key_parts(self) -> dict[str, Any]:
+        return super().key_parts() | {"generated": generated_note(self.request.data)}
+
+
 class Pipeline(Step):
     """The whole run: puts the outputs in place, all together."""
 
     def needs(self) -> list[Step]:
-        return [self.need(Export)]
+        return [self.need(Export), self.need(Report)]
 
     def modules(self) -> list[str]:
         return []

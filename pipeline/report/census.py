@@ -1,0 +1,82 @@
+"""What is in the data: counts for the charts, and the postings' titles."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from jobrec.pipeline.catalogue import item_rows, part_files, user_rows
+from jobrec.pipeline.log import Log
+from jobrec.pipeline.names import Event, SideName, Table
+
+Bars = list[tuple[str, int]]
+
+USUAL: dict[SideName, list[str]] = {"items": ["country", "career_level", "employment"], "users": ["country", "premium"]}
+MOST_BARS = 8
+
+
+class Census:
+    def __init__(self, ingested: Mapping[Table, Sequence[Path]], kinds: Mapping[str, str], sample: float) -> None:
+        self.kinds = kinds
+        self.charted = {side: self._charted(side) for side in USUAL}
+        named = [name.removeprefix("items.") for name in kinds if name.startswith("items.") and "title" in name]
+        self.title = "title" if "title" in named else next(iter(named + self._of_kind("items", "text")), None)
+        targets = _read(ingested["target_users"], []) if "target_users" in ingested else None
+        self.tables: dict[SideName, pa.Table] = {
+            "items": item_rows(_read(ingested["items"], [*self.charted["items"], self.title or "id"])),
+            "users": user_rows(_read(ingested["users"], self.charted["users"]), targets, sample),
+        }
+
+    def charts(self, log: Log) -> dict[str, Bars]:
+        counts = np.bincount(log.by_user.kind, minlength=len(Event))
+        charts = {
+            "Events by type": [(kind.name, int(counts[kind])) for kind in Event if counts[kind]],
+            "Distinct users and jobs": [
+                ("users", len(log.by_user.sizes)),
+                ("with an event", int(np.count_nonzero(log.by_user.sizes))),
+                ("jobs", len(log.by_job.sizes)),
+                ("with an event", int(np.count_nonzero(log.by_job.sizes))),
+            ],
+        }
+        for side, names in self.charted.items():
+            for name in names:
+                noun = "Users" if side == "users" else "Jobs"
+                charts[f"{noun} by {name.replace('_', ' ')}"] = commonest(self.tables[side][name])
+        return charts
+
+    def user(self, row: int) -> str:
+        return str(self.tables["users"]["id"][row].as_py())
+
+    def job(self, row: int) -> str:
+        items = self.tables["items"]
+        title = items[self.title][row].as_py() if self.title else None
+        return f"{title} ({items['id'][row].as_py()})" if title else f"Job {items['id'][row].as_py()}"
+
+    def _of_kind(self, side: SideName, kind: str) -> list[str]:
+        prefix = f"{side}."
+        return [
+            name.removeprefix(prefix) for name, own in self.kinds.items() if name.startswith(prefix) and own == kind
+        ]
+
+    def _charted(self, side: SideName) -> list[str]:
+        """The usual columns, with other categories in the place of those that are absent."""
+        usual = [name for name in USUAL[side] if self.kinds.get(f"{side}.{name}") in ("category", "number")]
+        return list(dict.fromkeys(usual + self._of_kind(side, "category")))[: len(USUAL[side])]
+
+
+def commonest(column: pa.ChunkedArray) -> Bars:
+    counted = column.drop_null().value_counts()
+    table = pa.table({"value": counted.field(0), "rows": counted.field(1)})
+    top = table.sort_by([("rows", "descending"), ("value", "ascending")]).slice(0, MOST_BARS).to_pylist()
+    bars = [(str(row["value"]), row["rows"]) for row in top]
+    others = len(column) - column.null_count - sum(rows for _, rows in bars)
+    return bars + [(label, rows) for label, rows in (("(others)", others), ("(unknown)", column.null_count)) if rows]
+
+
+def _read(folders: Sequence[Path], names: Sequence[str]) -> pa.Table:
+    """The ids and these columns alone: descriptions and tags would be most of the reading."""
+    wanted = list(dict.fromkeys(["id", *names]))
+    parts = [pq.ParquetFile(path).read(wanted) for path in part_files(folders, "rows")]
+    return pa.concat_tables(parts, promote_options="default")

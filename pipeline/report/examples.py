@@ -1,0 +1,50 @@
+"""A few users' histories beside their exported lists."""
+
+import numpy as np
+
+from jobrec.pipeline.arrays import Array
+from jobrec.pipeline.history import History
+from jobrec.pipeline.names import Direction, Event
+from jobrec.pipeline.quests import Quest
+from jobrec.pipeline.report.census import Census
+from jobrec.pipeline.report.comparisons import user_groups
+from jobrec.pipeline.report.facts import Example
+
+SHOWN = 6
+
+
+def examples(
+    direction: Direction, quest: Quest, best: Array, by_user: History, census: Census, seed: int
+) -> list[Example]:
+    """A heavy, a light and a cold user, drawn at random and not for how good their lists look."""
+    if direction == "jobs":
+        places, users = np.flatnonzero(best[:, 0] >= 0), quest.targets
+    else:
+        places, users = np.unique(best[best >= 0]), quest.pool
+    random, found = np.random.default_rng(seed), []
+    for chosen in reversed(user_groups(by_user.sizes[users[places]]).values()):
+        if chosen.any():
+            place = random.choice(places[chosen])
+            listed = [(int(rank) + 1, census.job(int(job))) for rank, job in _listed(direction, quest, best, place)]
+            user = int(users[place])
+            found.append(Example(census.user(user), int(by_user.sizes[user]), _history(by_user, user, census), listed))
+    return found
+
+
+def _listed(direction: Direction, quest: Quest, best: Array, place: int) -> list[tuple[int, int]]:
+    """The user's best ranks, each with its job."""
+    if direction == "jobs":
+        return list(enumerate(quest.pool[best[place][best[place] >= 0]]))[:SHOWN]
+    rows, ranks = np.nonzero(best == place)
+    return sorted(zip(ranks, quest.targets[rows], strict=True))[:SHOWN]
+
+
+def _history(by_user: History, user: int, census: Census) -> list[tuple[str, str, str]]:
+    return [
+        (
+            str(by_user.time[entry].astype("datetime64[s]").astype("datetime64[D]")),
+            Event(by_user.kind[entry]).name,
+            census.job(int(by_user.other[entry])),
+        )
+        for entry in range(by_user.start[user], by_user.end[user])[::-1][:SHOWN]
+    ]

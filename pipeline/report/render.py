@@ -1,0 +1,47 @@
+"""From facts to one self-contained page."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from jobrec.pipeline.report import figures
+from jobrec.pipeline.report.comparisons import HEAVY_EVENTS, RESAMPLES
+from jobrec.pipeline.report.facts import BASELINE, Facts
+
+WORDS = {
+    "jobs": {"title": "Jobs for each user", "targets": "users", "entries": "jobs", "score": "2016 score"},
+    "push": {"title": "Candidates for each job", "targets": "jobs", "entries": "users", "score": "2017 score"},
+}
+
+
+def render(facts: Facts) -> str:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "whole": "{:,.0f}".format,
+        "signed": "{:+,.0f}".format,
+        "decimals": "{:.4f}".format,
+        "tenths": "{:,.1f}".format,
+        "percent": "{:.1%}".format,
+        "change": "{:+,.0%}".format,
+        "date": _date,
+    }
+    templates.globals |= {
+        "figures": figures,
+        "WORDS": WORDS,
+        "BASELINE": BASELINE,
+        "HEAVY_EVENTS": HEAVY_EVENTS,
+        "RESAMPLES": RESAMPLES,
+    }
+    with figures.style():
+        return templates.get_template("page.html").render(facts=facts)
+
+
+def _date(seconds: int) -> str:
+    return f"{datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds):%Y-%m-%d}"
