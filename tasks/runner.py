@@ -118,7 +118,8 @@ def _build(order: dict[str, Any]) -> Iterator[Event]:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if order["verbose"] else noise,
-            env=os.environ | {events.LISTENING: "1"},
+            # Spinning OpenMP threads make a run many times slower when anything else needs a core.
+            env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ, events.LISTENING: "1"},
             start_new_session=True,
             text=True,
         )

@@ -19,6 +19,7 @@ from jobrec.pipeline.quests import Quest
 
 LATEST_EVENTS = 1000
 EARTH_KM = 6371
+MISSING = -1e9
 
 
 class Describer:
@@ -48,11 +49,12 @@ class Describer:
         """Names, and pairs x features, for a block of targets that starts at `first_target`."""
         targets = union.rows + np.int32(first_target)
         users, jobs = (targets, union.columns) if self.direction == "jobs" else (union.columns, targets)
-        columns = self._models(union, targets) | self._past(users, jobs) | self._match(users, jobs)
-        matrix = np.empty((len(users), len(columns) + len(self.trait_names)), np.float32)
-        matrix[:, : len(columns)] = np.stack(list(columns.values()), dtype=np.float32).T
-        matrix[:, len(columns) :] = np.hstack([self.traits[0][users], self.traits[1][jobs]])
-        return [*columns, *self.trait_names], matrix
+        columns = self._models(union, targets) | self._match(users, jobs)
+        past_names, past = self._past(users, jobs)
+        blocks = [np.stack(list(columns.values()), dtype=np.float32).T, *past]
+        matrix = np.hstack([*blocks, self.traits[0].take(users, axis=0), self.traits[1].take(jobs, axis=0)])
+        # XGBoost is several times faster on a matrix without gaps.
+        return [*columns, *past_names, *self.trait_names], np.fmax(matrix, np.float32(MISSING), out=matrix)
 
     def _models(self, union: Union, targets: Array) -> Columns:
         columns = {"prior": self.prior[union.columns], "sources": (union.ranks > 0).sum(axis=1)}
@@ -65,7 +67,7 @@ class Describer:
                 columns[f"{name} with prior"] = columns[f"{name} score"] + np.log(columns["prior"])
         return columns
 
-    def _past(self, users: Array, jobs: Array) -> Columns:
+    def _past(self, users: Array, jobs: Array) -> tuple[list[str], list[Array]]:
         order, side = np.argsort(users, kind="stable"), self.fold.jobs.side
         pairs, back = (users[order], self.jobs.rows[jobs[order]]), np.empty_like(order)
         back[order] = np.arange(len(order))
@@ -78,7 +80,7 @@ class Describer:
         ]
         names = [f"history {field} {name}" for field in side.fields for name in affinity.PER_FIELD]
         names += [f"pair {name}" for name in (*affinity.PER_PAIR, *affinity.SHOWN)]
-        return dict(zip(names, np.hstack(found)[back].T, strict=True))
+        return names, [block.take(back, axis=0) for block in found]
 
     def _match(self, users: Array, jobs: Array) -> Columns:
         columns = {

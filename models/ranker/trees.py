@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 import xgboost as xgb
 
 from jobrec.models.listwise import Listwise
+from jobrec.models.validation import HALVES
 from jobrec.pipeline.arrays import Array
 from jobrec.pipeline.settings.models import RankerSettings
 
 CHECK_EVERY = 10
-PATIENCE = 3
+PATIENCE = 2
+BINS = 64
 
 
 @dataclass(frozen=True)
@@ -39,50 +44,72 @@ class Examples:
         return Listwise.of(self.groups, self.hits, self.offsets)
 
 
-class Trees:
+@dataclass(frozen=True)
+class Forest:
+    booster: xgb.Booster
+    columns: Array  # The features that varied in training; the others would only cost time.
+
+    @property
+    def size(self) -> int:
+        return self.booster.num_boosted_rounds()
+
+    def predict(self, features: Array) -> Array:
+        if not len(features):
+            return np.zeros(0, np.float32)
+        return np.asarray(self.booster.inplace_predict(features.take(self.columns, axis=1), predict_type="margin"))
+
+    def gains(self, names: Sequence[str]) -> dict[str, Any]:
+        found = self.booster.get_score(importance_type="total_gain")
+        return {names[self.columns[int(key[1:])]]: gain for key, gain in found.items()}
+
+
+class _Growth:
     def __init__(self, examples: Examples, settings: RankerSettings, seed: int, threads: int) -> None:
-        self._loss = examples.loss()
-        self._data = xgb.QuantileDMatrix(examples.features, max_bin=64, nthread=threads)
+        self.loss = examples.loss()
+        self.columns = np.flatnonzero(np.ptp(examples.features, axis=0) > 0)
+        self.data = xgb.QuantileDMatrix(examples.features.take(self.columns, axis=1), max_bin=BINS, nthread=threads)
         parameters = {
             "max_depth": settings.depth,
             "eta": settings.learning_rate,
             "min_child_weight": 3,
             "lambda": 20,
             "colsample_bytree": 0.35,
-            "max_bin": 64,
+            "max_bin": BINS,
             "base_score": 0,
             "seed": seed,
+            # XGBoost's generator is per thread, so without this the trees would depend on which thread grew them.
+            "seed_per_iteration": True,
             "nthread": threads,
         }
-        self.booster = xgb.Booster(parameters, [self._data])
+        self.booster = xgb.Booster(parameters, [self.data])
 
-    def grow(self, trees: int) -> Trees:
-        for _ in range(trees):
-            self.booster.update(self._data, self.booster.num_boosted_rounds(), lambda scores, _: self._loss(scores)[1:])
-        return self
-
-
-def predict(booster: xgb.Booster, features: Array, trees: tuple[int, int] = (0, 0)) -> Array:
-    if not len(features):
-        return np.zeros(0, np.float32)
-    return np.asarray(booster.inplace_predict(features, iteration_range=trees, predict_type="margin"))
+    def add(self, trees: int) -> Forest:
+        """Grow more trees, and return those alone."""
+        grown = self.booster.num_boosted_rounds()
+        for number in range(grown, grown + trees):
+            self.booster.update(self.data, number, lambda scores, _: self.loss(scores)[1:])
+        return Forest(self.booster[grown:], self.columns)
 
 
-def cross_validate(examples: Examples, settings: RankerSettings, seed: int, threads: int) -> list[xgb.Booster]:
+def fit(examples: Examples, trees: int, settings: RankerSettings, seed: int, threads: int) -> Forest:
+    return _Growth(examples, settings, seed, threads).add(trees)
+
+
+def cross_validate(examples: Examples, settings: RankerSettings, seed: int, threads: int) -> list[Forest]:
     """For each half, trees that never saw it. Both stop growing when their joint held-out loss stops falling."""
-    sides = [examples.take(examples.half == half) for half in (0, 1)]
-    growing = [Trees(other, settings, seed, threads) for other in sides[::-1]]
-    scores, losses, curve = (
-        [np.zeros(len(side.hits), np.float32) for side in sides],
-        [side.loss() for side in sides],
-        [],
-    )
-    for grown in range(0, settings.max_trees, CHECK_EVERY):
-        more = min(CHECK_EVERY, settings.max_trees - grown)
-        for trees, side, score in zip(growing, sides, scores, strict=True):
-            score += predict(trees.grow(more).booster, side.features, (grown, grown + more))
-        curve.append(sum(loss(score)[0] for loss, score in zip(losses, scores, strict=True)))
-        if len(curve) - np.argmin(curve) > PATIENCE:
-            break
+    sides = [examples.take(examples.half == half) for half in HALVES]
+    scores, losses = [np.zeros(len(side.hits), np.float32) for side in sides], [side.loss() for side in sides]
+    curve: list[float] = []
+
+    def grow(half: int, trees: int) -> float:
+        scores[half] += growing[half].add(trees).predict(sides[half].features)
+        return losses[half](scores[half])[0]
+
+    with ThreadPoolExecutor(threads) as executor:
+        growing = list(executor.map(lambda other: _Growth(other, settings, seed, max(threads // 2, 1)), sides[::-1]))
+        for grown in range(0, settings.max_trees, CHECK_EVERY):
+            curve.append(sum(executor.map(grow, HALVES, repeat(min(CHECK_EVERY, settings.max_trees - grown)))))
+            if len(curve) - np.argmin(curve) > PATIENCE:
+                break
     best = min((int(np.argmin(curve)) + 1) * CHECK_EVERY, settings.max_trees)
-    return [trees.booster[:best] for trees in growing]
+    return [Forest(growth.booster[:best], growth.columns) for growth in growing]

@@ -31,8 +31,8 @@ class FMSettings(Section):
     """Training of the ranking factorization machine."""
 
     factors: int = Field(32, ge=1, le=1024, description="Length of each feature's vector.")
-    learning_rate: float = Field(0.1, gt=0, description="Step size of row-wise Adagrad.")
-    l2: float = Field(0.01, ge=0, description="Weight decay on the rows that a batch touches.")
+    learning_rate: float = Field(0.1, gt=0, le=1000, description="Step size of row-wise Adagrad.")
+    l2: float = Field(0.01, ge=0, le=1000, description="Weight decay on the rows that a batch touches.")
     batch: int = Field(1024, ge=1, description="Pairs per step, all from one period.")
     negatives: int = Field(256, ge=2, description="Sampled negatives that a batch shares.")
     id_dropout: float = Field(
