@@ -17,7 +17,7 @@ class Listwise:
 
     @classmethod
     def of(cls, groups: Array, hits: Array, offsets: Array) -> Listwise:
-        """Pairs of one group are adjacent. A busy target weighs more than a quiet one, but less than its pairs would."""
+        """Pairs of one group are adjacent. A target weighs the square root of its number of true pairs."""
         starts = np.flatnonzero(np.diff(groups, prepend=-1, append=-1))
         group = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
         wanted = hits / np.sqrt(np.maximum(np.bincount(group, hits), 1))[group]

@@ -27,7 +27,7 @@ class Neighbourhood(Recommender):
         return users.log(settings.jobs_from).matrix(EVIDENCE, settings.half_life_days, settings.history).minimum(1)
 
     def neighbours(self, rows: Sparse, own_rows: Array, everyone: Sparse) -> Sparse:
-        """Rows x everyone: each row's nearest others. A column that very many share costs its square and says little."""
+        """Rows x everyone: each row's nearest others. A very common column costs much and says little."""
         itself = from_pairs(np.arange(len(own_rows)), own_rows, (len(own_rows), everyone.shape[0]))
         cosine = Product.cosine(rows, everyone, self.settings.shrink)
         rare = scaled(rows, columns=column_counts(everyone) <= self.settings.max_postings)

@@ -68,7 +68,7 @@ class EnsembleSettings(Section):
     """One ensemble. Its members are recommenders or other ensembles."""
 
     kind: Literal["linear", "evaluation_score", "weighted", "switching", "mixed", "cascade"] = Field(
-        "linear", description="How the members' lists are combined."
+        "linear", description="`linear`, `evaluation_score`, `weighted`, `switching`, `mixed` or `cascade`."
     )
     members: list[str] | None = Field(None, description="Names of the members. By default, every recommender in `use`.")
     weights: dict[str, NonNegativeFloat] = Field({}, description="Fixed weights of members; the others are fitted.")

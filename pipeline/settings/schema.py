@@ -55,7 +55,7 @@ class RuleSettings(Section):
 
 
 class Settings(Section):
-    """The top level."""
+    """Settings of the whole run."""
 
     seed: int = Field(0, ge=0, lt=2**32, description="Seed of every random choice.")
     sample: float = Field(1.0, gt=0, le=1, description="Share of the users to keep, chosen by a stable hash of the id.")
@@ -66,9 +66,9 @@ class Settings(Section):
     jobs: JobsSettings = JobsSettings()
     push: PushSettings = PushSettings()
     rules: RuleSettings = RuleSettings()
-    models: dict[str, ModelSettings] = {}
+    models: dict[str, ModelSettings] = Field({})
     fm: FMSettings = FMSettings()
-    ensembles: dict[str, EnsembleSettings] = {}
+    ensembles: dict[str, EnsembleSettings] = Field({})
     ranker: RankerSettings = RankerSettings()
     classifier: ClassifierSettings = ClassifierSettings()
 

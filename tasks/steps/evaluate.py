@@ -13,7 +13,7 @@ from jobrec.pipeline.names import Direction
 from jobrec.tasks.steps.world import World
 from jobrec.tasks.work import Work
 
-# The ranker must lose by this many standard errors to be passed over: its CV halves had half the examples to learn from.
+# The ranker must lose by this many standard errors to be passed over: its halves had half the examples.
 RANKER_MARGIN = 0.5
 
 
