@@ -1,0 +1,59 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from jobrec.pipeline import store
+from jobrec.pipeline.arrays import Sparse
+from jobrec.pipeline.plan import Timeline
+
+
+@pytest.fixture
+def round_trip(tmp_path):
+    def save_and_load(tree):
+        store.save(tmp_path / "tree", tree)
+        return store.load(tmp_path / "tree")
+
+    return save_and_load
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        np.array([2**62, -1]),
+        np.array([[np.nan, np.inf, 0.1]], np.float32),
+        np.array([True, False, True]),
+        np.arange(12, dtype=np.int8).reshape(3, 4).T,
+        np.arange(10.0)[::3],
+        np.zeros((2, 0), np.int32),
+        np.array(7),
+    ],
+)
+def test_an_array_comes_back_as_it_was(round_trip, array):
+    _, loaded = round_trip([np.ones(3, np.int8), array])
+    np.testing.assert_array_equal(loaded, array, strict=True)
+    assert loaded.flags.aligned and loaded.flags.c_contiguous
+
+
+@pytest.mark.parametrize("dense", [np.array([[0, 2, 0], [1, 0, 0]], np.float32), np.zeros((0, 3), np.float32)])
+def test_a_sparse_matrix_comes_back_as_it_was(round_trip, dense):
+    np.testing.assert_array_equal(round_trip(Sparse(dense)).toarray(), dense, strict=True)
+
+
+def test_nested_values_come_back_even_under_the_formats_own_key_names(round_trip):
+    tree = {"array": [1, 2.5, "é", None], "class": {"dict": Timeline(7, {"test": 1, "final": 2})}, "n": np.int64(3)}
+    assert round_trip(tree) == tree
+
+
+def test_changing_a_loaded_array_leaves_the_file_alone(round_trip, tmp_path):
+    round_trip(np.zeros(3))[:] = 1
+    assert store.load(tmp_path / "tree").tolist() == [0, 0, 0]
+
+
+def test_only_marked_classes_are_built(round_trip):
+    @dataclass
+    class Unmarked:
+        value: int
+
+    with pytest.raises(KeyError, match="Unmarked"):
+        round_trip(Unmarked(1))
