@@ -42,8 +42,8 @@ def fit(fold: Fold, direction: Direction) -> Array:
     if direction == "jobs":
         # Nothing can have happened to a posting more than a horizon away, and a young log has seen no old ones.
         table[0] = table[1]
-        for group in np.flatnonzero(members[1:] == 0) + 1:
-            table[group] = table[group - 1]
+        for unseen in np.flatnonzero(members[1:] == 0) + 1:
+            table[unseen] = table[unseen - 1]
     else:
         # Known users with no history yet were all about to act, which says nothing of those who never did.
         table[-len(ACTIVITY_EDGES) - 1 :] = table[members > 0].min(initial=mean)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Sparse = sp.csr_array
+Sparse: TypeAlias = sp.csr_array
 
 # In a kernel's signature these mean C-contiguous arrays: the suffix 2 for two dimensions, else one.
 I8 = NDArray[np.int8]

@@ -49,7 +49,7 @@ def encode(
     tables: dict[SideName, pa.Table], layout: Layout, settings: FeatureSettings
 ) -> tuple[dict[SideName, Features], dict[str, str]]:
     """Each side's features, and for each column, its kind or why it was left out."""
-    sides, labels, notes = {}, [], {}
+    sides, labels, notes = {}, [], dict[str, str]()
     for side, table in tables.items():
         fields, left_out = infer_fields(table, side, layout, settings)
         notes |= {f"{side}.{field.name}": str(field.kind) for field in fields}

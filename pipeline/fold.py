@@ -47,7 +47,7 @@ class Cohort:
     def age_days(self, moment: int | None = None) -> Array:
         """Negative for a posting that has yet to appear."""
         assert self.posted is not None
-        return np.nan_to_num(((moment or self.events.now) - self.posted) / DAY, nan=UNDATED_DAYS)
+        return np.asarray(np.nan_to_num(((moment or self.events.now) - self.posted) / DAY, nan=UNDATED_DAYS))
 
     def log(self, name: str) -> History:
         if name == "events":

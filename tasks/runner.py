@@ -59,7 +59,12 @@ def run(
     """
     overrides = [f"{k}={json.dumps(v)}" for k, v in settings.items()] if isinstance(settings, Mapping) else [*settings]
     overrides += [] if sample is None else [f"sample={sample}"]
-    parameters = {"data": str(data), "out": str(out), "config": str(config or ""), "overrides": overrides}
+    parameters: dict[str, Any] = {
+        "data": str(data),
+        "out": str(out),
+        "config": str(config or ""),
+        "overrides": overrides,
+    }
     root = Pipeline(**parameters)
     wanted = _named(root, task or root.name)
     if scheduler_url:

@@ -1,7 +1,6 @@
 """The ranker's features of candidate pairs. Training and ranking both call `Describer.describe`."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from jobrec.models.engine.product import Product
 from jobrec.models.engine.union import Union
 from jobrec.models.ranker import affinity, traits
 from jobrec.models.ranker.traits import Columns
-from jobrec.pipeline.arrays import Array, parts, scaled
+from jobrec.pipeline.arrays import I8, I32, I64, Array, parts, scaled
 from jobrec.pipeline.encode import Features
 from jobrec.pipeline.fold import Fold
 from jobrec.pipeline.history import History
@@ -107,7 +106,7 @@ def _shared_fields(users: Features, jobs: Features, idf: Array) -> dict[str, Pro
     return products
 
 
-def _latest(events: History) -> tuple[Any, ...]:
+def _latest(events: History) -> tuple[I64, I64, I32, I8, I64, int]:
     return (
         np.maximum(events.start, events.end - LATEST_EVENTS),
         events.end,

@@ -10,13 +10,14 @@ from jobrec.pipeline.names import DAY, Event
 Columns = dict[str, Array]
 HALF_LIVES = (0.15, 1, 4, 26)  # In horizons.
 HOURS, WEEKDAYS = 24, 7
+HOURS_AROUND_POSTING = {-1: 1, 0: 3, 1: 3, 2: 2, 3: 1}
 # A token's appeal is shrunk towards the mean by this many imagined postings.
 APPEAL_SMOOTHING = 10.0
 
 
 def _activity(events: History, horizon: int) -> Columns:
     days = horizon / DAY
-    columns = {f"events_{life * days:g}d": events.totals(half_life_days=life * days) for life in HALF_LIVES}
+    columns: Columns = {f"events_{life * days:g}d": events.totals(half_life_days=life * days) for life in HALF_LIVES}
     _, week, month, long = columns.values()
     columns |= {"trend": (week + 0.1) / (month + 0.4), "long_trend": (month + 0.1) / (long + 0.6)}
     for kind in (Event.bookmark, Event.apply, Event.delete, Event.recruiter):
@@ -126,5 +127,5 @@ def routines(users: Cohort) -> tuple[Array, Array]:
         from_pairs(rows, slot, (len(users), slots), weight).toarray() + 3 / slots
         for slot, slots in zip(clock(times), (HOURS, WEEKDAYS), strict=True)
     )
-    hours = sum(share * np.roll(hours, -later, axis=1) for later, share in ((-1, 1), (0, 3), (1, 3), (2, 2), (3, 1)))
+    hours = np.sum([weight * np.roll(hours, -later, axis=1) for later, weight in HOURS_AROUND_POSTING.items()], axis=0)
     return hours / hours.sum(axis=1, keepdims=True), days / days.sum(axis=1, keepdims=True)

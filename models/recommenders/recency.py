@@ -24,7 +24,7 @@ class Newest(Recommender):
     """Jobs by how near their date is to the cutoff, and users by how near their last event is."""
 
     def user_rows(self, state: State, users: Cohort) -> Array:
-        return np.nan_to_num(1 / (1 + users.events.days_since()), nan=FLOOR)[:, None]
+        return np.asarray(np.nan_to_num(1 / (1 + users.events.days_since()), nan=FLOOR)[:, None])
 
     def job_rows(self, state: State, jobs: Cohort) -> Array:
         return np.asarray(1 / (1 + np.abs(jobs.age_days()))[:, None])

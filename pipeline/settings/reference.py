@@ -9,8 +9,8 @@ from jobrec.pipeline.settings.schema import Settings
 
 INTRODUCTION = """# Settings
 
-Later layers win: the `default` preset, the XING preset if the headers are XING's, `DATA/jobrec.toml`, `--config` (a file,
-or a preset from `configs/`), then each `--set key=value`. Tables merge and lists are replaced. `configs/default.toml`
+Later layers win: the `default` preset, the XING preset if the headers are XING's, `DATA/jobrec.toml`, `--config` (a
+file, or a preset from `configs/`), then each `--set key=value`. Tables merge and lists are replaced. The default preset
 sets `use`, the models' own values and the ensembles. This page is printed by
 `python -m jobrec.pipeline.settings.reference`."""
 

@@ -31,7 +31,9 @@ class _Evaluation:
         self.length = world.work.settings.length(direction)
         self.ensembles = world.load("Ensemble", "ensembles")[direction]
         enabled = "Ranker" in world.work.upstream
-        self.ranker = world.load("Ranker", "ranker")[direction] if enabled else {"skipped": "ranker.enabled is false"}
+        self.ranker: dict[str, Any] = (
+            world.load("Ranker", "ranker")[direction] if enabled else {"skipped": "ranker.enabled is false"}
+        )
 
     def run(self) -> dict[str, Any]:
         chosen, reason, validated = self._choose()

@@ -106,7 +106,7 @@ class _Ranking:
             return union.best(scores, self.work.settings.length(self.direction))
 
         for forest in forests:
-            forest.booster.set_param("nthread", 1)  # The blocks already have a thread each.
+            forest.booster.set_param({"nthread": 1})  # The blocks already have a thread each.
         ranked = iter(self._each(rank, [(fold, first) for fold in describers for first in self._blocks(fold)]))
         return {fold: Lists.stack([next(ranked) for _ in self._blocks(fold)]) for fold in describers}
 
