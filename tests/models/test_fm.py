@@ -1,0 +1,202 @@
+"""The FM against the textbook formula and autograd. Needs neither Luigi nor Dask, so it runs on a bare GPU machine."""
+
+import subprocess
+import sys
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from jobrec.models import priors
+from jobrec.models.fm.batches import Periods
+from jobrec.models.fm.inputs import design
+from jobrec.models.fm.loss import sampled_softmax
+from jobrec.models.fm.network import Bags, Tower, choose_device
+from jobrec.models.fm.training import SIDES, Trainer
+from jobrec.models.recommenders.fm import FM
+from jobrec.pipeline import store
+from jobrec.pipeline.arrays import Sparse, from_pairs
+from jobrec.pipeline.encode import Features
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.fold import Cohort, Fold
+from jobrec.pipeline.history import History
+from jobrec.pipeline.names import DAY, DIRECTIONS, Event
+from jobrec.pipeline.settings.loading import combine
+from jobrec.pipeline.settings.models import ModelSettings
+
+WEEK, NOW = 7 * DAY, 42 * DAY
+TRADES, USERS, JOBS, COLD = 4, 120, 60, 8
+
+
+def fold_of(user, job, time, users, jobs):
+    """Row r of either side has the trade r % TRADES, and one of three tokens that say nothing."""
+
+    def cohort(own, other, shape, **more):
+        rows, width = np.arange(shape[0], dtype=np.int32), TRADES + 3
+        tokens = from_pairs(np.tile(rows, 2), np.concatenate([rows % TRADES, TRADES + rows % 3]), (len(rows), width))
+        blank = np.full((len(rows), 2), np.nan)
+        terms = np.arange(width)
+        side = Features(tokens, ["trade"], 0 * terms, terms, code_of=terms, terms=width, numbers=blank, places=blank)
+        kind = np.full(len(own), Event.click, np.int8)
+        return Cohort(rows, History.of(own, other.astype(np.int32), kind, time, shape, NOW), side, **more)
+
+    sides = cohort(user, job, (users, jobs)), cohort(job, user, (jobs, users), posted=np.zeros(jobs))
+    return Fold(NOW, WEEK, *sides, np.full(len(user), np.nan))
+
+
+@pytest.fixture(scope="module")
+def fold():
+    """Users click jobs of their own trade. The last COLD users and jobs have no events."""
+    random = np.random.default_rng(0)
+    user = random.integers(USERS - COLD, size=1500)
+    job = random.integers((JOBS - COLD) // TRADES, size=1500) * TRADES + user % TRADES
+    return fold_of(user, job, np.sort(random.integers(NOW, size=1500)), USERS, JOBS)
+
+
+def train(fold, checkpoint=None, after_epoch=lambda state: None, **settings):
+    small = {"factors": 6, "batch": 128, "negatives": 16, "max_epochs": 4, "device": "cpu"}
+    chosen = combine([{"fm": small | settings}]).fm
+    tables = {direction: priors.fit(fold, direction) for direction in DIRECTIONS}
+    return Trainer(fold, chosen, 0).fit(tables, np.full(len(fold.jobs), np.nan), None, checkpoint, after_epoch)
+
+
+@pytest.fixture(scope="module")
+def state(fold):
+    return train(fold)
+
+
+def scores(state, fold):
+    model = FM(ModelSettings())
+    return model.user_rows(state, fold.users) @ model.job_rows(state, fold.jobs).T
+
+
+def naive(x, weights):
+    """The sum of w_i x_i, plus the sum over i < j of <v_i, v_j> x_i x_j."""
+    present = [i for i in range(len(x)) if x[i]]
+    pairs = sum(weights[i, :-1] @ weights[j, :-1] * x[i] * x[j] for i, j in combinations(present, 2))
+    return x @ weights[:, -1] + pairs
+
+
+def random_side(seed):
+    """Six rows, the first of them empty, over nine features, the last of them unused."""
+    random = np.random.default_rng(seed)
+    x = (random.normal(size=(6, 9)) * (random.random((6, 9)) < 0.5)).astype(np.float32)
+    x[0], x[:, -1] = 0, 0
+    return torch.tensor(x), torch.tensor(random.normal(0, 0.5, (9, 4)).astype(np.float32))
+
+
+def forward(x, weights, rows):
+    bags = Bags.of(Sparse(x.numpy()), torch.device("cpu"))
+    return Tower(weights.detach(), torch.ones(len(weights))).forward(*bags.take(rows))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_towers_add_up_to_the_pairwise_formula(seed):
+    (x, v), (y, w), rows = random_side(seed), random_side(seed + 10), torch.tensor([3, 0, 5, 3, 1])
+    users, jobs = forward(x, v, rows), forward(y, w, rows)
+    expected = [[naive(torch.cat([x[user], y[job]]), torch.cat([v, w])) for job in rows] for user in rows]
+    torch.testing.assert_close(users.sums @ jobs.sums.T + users.own[:, None] + jobs.own, torch.tensor(expected))
+
+
+def test_the_recommenders_rows_multiply_to_the_pairwise_formula(fold, state):
+    x, y = design(fold.users, state["users"]["keys"]).toarray(), design(fold.jobs, state["jobs"]["keys"]).toarray()
+    weights, chosen = np.vstack([state[side]["weights"] for side in SIDES]), [0, 1, 7, -1]
+    expected = [[naive(np.concatenate([x[user], y[job]]), weights) for job in chosen] for user in chosen]
+    np.testing.assert_allclose(scores(state, fold)[np.ix_(chosen, chosen)], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_gradients_equal_autograds(seed):
+    (x, v), (y, w) = random_side(seed), random_side(seed + 10)
+    # Row 2 is a positive and a negative, and row 4 is drawn twice.
+    queries, ranked, offsets = torch.tensor([1, 0, 1]), torch.tensor([2, 5, 0, 4, 2, 4, 1]), torch.linspace(-1, 1, 7)
+    users, jobs = forward(x, v, queries), forward(y, w, ranked)
+    loss, by_queries, by_ranked, by_own = sampled_softmax(users, jobs, ranked, offsets)
+    found = torch.zeros(18, 4)
+    found[users.touched] = users.gradient(by_queries, torch.zeros(3))
+    found[9 + jobs.touched] = jobs.gradient(by_ranked, by_own)
+
+    weights, expected = torch.cat([v, w]).requires_grad_(), 0
+    for own, user in enumerate(queries):
+        rivals = [own, *(place for place in range(3, 7) if ranked[place] != ranked[own])]
+        logits = torch.stack([naive(torch.cat([x[user], y[ranked[place]]]), weights) for place in rivals])
+        expected -= (logits + offsets[rivals]).log_softmax(0)[0]
+    expected.backward()
+    torch.testing.assert_close(loss, expected.detach())
+    torch.testing.assert_close(found, weights.grad)
+
+
+def test_users_and_jobs_without_events_are_matched_by_their_features(fold, state):
+    best = scores(state, fold)[-COLD:, -COLD:].argmax(axis=1) + JOBS - COLD
+    assert (best % TRADES).tolist() == (np.arange(USERS - COLD, USERS) % TRADES).tolist()
+
+
+def test_training_stops_when_the_held_out_loss_does(fold):
+    state = train(fold, max_epochs=200)
+    assert len(state["curve"]) == state["epochs"] + 1 < 50
+
+
+def test_resuming_from_any_checkpoint_gives_identical_weights(fold, tmp_path):
+    checkpoints = []
+    whole = train(fold, after_epoch=checkpoints.append, learning_rate=0.02)
+    assert len(checkpoints) > 1
+    for number, checkpoint in enumerate(checkpoints):
+        store.save(tmp_path / str(number), checkpoint)
+        later = []
+        resumed = train(fold, store.load(tmp_path / str(number)), later.append, learning_rate=0.02)
+        assert len(later) == len(checkpoints) - number - 1
+        assert resumed["curve"] == whole["curve"]
+        for side in SIDES:
+            np.testing.assert_array_equal(resumed[side]["weights"], whole[side]["weights"])
+
+
+@pytest.mark.parametrize("setting", ["learning_rate", "l2"])
+@pytest.mark.parametrize("value", [1e3, 1e12, 1e300])
+def test_a_huge_step_gives_finite_scores_or_a_clear_error(fold, setting, value):
+    try:
+        state = train(fold, **{setting: value})
+    except InputError as error:
+        assert f"fm.{setting}" in str(error)
+    else:
+        assert np.isfinite(scores(state, fold)).all()
+
+
+def test_divergence_is_a_clear_error(fold, state):
+    overflowing = {side: state[side] | {"weights": state[side]["weights"] * 1e30} for side in SIDES}
+    with pytest.raises(InputError, match=r"diverged.*fm\.learning_rate"):
+        train(fold, overflowing | {"epochs": 0, "curve": []})
+
+
+def test_training_ends_for_one_user_who_has_seen_both_of_two_jobs():
+    fold = fold_of(np.array([0, 0]), np.array([0, 1]), np.array([DAY, NOW - DAY]), 1, 2)
+    assert np.isfinite(scores(train(fold), fold)).all()
+
+
+def test_negatives_were_open_at_the_time(fold):
+    closes = np.full(JOBS, np.nan)
+    closes[-1] = NOW - 2 * WEEK - 1
+    periods = Periods(fold, {"jobs": np.ones(priors.GROUPS)}, closes, 0).prepare(np.arange(4))
+    assert [JOBS - 1 in period.ranked for period in periods] == [False, False, True, True]
+
+
+def test_asking_for_cuda_without_one_is_a_clear_error(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert choose_device("auto").type == "cpu"
+    with pytest.raises(InputError, match=r"fm\.device.*no CUDA device"):
+        choose_device("cuda")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_cuda_trains_to_the_cpus_result(fold, state):
+    torch.cuda.reset_peak_memory_stats()
+    on_cuda = train(fold, device="cuda")
+    assert torch.cuda.max_memory_allocated() > 0
+    assert on_cuda["epochs"] == state["epochs"]
+    np.testing.assert_allclose(scores(on_cuda, fold), scores(state, fold), atol=1e-2)
+
+
+def test_this_file_imports_neither_luigi_nor_dask():
+    code = f"import runpy, sys; runpy.run_path({str(Path(__file__))!r}); print({{'luigi', 'dask'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
