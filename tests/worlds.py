@@ -84,14 +84,14 @@ def build(tables: Mapping[str, str | list[str]], layout: Layout = "plain", **ove
 
 
 @cache
-def generated_tables(scale: float = 0.001, seed: int = 0) -> Mapping[str, str]:
-    """The CSV text of a generated plain export."""
+def generated_tables(scale: float = 0.001, seed: int = 0, layout: Layout = "plain") -> Mapping[str, str]:
+    """The CSV text of a generated export, plain or XING 2016."""
     with tempfile.TemporaryDirectory() as scratch:
-        generate(Path(scratch) / "data", "plain", scale, seed)
+        generate(Path(scratch) / "data", layout, scale, seed)
         return {path.stem: path.read_text(encoding="utf-8") for path in sorted(Path(scratch).glob("data/*.csv"))}
 
 
 @cache
-def generated(scale: float = 0.001, seed: int = 0) -> World:
+def generated(scale: float = 0.001, seed: int = 0, layout: Layout = "plain") -> World:
     """Shared between tests: do not change it."""
-    return build(generated_tables(scale, seed))
+    return build(generated_tables(scale, seed, layout), layout)

@@ -22,22 +22,23 @@ SMALL_FM = {"factors": 4, "max_epochs": 2, "negatives": 32, "device": "cpu"}
 pytestmark = [pytest.mark.parametrize("kind", registry.RECOMMENDERS), pytest.mark.parametrize("direction", DIRECTIONS)]
 
 
-def pinned(tables):
-    cutoff = datetime.fromtimestamp(generated().timeline.cutoffs["test"], UTC)
-    return build(tables, folds={"cutoffs": [cutoff]}, fm=SMALL_FM)
+def pinned(tables, layout):
+    *_, tune, test, _ = (datetime.fromtimestamp(at, UTC) for at in generated(layout=layout).timeline.cutoffs.values())
+    return build(tables, layout, folds={"cutoffs": [tune, test]}, fm=SMALL_FM)
 
 
-def edited_future():
+def edited_future(layout):
     """The generated export, with other users, jobs, types and times in the events after the cutoff, and fewer."""
-    tables, random = dict(generated_tables()), np.random.default_rng(0)
-    events = pd.read_csv(io.StringIO(tables["interactions"]), dtype=str)
-    cutoff = str(np.datetime64(generated().timeline.cutoffs["test"], "s"))
+    tables, original, random = generated_tables(layout=layout), generated(layout=layout), np.random.default_rng(0)
+    cutoff = original.timeline.cutoffs["test"]
+    separator, cutoff = (",", str(np.datetime64(cutoff, "s"))) if layout == "plain" else ("\t", str(cutoff))
+    events = pd.read_csv(io.StringIO(tables["interactions"]), sep=separator, dtype=str)
     past, future = events[events.created_at < cutoff], events[events.created_at >= cutoff].iloc[:-200].copy()
-    future["user_id"] = random.choice(generated().users, len(future))
-    future["item_id"] = random.choice(generated().items, len(future))
+    future["user_id"] = random.choice(original.users, len(future))
+    future["item_id"] = random.choice(original.items, len(future))
     future["interaction_type"] = random.permutation(future.interaction_type.to_numpy())
-    future.loc[future.index[:300], "created_at"] = cutoff
-    return tables | {"interactions": pd.concat([future, past]).to_csv(index=False)}
+    future.loc[future.index[:100], "created_at"] = cutoff
+    return {**tables, "interactions": pd.concat([future, past]).to_csv(sep=separator, index=False)}
 
 
 def three_jobs():
@@ -55,42 +56,62 @@ def three_jobs():
     }
 
 
+def one_day():
+    jobs = csv("item_id,created_at", [("a", day(-20)), ("b", day(0))])
+    events = csv(EVENTS, [("ann", "a", "click", day(0)), ("bob", "b", "click", day(1))])
+    return {"users": csv("user_id", ["ann", "bob", "cy", "di"]), "items": jobs, "interactions": events}
+
+
 @cache
 def world(name):
+    if name == "one day":
+        return build(one_day(), fm=SMALL_FM)
     if name == "three jobs":
         return build(three_jobs(), fm=SMALL_FM, features={"users": {"title": "text"}, "items": {"title": "text"}})
-    return pinned(edited_future() if name == "edited" else generated_tables())
+    layout = name.removeprefix("edited ")
+    return pinned(generated_tables(layout=layout) if name == layout else edited_future(layout), layout)
+
+
+def model_of(kind, threads=1):
+    return resolve_name(registry.location(kind))(registry.model_settings(world("plain").settings, kind), threads)
+
+
+def home(kind):
+    """The name of a generated world that has the input which this kind needs."""
+    return next(name for name in ("plain", "xing2016") if not model_of(kind).lacks(world(name).fold()))
 
 
 def fit(name, fold_name, kind, threads=1):
     source = world(name)
     fold = source.fold(fold_name)
-    model = resolve_name(registry.location(kind))(registry.model_settings(source.settings, kind), threads)
+    model = model_of(kind, threads)
     if kind not in registry.FACTORIZED:
         return model, model.fit(fold), fold
     trainer = Trainer(fold, source.settings.fm, source.settings.seed, with_tokens=kind != "mf")
-    return model, trainer.fit({d: source.prior(fold_name, d) for d in DIRECTIONS}, source.log.closes), fold
+    earlier = fit(name, "tune-00", kind)[1] if fold_name == "test" and source.timeline.tune else None
+    return model, trainer.fit({d: source.prior(fold_name, d) for d in DIRECTIONS}, source.log.closes, earlier), fold
 
 
 fitted = cache(fit)
 
 
-def recommend(kind, direction, quest, name="generated", fold_name="test", fit=fitted):
+def recommend(kind, direction, quest, name=None, fold_name="test", fit=fitted):
+    name = name or home(kind)
     model, state, fold = fit(name, fold_name, kind)
     return model.recommend(state, fold, direction, quest, world(name).prior(fold_name, direction), DEPTH)
 
 
 @cache
-def warm_quest(direction):
+def warm_quest(kind, direction):
     """Targets with a history, so that every kind has something to list."""
-    source = world("generated")
+    source = world(home(kind))
     targeted, _ = source.fold("test").sides(direction)
     targets = np.argsort(-targeted.events.sizes, kind="stable")[:60]
-    return quest_for(np.sort(targets), direction)
+    return quest_for(kind, np.sort(targets), direction)
 
 
-def quest_for(targets, direction):
-    quest = world("generated").quest("test", direction)
+def quest_for(kind, targets, direction):
+    quest = world(home(kind)).quest("test", direction)
     nothing = Sparse((len(targets), len(quest.pool)), dtype=np.float32)
     return replace(quest, targets=targets.astype(np.int32), barred=nothing, truth=nothing)
 
@@ -119,14 +140,14 @@ def assert_identical(one, other, quest):
 
 
 def test_lists_are_sorted_distinct_finite_and_from_the_pool(kind, direction):
-    for quest in (world("generated").quest("test", direction), warm_quest(direction)):
+    for quest in (world(home(kind)).quest("test", direction), warm_quest(kind, direction)):
         lists, product = recommend(kind, direction, quest)
         assert_well_formed(lists, quest)
         assert np.isfinite(every_pair(product, quest)).all()
 
 
 def test_barred_pairs_are_never_listed(kind, direction):
-    quest = warm_quest(direction)
+    quest = warm_quest(kind, direction)
     free, _ = recommend(kind, direction, quest)
     rows, ranks = np.nonzero(free.best[:, :2] >= 0)
     assert len(rows)
@@ -135,31 +156,39 @@ def test_barred_pairs_are_never_listed(kind, direction):
 
 
 def test_a_second_fit_on_two_threads_gives_the_same_lists(kind, direction):
-    quest = warm_quest(direction)
+    quest = warm_quest(kind, direction)
     again = recommend(kind, direction, quest, fit=lambda *which: fitted(*which, threads=2))
     assert_identical(recommend(kind, direction, quest), again, quest)
 
 
 def test_cold_targets_and_no_targets_are_served(kind, direction):
-    targeted, _ = world("generated").fold("test").sides(direction)
+    targeted, _ = world(home(kind)).fold("test").sides(direction)
     cold = np.flatnonzero(targeted.events.sizes == 0)[:20]
     assert len(cold)
-    for quest in (quest_for(cold, direction), quest_for(cold[:0], direction)):
+    for quest in (quest_for(kind, cold, direction), quest_for(kind, cold[:0], direction)):
         assert_well_formed(recommend(kind, direction, quest)[0], quest)
 
 
+def test_a_fold_with_no_past_is_served(kind, direction):
+    """A log shorter than a horizon has nothing before its test fold."""
+    quest = world("one day").quest("test", direction)
+    assert len(quest.targets)
+    assert_well_formed(recommend(kind, direction, quest, "one day")[0], quest)
+
+
 def test_an_empty_pool_gives_empty_lists(kind, direction):
-    quest = warm_quest(direction)
+    quest = warm_quest(kind, direction)
     quest = replace(quest, pool=quest.pool[:0], barred=quest.barred[:, :0], truth=quest.truth[:, :0])
     assert (recommend(kind, direction, quest)[0].best == -1).all()
 
 
 def test_editing_events_after_the_cutoff_changes_no_score(kind, direction):
-    original, edited = world("generated"), world("edited")
+    original, edited = world(home(kind)), world(f"edited {home(kind)}")
     assert (original.users, original.items) == (edited.users, edited.items)
     assert (original.log.by_user.sizes != edited.log.by_user.sizes).any()
-    for quest in (original.quest("test", direction), warm_quest(direction)):
-        assert_identical(recommend(kind, direction, quest), recommend(kind, direction, quest, "edited"), quest)
+    for quest in (original.quest("test", direction), warm_quest(kind, direction)):
+        after = recommend(kind, direction, quest, f"edited {home(kind)}")
+        assert_identical(recommend(kind, direction, quest), after, quest)
 
 
 def test_closed_and_applied_jobs_are_absent_and_nothing_pads_a_list(kind, direction):
