@@ -25,7 +25,7 @@ def examples(
     for chosen in reversed(user_groups(by_user.sizes[users[places]]).values()):
         if chosen.any():
             place = random.choice(places[chosen])
-            listed = [(int(rank) + 1, census.job(int(job))) for rank, job in _listed(direction, quest, best, place)]
+            listed = [(rank + 1, census.job(job)) for rank, job in _listed(direction, quest, best, place)]
             user = int(users[place])
             found.append(Example(census.user(user), int(by_user.sizes[user]), _history(by_user, user, census), listed))
     return found
@@ -34,9 +34,9 @@ def examples(
 def _listed(direction: Direction, quest: Quest, best: Array, place: int) -> list[tuple[int, int]]:
     """The user's best ranks, each with its job."""
     if direction == "jobs":
-        return list(enumerate(quest.pool[best[place][best[place] >= 0]]))[:SHOWN]
+        return list(enumerate(quest.pool[best[place][best[place] >= 0]].tolist()))[:SHOWN]
     rows, ranks = np.nonzero(best == place)
-    return sorted(zip(ranks, quest.targets[rows], strict=True))[:SHOWN]
+    return sorted(zip(ranks.tolist(), quest.targets[rows].tolist(), strict=True))[:SHOWN]
 
 
 def _history(by_user: History, user: int, census: Census) -> list[tuple[str, str, str]]:

@@ -27,7 +27,6 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#9aa3ad",
-    "axes.prop_cycle": mpl.cycler(color=COLOURS),
     "legend.frameon": False,
 }
 LONGEST_LABEL = 28
@@ -73,7 +72,7 @@ def stack(blends: Mapping[str, Blend]) -> str:
     indent = min(0.045, 0.25 / max(depth + 1 for _, depth, _, _ in rows))
     for row, (name, depth, parent, share) in enumerate(rows):
         left, blend = 0.01 + indent * depth, blends.get(name)
-        label = f"{_label(name)} ({blend.kind})" if blend else _label(name)
+        label = f"{_label(name)} ({blend.kind})" if blend and blend.kind != name else _label(name)
         axes.text(left, row, label, va="center", weight="bold" if blend else "normal", size=8.5)
         if depth:
             stem = left - 0.75 * indent
@@ -98,7 +97,7 @@ def _tree(blends: Mapping[str, Blend]) -> list[tuple[str, int, int, float | None
             for member, weight in weights.items():
                 add(member, depth + 1, row, None if weight is None else weight / total)
 
-    for name in blends:
+    for name in reversed(list(blends)):  # The deepest come last in fitting order.
         if not any(name in blend.weights for blend in blends.values()):
             add(name, 0, 0, None)
     return rows
@@ -106,6 +105,7 @@ def _tree(blends: Mapping[str, Blend]) -> list[tuple[str, int, int, float | None
 
 def _lines(lines: Mapping[str, Line], x_label: str, y_label: str) -> Axes:
     axes = Figure(figsize=(WIDTH, 2.9)).add_axes((0.16, 0.16, 0.8, 0.8))
+    axes.set_prop_cycle(color=COLOURS)
     drawn = [axes.plot(x, y, marker="o" if len(x) < 20 else "", markersize=3)[0] for x, y in lines.values()]
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.locator_params(nbins=5)
