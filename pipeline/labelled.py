@@ -32,6 +32,7 @@ class Labelled:
     labels: Array
     users: Array
     profiles: dict[str, Sparse]  # Every "user" and every "job", in the columns of `x`.
+    targets_only: bool
 
     def splits(self, test_share: float, seed: int) -> dict[str, tuple[Array, Array]]:
         """Training rows and test rows: at random as in the thesis, and with the latest events held out."""
@@ -50,7 +51,7 @@ class Labelled:
 
 
 def labelled(log: Log, features: dict[SideName, Features], settings: ClassifierSettings, threads: int = 1) -> Labelled:
-    events = _events(log, settings, threads)
+    events, targets_only = _events(log, settings, threads)
     users = _one_hot(features["users"], "user", settings.user_fields, log)
     jobs = _one_hot(features["items"], "job", settings.job_fields, log)
     width = users.shape[1] + jobs.shape[1]
@@ -64,10 +65,11 @@ def labelled(log: Log, features: dict[SideName, Features], settings: ClassifierS
     x = from_pairs(ones["row"].to_numpy(), ones["feature"].to_numpy(), (len(events), width))
     used = np.unique(x.indices)
     profiles = {side: matrix[:, used] for side, matrix in profiles.items()}
-    return Labelled(x[:, used], events["label"].to_numpy(np.int8), events["user"].to_numpy(), profiles)
+    return Labelled(x[:, used], events["label"].to_numpy(np.int8), events["user"].to_numpy(), profiles, targets_only)
 
 
-def _events(log: Log, settings: ClassifierSettings, threads: int) -> pd.DataFrame:
+def _events(log: Log, settings: ClassifierSettings, threads: int) -> tuple[pd.DataFrame, bool]:
+    """The labelled events, and whether the target files limited them."""
     history = log.by_user
     users, entries = history.entries()
     kinds = history.kind[entries]
@@ -79,15 +81,18 @@ def _events(log: Log, settings: ClassifierSettings, threads: int) -> pd.DataFram
     columns = {"time": history.time[entries], "user": users, "job": history.other[entries], "kind": kinds}
     lazy = _lazy(pd.DataFrame(columns))
     lazy = lazy[lazy["kind"].isin([int(kind) for kind in (*POSITIVE, Event.delete)])]
+    targeted = lazy
     for side, targets in (("user", log.target_users), ("job", log.target_items)):
         if settings.targets_only and targets is not None:
-            lazy = lazy.merge(pd.DataFrame({side: targets.astype(np.int32)}), on=side)
-    events = lazy.compute(scheduler="threads", num_workers=threads)
+            targeted = targeted.merge(pd.DataFrame({side: targets.astype(np.int32)}), on=side)
+    events = targeted.compute(scheduler="threads", num_workers=threads)
+    if len(events) < settings.min_target_rows:  # Most of 2017's target jobs are new, and have no events yet.
+        targeted, events = lazy, lazy.compute(scheduler="threads", num_workers=threads)
     # Whole users are kept, since rows drawn singly from a large log would leave each user one event.
     turn = np.random.default_rng(settings.seed).permutation(log.by_job.width)[events["user"].to_numpy()]
     kept = np.lexsort([*(events[name].to_numpy() for name in ("kind", "job", "time")), turn])[: settings.max_rows]
     events = events.iloc[kept].sort_values(list(columns))
-    return events.assign(label=events["kind"] != Event.delete)
+    return events.assign(label=events["kind"] != Event.delete), targeted is not lazy
 
 
 def _one_hot(features: Features, side: str, fields: list[str] | None, log: Log) -> Sparse:

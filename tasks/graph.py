@@ -124,7 +124,8 @@ class Evaluate(Step):
 
 
 class Classify(Step):
-    step, reads = "classify", ("classifier", "rules", "fm.device", "jobs.per_user")
+    # Early, so that a log with no deletes is refused before the other models are trained.
+    step, reads, priority = "classify", ("classifier", "rules", "fm.device", "jobs.per_user"), 20
 
     def needs(self) -> list[Step]:
         return [self.need(JoinFeatures), self.need(EncodeFeatures)]

@@ -49,6 +49,7 @@ class ClassifierSettings(Section):
 
     enabled: bool = Field(False, description="Whether the experiment runs.")
     targets_only: bool = Field(True, description="Whether the table keeps only what the target files list.")
+    min_target_rows: int = Field(2000, ge=0, description="If the targets have fewer events, the table has everyone's.")
     max_rows: int = Field(20_000, ge=10, description="A larger table is cut to this many events, user by user.")
     user_fields: list[str] | None = Field(None, description="By default the thesis's columns; in a plain export, all.")
     job_fields: list[str] | None = Field(None, description="The same for postings.")

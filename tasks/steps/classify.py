@@ -11,6 +11,7 @@ from scipy.special import expit
 from jobrec.models.fm.classifier import Classifier
 from jobrec.models.fm.network import choose_device
 from jobrec.pipeline import classification, outputs
+from jobrec.pipeline.arrays import Array
 from jobrec.pipeline.labelled import Labelled, labelled
 from jobrec.pipeline.quests import quest
 from jobrec.tasks.steps.world import World
@@ -24,7 +25,7 @@ def run(work: Work) -> int:
     splits = table.splits(settings.test_share, settings.seed)
     epochs, done = len(splits) * settings.epochs + len(settings.sweep) * settings.sweep_epochs, 0
 
-    def fit(rows: Any, **changes: float) -> tuple[Classifier, list[float]]:
+    def fit(rows: Array, **changes: float) -> tuple[Classifier, list[float]]:
         nonlocal done
         model = Classifier(table.x.shape[1], settings.model_copy(update=changes), device)
         losses = model.fit(table.x[rows], table.labels[rows])
@@ -40,6 +41,7 @@ def run(work: Work) -> int:
         trees.fit(table.x[train], table.labels[train])
         chances = {"fm": fm.chances(table.x[test]), "xgboost": trees.predict_proba(table.x[test])[:, 1]}
         sizes = {"training_rows": len(train), "test_rows": len(test), "positive_share": float(labels.mean())}
+        sizes["targets_only"] = int(table.targets_only)
         for name, own in chances.items():
             scores[name if split == "random" else f"{name}_by_time"] = classification.scores(labels, own) | sizes
             curves["splits"][split][name] = classification.curves(labels, own)
@@ -60,5 +62,5 @@ def _write_recommendations(work: Work, world: World, table: Labelled, fm: Classi
     product = fm.product(table.profiles["user"][users], table.profiles["job"][final.pool])
     lists = product.top(work.settings.jobs.per_user, final.barred[places], work.threads)
     ids = world.ids("users").take(users).combine_chunks(), world.ids("items").take(final.pool).combine_chunks()
-    listed = outputs.lists_table("jobs", *ids, lists.best, expit(lists.scores))
+    listed = outputs.lists_table("jobs", *ids, lists.best, expit(lists.scores.astype(np.float64)))
     outputs.write_csv(listed, work.folder / "classifier_recommendations.csv")

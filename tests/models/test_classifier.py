@@ -85,7 +85,9 @@ def test_splits_are_80_20_and_the_one_by_time_holds_out_the_end():
 
 def test_the_table_keeps_targets_and_is_capped_by_whole_users():
     made = world(target_users=csv("user_id", ["u1", "u2", "u3"]))
-    assert {made.users[user] for user in table_of(made).users} == {"u1", "u2", "u3"}
+    assert {made.users[user] for user in table_of(made, min_target_rows=90).users} == {"u1", "u2", "u3"}
+    widened = table_of(made, min_target_rows=91)
+    assert (len(widened.labels), widened.targets_only) == (USERS * JOBS, False)
     capped = table_of(made, targets_only=False, max_rows=5 * JOBS)
     assert np.unique(capped.users, return_counts=True)[1].tolist() == [JOBS] * 5
 
