@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
+import scipy.sparse as sp
 
 from jobrec.pipeline.arrays import Array, Sparse
 
@@ -40,7 +41,7 @@ def _write(node: Any, block: BinaryIO) -> Any:
         place = [block.tell(), node.nbytes, node.dtype.str, node.shape]
         block.write(np.ascontiguousarray(node).reshape(-1).view(np.uint8).data)
         return {"array": place}
-    if isinstance(node, Sparse):
+    if isinstance(node, sp.csr_array):
         return {"sparse": _write([node.data, node.indices, node.indptr, node.shape], block)}
     if dataclasses.is_dataclass(node):
         values = {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}

@@ -13,6 +13,9 @@ from jobrec.tasks import runner, terminal
 
 FAILED_TASK, BAD_INPUT = 1, 2
 Data = Annotated[Path, Argument(help="The folder with users.csv, items.csv and interactions.csv.")]
+Out = Annotated[Path, Option(help="The folder for outputs and the cache.")]
+Config = Annotated[str | None, Option(help="A TOML file, or the name of a preset.")]
+Overrides = Annotated[list[str] | None, Option("--set", help="A setting, as key=value. May be repeated.")]
 app = typer.Typer(
     help="Jobs for each user and candidates for each job, from a job board's CSV exports.",
     add_completion=False,
@@ -35,9 +38,9 @@ class Format(StrEnum):
 @app.command()
 def run(
     data: Data,
-    out: Annotated[Path, Option(help="The folder for outputs and the cache.")] = Path("output"),
-    config: Annotated[str | None, Option(help="A TOML file, or the name of a preset.")] = None,
-    settings: Annotated[list[str] | None, Option("--set", help="A setting, as key=value. May be repeated.")] = None,
+    out: Out = Path("output"),
+    config: Config = None,
+    settings: Overrides = None,
     sample: Annotated[float | None, Option(help="Keep this share of the users, with all their events.")] = None,
     workers: Annotated[int | None, Option(min=1, help="Tasks at once. By default, from the cores and memory.")] = None,
     task: Annotated[str | None, Option(help="Run only this task, and what it lacks.")] = None,
@@ -64,6 +67,24 @@ def run(
         terminal.console.print(f"{task} is up to date. Run without --task to bring the outputs up to date.")
     else:
         terminal.show_result(result)
+
+
+@app.command()
+def tune(
+    data: Data,
+    out: Out = Path("output"),
+    config: Config = None,
+    settings: Overrides = None,
+    minutes: Annotated[float, Option(min=0, help="No trial starts after this long.")] = 10,
+    trials: Annotated[int | None, Option(min=1, help="Stop after this many trials, if time is left.")] = None,
+) -> None:
+    """Search model and ensemble settings on the tune folds. Run it again to go on searching."""
+    from jobrec.tasks import tuning
+
+    written = tuning.tune(data, out, config, settings or [], minutes * 60, trials, terminal.console.print)
+    terminal.console.print(
+        f"Use the best settings with: jobrec run {data} --out {out} --config {written}", soft_wrap=True
+    )
 
 
 @app.command()

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.settings.loading import suggestion
+from jobrec.pipeline.settings.loading import as_overrides, suggestion
 from jobrec.tasks import events, machine
 from jobrec.tasks.base import Step
 from jobrec.tasks.graph import Pipeline
@@ -57,7 +57,7 @@ def run(
 
     Raises `InputError` or `TaskError`; the earlier outputs then stay as they were.
     """
-    overrides = [f"{k}={json.dumps(v)}" for k, v in settings.items()] if isinstance(settings, Mapping) else [*settings]
+    overrides = as_overrides(settings) if isinstance(settings, Mapping) else [*settings]
     overrides += [] if sample is None else [f"sample={sample}"]
     parameters: dict[str, Any] = {
         "data": str(data),

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from jobrec.models.engine import kernels
 from jobrec.models.engine.lists import Lists
@@ -36,7 +37,7 @@ class Product:
 
     @classmethod
     def dot(cls, targets: Any, pool: Any) -> Product:
-        if isinstance(targets, Sparse):
+        if sp.issparse(targets):
             for matrix in (targets, pool):
                 matrix.sort_indices()
         else:
@@ -51,7 +52,7 @@ class Product:
 
     def weighted(self, prior: Array) -> Product:
         """Multiply each pool entry's scores by its prior; dense scores are log-odds, so there its log is added."""
-        if isinstance(self.targets, Sparse):
+        if sp.issparse(self.targets):
             scale = (self.scale * prior).astype(np.float32)
             return Product(self.targets, self.pool, self.slope, self.intercept, self.norm, scale)
         ones = np.ones(len(self.targets))
@@ -60,7 +61,7 @@ class Product:
     def top(self, length: int, barred: Sparse, threads: int = 1) -> Lists:
         """The best eligible pool entries for each target. The lists do not depend on `threads`."""
         lists = Lists.empty(self.targets.shape[0], length)
-        if isinstance(self.targets, Sparse):
+        if sp.issparse(self.targets):
             block, search = SPARSE_BLOCK, self._sparse_search()
         elif self.pool.shape[1] == 1 and (self.targets > 0).all():
             # One order serves every target.
@@ -81,7 +82,7 @@ class Product:
         return lists
 
     def pairs(self, targets: I32, pool: I32) -> F32:
-        if not isinstance(self.targets, Sparse):
+        if not sp.issparse(self.targets):
             return kernels.dense_pairs(self.targets, self.pool, targets, pool)
         # The side with the longer rows is spread out once per row; the other is read once per pair.
         sides = [(self.targets, targets), (self.pool, pool)]

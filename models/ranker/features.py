@@ -36,7 +36,7 @@ class Describer:
         self.posted_at = traits.clock((fold.cutoff - self.jobs.age_days() * DAY).astype(np.int64))
         people = np.diff(fold.jobs.events.matrix().indptr)
         self.usual = ((people @ fold.jobs.side.tokens + 1) / (people.sum() + 1)).astype(np.float32)
-        self.tokens = parts(fold.jobs.side.tokens)[:2]
+        self.token_starts, self.tokens, _ = parts(fold.jobs.side.tokens)
         self.shared = _shared_fields(self.users.features, self.jobs.features, fold.job_idf)
         self.located = not np.isnan(fold.jobs.side.places).all()
         self.places = _unit_vectors(self.jobs.features.places)
@@ -73,7 +73,7 @@ class Describer:
         events, shown = _latest(self.users.events), _latest(self.users.log("impressions"))
         vocabulary = side.field_of, len(side.fields), self.fold.job_idf, self.usual
         found = [
-            affinity.by_field(*events, *self.tokens, *vocabulary, *pairs),
+            affinity.by_field(*events, self.token_starts, self.tokens, *vocabulary, *pairs),
             affinity.by_pair(*events, len(self.fold.jobs), *pairs)[:, 1:],
             affinity.by_pair(*shown, len(self.fold.jobs), *pairs)[:, [0, 6]],
         ]

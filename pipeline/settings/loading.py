@@ -1,8 +1,10 @@
 """Settings from their layers: presets, DATA/jobrec.toml, --config, then --set."""
 
 import difflib
+import json
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from importlib import resources
 from pathlib import Path
 from typing import Any, get_args
@@ -32,13 +34,19 @@ def user_layers(data: Path, config: str | None, overrides: Sequence[str]) -> lis
     return layers + [_override(text) for text in overrides]
 
 
-def combine(layers: Iterable[Layer]) -> Settings:
+def as_overrides(settings: Mapping[str, object]) -> list[str]:
+    """Python values as `--set` takes them. For these, JSON is TOML."""
+    return [f"{key}={json.dumps(value, default=str)}" for key, value in settings.items()]
+
+
+def flatten(layers: Iterable[Layer]) -> Layer:
     """Later layers win. Tables merge; lists are replaced."""
-    merged: Layer = {}
-    for layer in layers:
-        merged = _merge(merged, layer)
+    return reduce(_merge, layers, {})
+
+
+def combine(layers: Iterable[Layer]) -> Settings:
     try:
-        return Settings.model_validate(merged)
+        return Settings.model_validate(flatten(layers))
     except ValidationError as error:
         first = error.errors()[0]
         path = [str(part) for part in first["loc"]]

@@ -21,6 +21,8 @@ def run(work: Work) -> None:
     world = World(work)
     results = {direction: _Evaluation(world, direction).run() for direction in world.directions}
     store.save(work.folder / "evaluation", results)
+    validated = {direction: result["validation"].get(result["chosen"]) for direction, result in results.items()}
+    (work.folder / "validation.json").write_text(json.dumps(validated))
     scores = {direction: results[direction]["metrics"] for direction in results}
     (work.folder / "metrics.json").write_text(json.dumps(scores, indent=2) + "\n")
 

@@ -1,0 +1,103 @@
+"""`jobrec tune`: an Optuna search that is judged on the tune folds alone.
+
+A trial changes one part of the best settings so far, so the other models come from the cache.
+"""
+
+import json
+import statistics
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import optuna
+import tomli_w
+
+from jobrec.models import registry
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.settings import loading
+from jobrec.pipeline.settings.schema import Settings
+from jobrec.tasks.graph import Pipeline
+from jobrec.tasks.runner import run
+
+Choices = dict[str, list[Any]]
+PRIORS, HALF_LIVES = [0.0, 0.5, 1.0, 1.5], [3.5, 7, 14, 30, 60, 90, 365]
+NEIGHBOURHOOD: Choices = {"neighbours": [20, 50, 100, 200], "shrink": [0, 3, 10, 30], "half_life_days": HALF_LIVES}
+MODELS: dict[str, Choices] = {
+    "popular": {"half_life_days": [1, 2, *HALF_LIVES]},
+    "past_interactions": {"half_life_days": HALF_LIVES, "prior": PRIORS},
+    "user_knn": NEIGHBOURHOOD | {"prior": PRIORS},
+    "item_knn": NEIGHBOURHOOD | {"prior": PRIORS},
+    "concept_profile": {"shrink": [0, 0.1, 1, 10], "prior": PRIORS},
+    "concept_items": {"half_life_days": HALF_LIVES, "prior": PRIORS},
+}
+FM: Choices = {"factors": [16, 32, 64], "learning_rate": [0.03, 0.05, 0.1, 0.2], "l2": [0.001, 0.01, 0.1, 0.3]}
+RANKER: Choices = {"depth": [3, 4, 5, 6, 8], "learning_rate": [0.05, 0.08, 0.12, 0.2], "per_model": [30, 50, 100]}
+ENSEMBLE: Choices = {"kind": ["linear", "evaluation_score", "weighted"]}
+
+
+def search_space(settings: Settings) -> dict[str, Choices]:
+    """For each table of settings that this run uses, the values to try."""
+    kinds = {name: registry.kind_of(settings, name) for name in settings.use}
+    space = {f"models.{name}": MODELS[kind] for name, kind in kinds.items() if kind in MODELS}
+    space |= {f"ensembles.{name}": ENSEMBLE for name in ("cf_cb", "stack") if name in settings.ensembles}
+    space |= {"fm": FM} if set(kinds.values()) & set(registry.FACTORIZED) else {}
+    return space | ({"ranker": RANKER} if settings.ranker.enabled else {})
+
+
+def tune(
+    data: Path,
+    out: Path,
+    config: str | None,
+    overrides: Sequence[str],
+    seconds: float,
+    trials: int | None = None,
+    tell: Callable[[str], None] = lambda line: None,
+) -> Path:
+    """Returns the file with the best settings. The outputs under `out` are left as they are."""
+
+    def graph(changes: dict[str, Any]) -> Pipeline:
+        asked = [*overrides, *loading.as_overrides(changes)]
+        return Pipeline(data=str(data), out=str(out), config=config or "", overrides=asked)
+
+    start, written = graph({}), out / "tuned.toml"
+    space = search_space(start.request.settings)
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    journal = optuna.storages.journal.JournalFileBackend(str(start.request.cache / "tuning.journal"))
+    study = optuna.create_study(
+        storage=optuna.storages.JournalStorage(journal),
+        study_name=start.upstream["Evaluate"].key,  # Other data, settings or code make another study.
+        direction="maximize",
+        load_if_exists=True,
+    )
+    study.sampler = optuna.samplers.TPESampler(seed=start.request.settings.seed + len(study.trials))
+
+    def objective(trial: optuna.Trial) -> float:
+        done = study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
+        changes, part = {}, "the starting settings"
+        if done:
+            part = str(trial.suggest_categorical("part", list(space)))
+            keys = {f"{part}.{name}": values for name, values in space[part].items()}
+            changes = study.best_trial.user_attrs | {key: trial.suggest_categorical(key, keys[key]) for key in keys}
+        for key, value in changes.items():
+            trial.set_user_attr(key, value)
+        tasks = graph(changes)
+        made = run(data, out, config=config, settings=tasks.overrides, task="Evaluate").ran
+        validated = json.loads((tasks.upstream["Evaluate"].output().folder / "validation.json").read_text()).values()
+        if all(figure is None for figure in validated):
+            raise InputError("The log is too short to tune on: it has no tune fold with targets.")
+        ndcg = statistics.geometric_mean([max(figure, 1e-9) for figure in validated if figure is not None])
+        better = not done or ndcg > study.best_value
+        tell(f"Trial {len(done) + 1}, {part}: nDCG {ndcg:.4f}{' (best)' if better else ''}")
+        if better:
+            _write(written, data, config, tasks.overrides)
+        for name in [] if better else made:  # Or a long search would fill the disk.
+            tasks.upstream[name].output().remove()
+        return ndcg
+
+    study.optimize(objective, n_trials=trials, timeout=max(seconds, 1))
+    _write(written, data, config, graph(study.best_trial.user_attrs).overrides)
+    return written
+
+
+def _write(path: Path, data: Path, config: str | None, overrides: Sequence[str]) -> None:
+    path.write_text(tomli_w.dumps(loading.flatten(loading.user_layers(data, config, overrides))), encoding="utf-8")
