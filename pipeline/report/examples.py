@@ -20,7 +20,7 @@ def examples(
     if direction == "jobs":
         places, users = np.flatnonzero(best[:, 0] >= 0), quest.targets
     else:
-        places, users = np.unique(best[best >= 0]), quest.pool
+        places, users = np.flatnonzero(np.bincount(best[best >= 0])), quest.pool
     random, found = np.random.default_rng(seed), []
     for chosen in reversed(user_groups(by_user.sizes[users[places]]).values()):
         if chosen.any():

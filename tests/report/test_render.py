@@ -1,11 +1,13 @@
 import base64
 import re
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from jobrec.pipeline.report.census import commonest
+from jobrec.pipeline.report.census import Census, commonest
 from jobrec.pipeline.report.facts import Blend, Cost, Estimate, Example, Facts, Lift, Outcome, Segment
 from jobrec.pipeline.report.render import render
 
@@ -69,3 +71,10 @@ def test_says_why_there_is_no_lift() -> None:
 def test_charts_account_for_every_row() -> None:
     bars = commonest(pa.chunked_array([[*"abcdefghij", "j", None]]))
     assert bars[0] == ("j", 2) and bars[-2:] == [("(others)", 2), ("(unknown)", 1)]
+
+
+def test_daily_files_need_not_have_the_same_columns(tmp_path: Path) -> None:
+    pq.write_table(pa.table({"id": ["1", "2"], "job_title": ["Cook", "Old"]}), tmp_path / "rows-0.parquet")
+    pq.write_table(pa.table({"id": ["2"]}), tmp_path / "rows-1.parquet")
+    census = Census({"users": [tmp_path], "items": [tmp_path]}, {"items.job_title": "text"}, sample=1)
+    assert [census.job(0), census.job(1)] == ["Cook (1)", "Job 2"]
