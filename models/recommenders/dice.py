@@ -25,4 +25,4 @@ class Dice(Concepts):
     def product(self, targets: Sparse, pool: Sparse) -> Product:
         plain = Product.dot(targets, pool)
         own, other = (np.diff(side.indptr).astype(np.float32) for side in (targets, pool))
-        return replace(plain, slope=plain.slope / 2, norm=other, intercept=own / 2)
+        return replace(plain, slope=np.full_like(own, 0.5), norm=other, intercept=own / 2)

@@ -51,7 +51,7 @@ class RatingKNN(Rescorer, Neighbourhood):
         def predict(subject: I32, other: I32) -> Array:
             weight, rows = weights.pairs(subject, other), subjects[subject]
             average = votes.pairs(subject, other) / np.where(weight > 0, weight, 1)
-            return np.where(weight > 0, origins[rows] + average, means[rows])
+            return np.asarray(np.where(weight > 0, origins[rows] + average, means[rows]))
 
         return predict
 
