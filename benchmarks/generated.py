@@ -27,7 +27,7 @@ def measure(folder: Path, seed: int) -> None:
         # Every push target is a new job.
         cold = past.sizes[load("Split", "quests")["jobs"]["test"].targets] == 0 if direction == "jobs" else slice(None)
         print(
-            f"seed {seed} {direction}: nDCG of stack {ndcg['stack'].mean():.4f}, of {member} {ndcg[member].mean():.4f};",
+            f"seed {seed} {direction}: nDCG stack {ndcg['stack'].mean():.4f}, {member} {ndcg[member].mean():.4f};",
             f"on {len(ndcg['fm'][cold])} cold targets: fm {ndcg['fm'][cold].mean():.4f},",
             f"popular {ndcg['popular'][cold].mean():.4f}",
         )

@@ -49,3 +49,10 @@ def user_rows(users: pa.Table, targets: pa.Table | None, share: float) -> pa.Tab
 
 def item_rows(items: pa.Table) -> pa.Table:
     return items.filter(latest_versions(items["id"]))
+
+
+def flags(table: pa.Table, column: str) -> Array:
+    """Where a column such as `premium` says yes; nowhere, if the table lacks it."""
+    if column not in table.column_names:
+        return np.zeros(len(table), bool)
+    return row_numbers(pc.utf8_lower(table[column]), pa.chunked_array([["1", "true", "yes"]])) >= 0

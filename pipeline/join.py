@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from jobrec.pipeline import store
 from jobrec.pipeline.arrays import I64, Array
 from jobrec.pipeline.catalogue import (
+    flags,
     in_sample,
     item_rows,
     latest_versions,
@@ -30,7 +31,6 @@ from jobrec.pipeline.plan import Timeline
 
 REJECT_COLUMNS = ["table", "reason", "user_id", "item_id", "rows"]
 USERS_PER_SHARD = 100_000
-TRUE_WORDS = ["1", "true", "yes", "True", "TRUE", "Yes"]
 
 
 @dataclass(frozen=True)
@@ -98,8 +98,8 @@ def join(
         created=_seconds(items["created_at"]),
         closes=_seconds(items["closes_at"]),
         active=items["active"].fill_null(True).to_numpy() if items["active"].null_count < len(items) else None,
-        premium=_flag(users, "premium"),
-        paid=_flag(items, "is_paid"),
+        premium=flags(users, "premium"),
+        paid=flags(items, "is_paid"),
         target_users=targets.get("target_users"),
         target_items=targets.get("target_items"),
         blocked=blocked,
@@ -193,9 +193,3 @@ def _rejected(ids: pa.Table, table: str, reason: str) -> pd.DataFrame:
 
 def _seconds(column: pa.ChunkedArray) -> Array:
     return np.asarray(column.to_numpy(), np.float64)
-
-
-def _flag(table: pa.Table, column: str) -> Array:
-    if column not in table.column_names:
-        return np.zeros(len(table), bool)
-    return row_numbers(table[column], pa.chunked_array([TRUE_WORDS])) >= 0

@@ -12,9 +12,8 @@ import pyarrow as pa
 
 from jobrec.pipeline import metrics
 from jobrec.pipeline.arrays import Array
-from jobrec.pipeline.catalogue import latest_versions, row_numbers
+from jobrec.pipeline.catalogue import flags, latest_versions, row_numbers
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.join import TRUE_WORDS
 from jobrec.pipeline.names import Layout, Table
 from jobrec.pipeline.reading.files import find_files
 from jobrec.pipeline.reading.frames import read_file
@@ -167,7 +166,7 @@ class _Exports:
     def flagged(self, table: Table, column: str) -> list[str]:
         if table not in self.files or column not in (rows := self._read(table)).column_names:
             return []
-        return list(rows["id"].filter(latest_versions(rows["id"]) & _among(rows[column], TRUE_WORDS)).to_pylist())
+        return list(rows["id"].filter(latest_versions(rows["id"]) & flags(rows, column)).to_pylist())
 
     def _read(self, table: Table) -> pa.Table:
         parts = [read_file(path, table, self.layout, self.settings) for path in self.files[table]]

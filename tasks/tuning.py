@@ -31,7 +31,7 @@ MODELS: dict[str, Choices] = {
     "concept_items": {"half_life_days": HALF_LIVES, "prior": PRIORS},
 }
 FM: Choices = {"factors": [16, 32, 64], "learning_rate": [0.03, 0.05, 0.1, 0.2], "l2": [0.001, 0.01, 0.1, 0.3]}
-RANKER: Choices = {"depth": [3, 4, 5, 6, 8], "learning_rate": [0.05, 0.08, 0.12, 0.2], "per_model": [30, 50, 100]}
+RANKER: Choices = {"depth": [3, 4, 5, 6, 8], "learning_rate": [0.05, 0.08, 0.12, 0.2], "candidates": [100, 200, 400]}
 ENSEMBLE: Choices = {"kind": ["linear", "evaluation_score", "weighted"]}
 
 

@@ -22,11 +22,11 @@ class Union:
     ranks: I32x2  # Pairs x models, from 1; 0 where a model does not list the pair.
 
     @classmethod
-    def of(cls, members: Sequence[Lists], depth: int | None = None) -> Union:
-        """With a depth, only that many of each list are candidates; the rest still give their ranks."""
+    def of(cls, members: Sequence[Lists], limit: int | None = None) -> Union:
+        """With a limit, a target keeps only its first so many pairs, with their ranks at any depth."""
         best = np.stack([lists.best for lists in members], axis=2)
         flat = best.reshape(len(best), best.shape[1] * len(members))
-        return cls(len(best), *_union(flat, len(members), (depth or best.shape[1]) * len(members)))
+        return cls(len(best), *_union(flat, len(members), limit or flat.shape[1]))
 
     def take(self, pairs: Array) -> Union:
         return Union(self.targets, self.rows[pairs], self.columns[pairs], self.ranks[pairs])
@@ -39,8 +39,8 @@ class Union:
 
 
 @kernel
-def _union(best: I32x2, models: int, admitted: int) -> tuple[I32, I32, I32x2]:
-    most = (best[:, :admitted] >= 0).sum()
+def _union(best: I32x2, models: int, limit: int) -> tuple[I32, I32, I32x2]:
+    most = min((best >= 0).sum(), len(best) * limit)
     rows, columns, ranks = np.empty(most, np.int32), np.empty(most, np.int32), np.zeros((most, models), np.int32)
     pair_of, size = np.full(best.max() + 1 if best.size else 0, -1, np.int64), 0
     for row in range(len(best)):
@@ -48,7 +48,7 @@ def _union(best: I32x2, models: int, admitted: int) -> tuple[I32, I32, I32x2]:
         for at, column in enumerate(best[row]):
             if column < 0:
                 continue
-            if pair_of[column] < first and at < admitted:
+            if pair_of[column] < first and size - first < limit:
                 pair_of[column], rows[size], columns[size] = size, row, column
                 size += 1
             if pair_of[column] >= first:

@@ -14,6 +14,8 @@ from jobrec.pipeline.names import Direction
 # Negatives are drawn once for a period, this many per positive pair, and batches pick among them.
 DRAWS_PER_PAIR = 2
 MIN_DRAWS = 2048
+# An old posting is a positive more often than it is sampled, so without this floor its weight would run away.
+MIN_OFFSET = -3.0
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Batch:
     queries: Array
     ranked: Array  # A positive for each query, then the shared negatives.
     offsets: Array
+    start: int  # Of its period.
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,13 @@ class Period:
     queries: Array
     ranked: Array  # The positives, then the drawn negatives.
     offsets: Array
+    start: int
 
     def batches(self, size: int, negatives: int, random: np.random.Generator) -> Iterator[Batch]:
         pairs = len(self.queries)
         for chosen in np.array_split(random.permutation(pairs), -(-pairs // size)):
             entries = np.concatenate([chosen, random.integers(pairs, len(self.ranked), negatives)])
-            yield Batch(self.direction, self.queries[chosen], self.ranked[entries], self.offsets[entries])
+            yield Batch(self.direction, self.queries[chosen], self.ranked[entries], self.offsets[entries], self.start)
 
 
 class Periods:
@@ -70,11 +74,11 @@ class Periods:
             present = cohort.events.before(start).sizes > 0
         prior = priors.chances(self.tables[direction], cohort, start, fold.horizon) * (present | (taken > 0))
         prior = prior / prior.sum(dtype=np.float64)
-        # Half by the prior and half by the period's own popularity, which gives the harder negatives.
-        chance = 0.5 * prior + 0.5 * taken / len(places)
+        # Popular rows are the hard negatives, and the ones whose own weights need pushing back.
+        ever = cohort.events.sizes * (prior > 0)
+        chance = 0.4 * prior + 0.3 * taken / len(places) + 0.3 * ever / ever.sum()
         random = np.random.default_rng([self.seed, fold.cutoff, number])
         drawn = random.choice(len(cohort), max(DRAWS_PER_PAIR * len(places), MIN_DRAWS), p=chance / chance.sum())
         places = np.concatenate([places, drawn])
-        return Period(
-            direction, queries, cohort.rows[places], np.log(prior[places] / chance[places]).astype(np.float32)
-        )
+        offsets = np.log(prior[places] / chance[places]).clip(MIN_OFFSET).astype(np.float32)
+        return Period(direction, queries, cohort.rows[places], offsets, start)

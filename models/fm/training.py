@@ -14,7 +14,7 @@ from jobrec.models.fm.network import Bags, Tower, choose_device
 from jobrec.pipeline.arrays import Array
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.fold import Fold
-from jobrec.pipeline.names import Direction
+from jobrec.pipeline.names import DAY, Direction
 from jobrec.pipeline.settings.models import FMSettings
 
 State = dict[str, Any]
@@ -24,9 +24,9 @@ INITIAL_SQUARES = 0.1
 HELD_OUT_SHARE = 0.08
 HELD_OUT_BATCHES = 100
 # An epoch must cut the held-out loss by this share for training to go on.
-MIN_GAIN = 0.002
+MIN_GAIN = 0.01
 REFIT_GROWTH = 2.0
-MAX_TOP_UP_EPOCHS = 3
+MAX_TOP_UP_EPOCHS = 2
 
 
 class Trainer:
@@ -38,9 +38,7 @@ class Trainer:
         self.first_id = {
             side: int(np.searchsorted(self.keys[side], cohorts[side][0].side.tokens.shape[1])) for side in SIDES
         }
-        # Without tokens to fall back on, hiding an id would only waste the pair.
-        self.dropout = {"users": settings.id_dropout / 2, "jobs": settings.id_dropout}
-        self.dropout = {side: share * (self.first_id[side] > 0) for side, share in self.dropout.items()}
+        self.days_known = fold.jobs.events.days_since(first=True)
         self.towers: dict[str, Tower] = {}
 
     def fit(
@@ -110,8 +108,8 @@ class Trainer:
         for side, chosen in zip(sides, (batch.queries, batch.ranked), strict=True):
             rows = torch.from_numpy(chosen).to(self.device, torch.long)
             x, bag = self.inputs[side].take(rows)
-            if random is not None and self.dropout[side]:
-                hidden = torch.from_numpy(random.random(len(rows)) < self.dropout[side]).to(self.device)
+            if self.first_id[side]:  # Without tokens to fall back on, hiding an id would only waste the pair.
+                hidden = torch.from_numpy(self._hidden(side, chosen, batch.start, random)).to(self.device)
                 x = replace(x, values=x.values.masked_fill(hidden[bag] & (x.features >= self.first_id[side]), 0))
             passes.append(self.towers[side].forward(x, bag))
         offsets = torch.from_numpy(batch.offsets).to(self.device)
@@ -121,6 +119,15 @@ class Trainer:
             for side, done, gradients in zip(sides, passes, upstream, strict=True):
                 self.towers[side].step(done, done.gradient(*gradients), self.settings.learning_rate, self.settings.l2)
         return loss
+
+    def _hidden(self, side: str, rows: Array, start: int, random: np.random.Generator | None) -> Array:
+        """Who is shown without an id: some at random, and every job that was new in the period.
+
+        A new job's id would explain its first week away, which its words should do, and promise more such weeks.
+        """
+        share = self.settings.id_dropout / (1 if side == "jobs" else 2)
+        dropped = np.zeros(len(rows), bool) if random is None else random.random(len(rows)) < share
+        return dropped | (self.days_known[rows] * DAY <= self.fold.cutoff - start) if side == "jobs" else dropped
 
     def _load(self, state: State | None) -> None:
         """Start from a state's rows where it has them, and from random ones elsewhere."""

@@ -80,7 +80,7 @@ class RankerSettings(Section):
     """Boosted trees that re-rank the recommenders' candidates."""
 
     enabled: bool = Field(True, description="Whether the ranker is trained.")
-    per_model: int = Field(50, ge=1, description="Candidates taken from the top of each recommender's list.")
+    candidates: int = Field(200, ge=1, description="Candidates for a target, taken from the lists in turn.")
     negatives: int = Field(30, ge=1, description="False candidates sampled for each target in training.")
     min_targets: int = Field(100, ge=2, description="With fewer tune targets that have a true candidate, no ranker.")
     depth: int = Field(5, ge=1, le=12, description="Depth of each tree.")

@@ -73,8 +73,8 @@ class _Ranking:
         return range(0, max(len(self.quests[fold].targets), 1), BLOCK)
 
     def _union(self, fold: str, first: int) -> Union:
-        depth = max(self.settings.per_model, self.work.settings.length(self.direction))
-        return Union.of([lists.take(slice(first, first + BLOCK)) for lists in self.members[fold].values()], depth)
+        limit = max(self.settings.candidates, 2 * self.work.settings.length(self.direction))
+        return Union.of([lists.take(slice(first, first + BLOCK)) for lists in self.members[fold].values()], limit)
 
     def _examples(self, fold: str, describer: Describer) -> Examples:
         quest, number, blocks = self.quests[fold], list(self.quests).index(fold), []
