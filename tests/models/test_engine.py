@@ -129,13 +129,13 @@ def test_lists_of_scored_pairs_keep_the_earlier_of_equals(random, targets, pool,
 
 @quick
 @given(randoms, rows, st.integers(0, 15), st.integers(1, 3), st.none() | st.integers(1, 5))
-def test_a_union_has_each_pair_once_with_every_members_rank(random, targets, pool, models, depth):
+def test_a_union_has_each_pair_once_with_every_members_rank(random, targets, pool, models, limit):
     members, expected = [random_lists(random, targets, pool, 5) for _ in range(models)], []
     for row in range(targets):
         lists = [member.best[row].tolist() for member in members]
-        for column in dict.fromkeys(own[rank] for rank in range(depth or 5) for own in lists if own[rank] >= 0):
+        for column in [*dict.fromkeys(own[rank] for rank in range(5) for own in lists if own[rank] >= 0)][:limit]:
             expected.append([row, column, *(own.index(column) + 1 if column in own else 0 for own in lists)])
-    union = Union.of(members, depth)
+    union = Union.of(members, limit)
     assert np.column_stack([union.rows, union.columns, union.ranks]).tolist() == expected
 
 
