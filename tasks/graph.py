@@ -117,7 +117,7 @@ class Ranker(Step):
 
 
 class Evaluate(Step):
-    step, reads = "evaluate", ("ranker.enabled",)
+    step, reads = "evaluate", ("ranker.enabled", "caps")
 
     def needs(self) -> list[Step]:
         return [self.need(Ensemble), *([self.need(Ranker)] if self.request.settings.ranker.enabled else [])]
@@ -132,7 +132,7 @@ class Classify(Step):
 
 
 class Export(Step):
-    step = "export"
+    step, threaded = "export", True
 
     def needs(self) -> list[Step]:
         return [self.need(Evaluate), *_classifier(self)]

@@ -11,6 +11,7 @@ from typing import Any
 
 import optuna
 import tomli_w
+from optuna.storages.journal import JournalFileBackend
 
 from jobrec.models import registry
 from jobrec.pipeline.errors import InputError
@@ -62,7 +63,7 @@ def tune(
     start, written = graph({}), out / "tuned.toml"
     space = search_space(start.request.settings)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    journal = optuna.storages.journal.JournalFileBackend(str(start.request.cache / "tuning.journal"))
+    journal = JournalFileBackend(str(start.request.cache / "tuning.journal"))
     study = optuna.create_study(
         storage=optuna.storages.JournalStorage(journal),
         study_name=start.upstream["Evaluate"].key,  # Other data, settings or code make another study.

@@ -18,6 +18,7 @@ class Work:
     folder: Path  # Where to write. Anything that a killed attempt left in `folder / "resume"` is still there.
     threads: int
     progress: Progress
+    dask_address: str = ""  # The scheduler of a cluster that shares the folders. In no key: lists do not depend on it.
 
     def file_name(self, path: Path) -> str:
         return input_name(path, self.data)

@@ -54,6 +54,13 @@ class RuleSettings(Section):
     )
 
 
+class CapSettings(Section):
+    """Limits on exposure. Places go to the best scores first."""
+
+    lists_per_job: int | None = Field(None, ge=1, description="A job is in at most this many users' lists.")
+    lists_per_user: int | None = Field(None, ge=1, description="A user is among at most this many jobs' candidates.")
+
+
 class Settings(Section):
     """Settings of the whole run."""
 
@@ -66,6 +73,7 @@ class Settings(Section):
     jobs: JobsSettings = JobsSettings()
     push: PushSettings = PushSettings()
     rules: RuleSettings = RuleSettings()
+    caps: CapSettings = CapSettings()
     models: dict[str, ModelSettings] = Field({})
     fm: FMSettings = FMSettings()
     ensembles: dict[str, EnsembleSettings] = Field({})

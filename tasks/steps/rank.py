@@ -103,7 +103,7 @@ class _Ranking:
                     scores[rows] = forest.predict(features[rows])
             else:
                 scores = np.mean([forest.predict(features) for forest in forests], axis=0)
-            return union.best(scores, self.work.settings.length(self.direction))
+            return union.best(scores, self.work.settings.depth(self.direction))
 
         for forest in forests:
             forest.booster.set_param({"nthread": 1})  # The blocks already have a thread each.

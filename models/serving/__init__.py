@@ -1,0 +1,1 @@
+"""The saved model: lists and reasons between runs, with no retraining."""
