@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PACKAGES := jobrec.pipeline jobrec.models jobrec.tasks
 
-.PHONY: demo test lint types smoke wheel scheduler
+.PHONY: demo test lint types smoke wheel scheduler bench
 
 $(READY): setup.cfg requirements-dev.txt
 	$(PYTHON) -m venv .venv
@@ -30,6 +30,10 @@ types: $(READY)
 smoke: $(READY)
 	$(BIN)/jobrec synth output/smoke/data --format xing2016 --scale 0.005
 	$(BIN)/jobrec run output/smoke/data --out output/smoke --config smoke --sample 0.5
+
+bench: $(READY)
+	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[bench]"
+	$(BIN)/python -m benchmarks
 
 wheel: $(READY)
 	bash .ci/check-wheel

@@ -38,6 +38,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
     config = luigi.Parameter(default="", description="A TOML file, or the name of a preset.")
     overrides = luigi.ListParameter(default=(), description='Settings, as in ["fm.factors=64"].')
     subject = luigi.Parameter(default="", description="The model or file that the task is about.")
+    dask_address = luigi.Parameter(default="", significant=False, description="The scheduler of a Dask cluster.")
 
     step: ClassVar[str]  # The module in `steps` that does the work.
     reads: ClassVar[tuple[str, ...]] = ()  # The settings that it reads, beyond those read upstream.
@@ -134,6 +135,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
             folder,
             self.threads,
             self._tell,
+            self.dask_address,
         )
         step, *_ = [import_module(module) for module in self.modules()]
         # Steps run their own threads over blocks; BLAS threads inside those would fight them, and change sums.

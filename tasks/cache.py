@@ -40,7 +40,8 @@ class Entry(luigi.Target):  # type: ignore[misc]
                 shutil.rmtree(litter) if litter.is_dir() else litter.unlink()
             record = make(scratch)
             shutil.rmtree(scratch / "resume")
-            sizes = {path.name: path.stat().st_size for path in sorted(scratch.iterdir())}
+            files = sorted(path for path in scratch.rglob("*") if path.is_file())
+            sizes = {str(path.relative_to(scratch)): path.stat().st_size for path in files}
             (scratch / RECORD).write_text(json.dumps(record | {"files": sizes}))
             self.remove()
             scratch.rename(self.folder)

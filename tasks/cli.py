@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from jobrec.pipeline.errors import InputError
-from jobrec.tasks import runner, terminal
+from jobrec.tasks import runner, serving_commands, terminal
 
 FAILED_TASK, BAD_INPUT = 1, 2
 Data = Annotated[Path, Argument(help="The folder with users.csv, items.csv and interactions.csv.")]
@@ -46,6 +46,7 @@ def run(
     task: Annotated[str | None, Option(help="Run only this task, and what it lacks.")] = None,
     force: Annotated[str | None, Option(help="Rebuild this task, and what depends on it.")] = None,
     scheduler_url: Annotated[str | None, Option(help="The address of a luigid.")] = None,
+    dask_address: Annotated[str | None, Option(help="The scheduler of a Dask cluster that shares the folders.")] = None,
     verbose: Annotated[bool, Option("--verbose", help="Show Luigi's log.")] = False,
 ) -> None:
     """Make the lists, the metrics and the report. Finished tasks are reused."""
@@ -60,6 +61,7 @@ def run(
             task=task,
             force=force,
             scheduler_url=scheduler_url,
+            dask_address=dask_address,
             verbose=verbose,
             listener=listener,
         )
@@ -124,6 +126,9 @@ def score(
 
     result = scoring.score(submission, truth, int(metric), data)
     print(*result.messages, f"{result.total:.4f}", sep="\n")
+
+
+app.add_typer(serving_commands.app)
 
 
 def main() -> None:

@@ -27,7 +27,8 @@ class Release(luigi.Target):  # type: ignore[misc]
     def exists(self) -> bool:
         try:
             return (self.out / "current").readlink().name.startswith(self.key) and all(
-                self._is_ours(self.out / name) and (self.out / name).stat().st_size == source.stat().st_size
+                self._is_ours(self.out / Path(name).parts[0])
+                and (self.out / name).stat().st_size == source.stat().st_size
                 for name, source in self._sources().items()
             )
         except (OSError, ValueError):
@@ -36,15 +37,18 @@ class Release(luigi.Target):  # type: ignore[misc]
     def publish(self) -> None:
         """Copies, not hard links, so that nothing done to the cache can touch the outputs."""
         releases, sources = self.out / RELEASES, self._sources()
+        names = {Path(name).parts[0] for name in sources}
         releases.mkdir(exist_ok=True)
         with FileLock(releases / "lock"):
-            for link in (self.out / name for name in ("current", *sources)):
+            for link in (self.out / name for name in ("current", *names)):
                 if link.exists() and not self._is_ours(link):
                     raise InputError(f"{link} was not written by jobrec, so it is left alone. Move it, or use --out.")
             folder = Path(tempfile.mkdtemp(prefix=f"{self.key}-", dir=releases))
             folder.chmod(releases.stat().st_mode)
             for name, source in sources.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, folder / name)
+            for name in names:
                 if not (self.out / name).is_symlink():
                     (self.out / name).symlink_to(Path("current", name))
             (folder / "current").symlink_to(Path(RELEASES, folder.name))

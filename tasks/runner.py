@@ -50,6 +50,7 @@ def run(
     task: str | None = None,
     force: str | None = None,
     scheduler_url: str | None = None,
+    dask_address: str | None = None,
     verbose: bool = False,
     listener: Callable[[Event], None] = lambda event: None,
 ) -> Result:
@@ -64,6 +65,7 @@ def run(
         "out": str(out),
         "config": str(config or ""),
         "overrides": overrides,
+        "dask_address": dask_address or "",
     }
     root = Pipeline(**parameters)
     wanted = _named(root, task or root.name)
