@@ -1,0 +1,87 @@
+"""Training time to LightFM's best recall@30 on the test fold. Both rank the same open jobs with the same age prior."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from lightfm import LightFM
+from threadpoolctl import threadpool_limits
+
+from benchmarks.exports import Export
+from benchmarks.results import Reached, noted, once, race, until_no_gain
+from jobrec.models import priors
+from jobrec.models.engine.product import Product
+from jobrec.models.fm.training import Trainer
+from jobrec.models.recommenders.fm import FM
+from jobrec.pipeline import metrics
+from jobrec.pipeline.arrays import Array, column_counts, unit_rows
+from jobrec.pipeline.fold import Cohort
+from jobrec.pipeline.settings.models import FMSettings, ModelSettings
+
+K, MOST_TARGETS = 30, 3000
+# A peer that creeps along its plateau would flatter the ratio, so the goal is this share of its best.
+NEAR_BEST = 0.99
+PEER_EPOCHS = (1, 2, 3, 4, 6, 8, 11, 15, 20, 30)
+PEER_RATES = (0.02, 0.05)
+PEER_PRIORS = (0, 0.25, 0.5, 1)
+
+
+class Case:
+    def __init__(self, export: Export, threads: int) -> None:
+        self.fold, self.threads = export.fold("test"), threads
+        self.table = export.load("Split", "priors")["jobs"]["test"]
+        self.closes = export.load("JoinFeatures", "log").closes
+        quest = export.load("Split", "quests")["jobs"]["test"]
+        kept = np.random.default_rng(0).permutation(len(quest.targets))[:MOST_TARGETS]
+        self.targets, self.pool = self.fold.users.take(quest.targets[kept]), self.fold.jobs.take(quest.pool)
+        self.barred, self.truth = quest.barred[kept], quest.truth[kept]
+        self.prior = priors.chances(self.table, self.pool, self.fold.cutoff, self.fold.horizon)
+
+    def recall(self, users: Array, jobs: Array, prior: float) -> float:
+        with threadpool_limits(1, user_api="blas"):
+            lists = Product.dot(users, jobs).weighted(self.prior**prior).top(K, self.barred, self.threads)
+        hits = metrics.listed_hits(lists.best, self.truth).sum(axis=1)
+        return float((hits / metrics.relevant_counts(self.truth)).mean())
+
+
+def rows(export: Export, threads: int) -> Iterator[str]:
+    case = Case(export, threads)
+    theirs = [point for rate in PEER_RATES for point in until_no_gain("LightFM", _lightfm(case, rate))]
+    goal, ours = NEAR_BEST * max(point.score for point in theirs), []
+    for epochs in (1, 2, 3, 5, FMSettings().max_epochs):
+        ours.append(noted("jobrec", _jobrec(case, epochs)))
+        if ours[-1].score >= goal:
+            break
+    data = f"{export.name}: {case.fold.users.events.matrix().nnz:,} pairs"
+    yield race(f"FM ranking, to recall@{K}", data, ours, "LightFM", theirs, goal, 5)
+
+
+def _jobrec(case: Case, epochs: int) -> Reached:
+    """A whole fit as the pipeline makes it: on one thread, and with building the inputs in its time."""
+    torch.set_num_threads(1)
+    settings, model = FMSettings(max_epochs=epochs, device="cpu"), FM(ModelSettings())
+    seconds, state = once(lambda: Trainer(case.fold, settings, seed=0).fit({"jobs": case.table}, case.closes))
+    recall = case.recall(model.user_rows(state, case.targets), model.job_rows(state, case.pool), prior=1)
+    return Reached(seconds, recall, f"max_epochs={epochs}")
+
+
+def _lightfm(case: Case, rate: float) -> Iterator[Reached]:
+    """WARP over ids and features. The prior's weight is chosen in hindsight after every round."""
+    pairs = sp.coo_matrix(case.fold.users.events.matrix().sign())
+    users, jobs = _features(case.fold.users), _features(case.fold.jobs)
+    model, spent = LightFM(FMSettings().factors, loss="warp", learning_rate=rate, random_state=0), 0.0
+    for done, epochs in zip((0, *PEER_EPOCHS), PEER_EPOCHS, strict=False):
+        spent += once(partial(model.fit_partial, pairs, users, jobs, epochs=epochs - done, num_threads=case.threads))[0]
+        left = model.get_user_representations(users[case.targets.rows])[1]
+        bias, right = model.get_item_representations(jobs[case.pool.rows])
+        vectors = np.column_stack([left, np.ones(len(left))]), np.column_stack([right, bias])
+        recall = max(case.recall(*vectors, prior) for prior in PEER_PRIORS)
+        yield Reached(spent, recall, f"rate {rate}, epoch {epochs}")
+
+
+def _features(cohort: Cohort) -> sp.csr_matrix:
+    tokens = cohort.features.tokens
+    ids = sp.eye_array(len(cohort), format="csr")[:, np.flatnonzero(cohort.events.totals())]
+    return sp.csr_matrix(sp.hstack([ids, unit_rows(tokens[:, column_counts(tokens) > 1])]), dtype=np.float32)
