@@ -17,8 +17,10 @@ I8 = NDArray[np.int8]
 I32 = NDArray[np.int32]
 I64 = NDArray[np.int64]
 F32 = NDArray[np.float32]
+F64 = NDArray[np.float64]
 I32x2 = NDArray[np.int32]
 F32x2 = NDArray[np.float32]
+F64x2 = NDArray[np.float64]
 
 _NUMBA_TYPES = {
     "int": numba.int64,
@@ -27,8 +29,10 @@ _NUMBA_TYPES = {
     "I32": numba.int32[::1],
     "I64": numba.int64[::1],
     "F32": numba.float32[::1],
+    "F64": numba.float64[::1],
     "I32x2": numba.int32[:, ::1],
     "F32x2": numba.float32[:, ::1],
+    "F64x2": numba.float64[:, ::1],
 }
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -16,9 +16,9 @@ def part_files(folders: Sequence[Path], series: str) -> list[Path]:
     return [path for folder in folders for path in sorted(folder.glob(f"{series}-*.parquet"))]
 
 
-def read_rows(folders: Sequence[Path]) -> pa.Table:
+def read_rows(folders: Sequence[Path], columns: list[str] | None = None) -> pa.Table:
     """One ingested table. Daily files need not have the same columns."""
-    tables = [pq.ParquetFile(path).read() for path in part_files(folders, "rows")]
+    tables = [pq.ParquetFile(path).read(columns) for path in part_files(folders, "rows")]
     return pa.concat_tables(tables, promote_options="default")
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jobrec.pipeline.arrays import Array, Sparse, column_counts, from_pairs
+from jobrec.pipeline.arrays import Array, Sparse, column_counts
 from jobrec.pipeline.encode import Features
 from jobrec.pipeline.history import History, weights_of
 from jobrec.pipeline.log import IMPRESSION_DAYS, Log
@@ -104,10 +104,7 @@ def posting_dates(stated: Array, events: History) -> Array:
     return np.where((stated < events.now) | np.isnan(first_event), stated, first_event)
 
 
-def barred_pairs(log: Log, cutoff: int, exclude: Sequence[EventName]) -> Sparse:
-    """Users x jobs: the pairs that no list may hold."""
+def excluded_pairs(events: History, impressions: History, exclude: Sequence[EventName]) -> Sparse:
+    """Users x jobs: the pairs that the users' own past rules out."""
     weights = weights_of(Event[name] for name in exclude)
-    barred = log.by_user.before(cutoff).matrix(weights)
-    if "impression" in exclude:
-        barred = barred + log.impressions.before(cutoff).matrix(weights)
-    return barred + from_pairs(log.blocked[0], log.blocked[1], barred.shape)
+    return events.matrix(weights) + impressions.matrix(weights) if "impression" in exclude else events.matrix(weights)

@@ -84,10 +84,6 @@ def join(
             targets[name] = np.unique(rows[rows >= 0])
             if name == "target_items":
                 rejects.append(_rejected(pa.table({"item_id": listed["id"].filter(rows < 0)}), name, "unknown job"))
-    blocked = np.zeros((2, 0), np.int32)
-    if "blocked" in given:
-        user, item, usable, unknown = sides.match(given["blocked"], "blocked", np.zeros(len(given["blocked"]), bool))
-        blocked, rejects = np.stack([user[usable], item[usable]]), rejects + unknown
     user, item, kind, time = (events[name].to_numpy().copy() for name in ("user", "item", "kind", "time"))
     log = Log(
         layout=layout,
@@ -102,7 +98,6 @@ def join(
         paid=flags(items, "is_paid"),
         target_users=targets.get("target_users"),
         target_items=targets.get("target_items"),
-        blocked=blocked,
     )
     store.save(folder / "log", log)
     pq.write_table(users.select(["id"]), folder / "users.parquet")

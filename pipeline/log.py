@@ -26,4 +26,3 @@ class Log:
     paid: Array
     target_users: Array | None
     target_items: Array | None
-    blocked: Array  # A row of users over a row of jobs.

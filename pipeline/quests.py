@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jobrec.pipeline.arrays import Array, Sparse, from_pairs, lookup
-from jobrec.pipeline.fold import barred_pairs, posting_dates
+from jobrec.pipeline.arrays import Array, Sparse
+from jobrec.pipeline.fold import excluded_pairs, posting_dates
 from jobrec.pipeline.history import History
 from jobrec.pipeline.log import Log
 from jobrec.pipeline.metrics import POSITIVE_BITS, outcomes
 from jobrec.pipeline.names import DAY, Direction
 from jobrec.pipeline.plan import Timeline
+from jobrec.pipeline.rulebook import Rules
+from jobrec.pipeline.rules import Barred
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.store import storable
 
@@ -25,11 +27,11 @@ MIN_POOL = 20_000
 @storable
 @dataclass(frozen=True)
 class Quest:
-    """One direction of one fold. Lists and both matrices are indexed by place in `targets` and in `pool`."""
+    """One direction of one fold. Lists, `barred` and `truth` are indexed by place in `targets` and in `pool`."""
 
     targets: Array
     pool: Array
-    barred: Sparse
+    barred: Barred
     truth: Sparse  # The horizon's event types as bits (see `metrics`); empty in `final`.
 
 
@@ -44,35 +46,39 @@ def directions(log: Log, settings: Settings) -> list[Direction]:
     return [direction for direction, made in wanted.items() if made]
 
 
-def quest(log: Log, timeline: Timeline, fold: str, direction: Direction, settings: Settings) -> Quest:
+def quest(log: Log, timeline: Timeline, fold: str, direction: Direction, settings: Settings, rules: Rules) -> Quest:
     cutoff = timeline.cutoffs[fold]
-    barred = barred_pairs(log, cutoff, settings.rules.exclude)
+    seen = excluded_pairs(log.by_user.before(cutoff), log.impressions.before(cutoff), settings.rules.exclude)
+    barred = rules.book.barred(rules.users, rules.jobs, seen)
+    live = rules.book.live(rules.jobs, posting_dates(log.created, log.by_job.before(cutoff)), log.closes, cutoff)
     future = log.by_user.since(cutoff).before(cutoff + timeline.horizon)
     users, entries = future.entries()
     jobs, kinds = future.other[entries], future.kind[entries]
-    allowed = lookup(barred, users, jobs) == 0
-    truth = outcomes(users[allowed], jobs[allowed], kinds[allowed], barred.shape)
+    allowed = ~barred.holds(users, jobs)
+    truth = outcomes(users[allowed], jobs[allowed], kinds[allowed], seen.shape)
     if fold == "final":
-        targets, pool = _final(log, timeline, direction)
+        targets, pool = _final(log, timeline, direction, live, rules.users.blocked)
     else:
         random = np.random.default_rng([settings.seed, cutoff])
         if direction == "jobs":
-            pool = np.flatnonzero(_open(log, timeline, cutoff))
+            pool = np.flatnonzero(live & _open(log, timeline, cutoff))
             reachable = truth[:, pool].tocoo()
             targets = np.unique(reachable.row[reachable.data.astype(int) & POSITIVE_BITS > 0])
         else:
             posted = posting_dates(log.created, log.by_job.before(cutoff + timeline.horizon))
             fresh = (posted >= cutoff) & (posted < cutoff + timeline.horizon) & (log.by_job.before(cutoff).sizes == 0)
-            targets, pool = np.flatnonzero(fresh), _push_pool(log, cutoff, random)
+            targets, pool = np.flatnonzero(fresh & live), _push_pool(log, cutoff, random)
+            pool = pool[~rules.users.blocked[pool]]
         targets = _at_most(targets, settings.folds.max_targets, random)
     if direction == "push":
-        barred, truth = barred.T.tocsr(), truth.T.tocsr()
-    return Quest(targets.astype(np.int32), pool.astype(np.int32), *(_cut(m, targets, pool) for m in (barred, truth)))
+        barred, truth = barred.transposed(), truth.T.tocsr()
+    barred, truth = barred.take(targets).among(pool), truth[targets][:, pool].sorted_indices()
+    return Quest(targets.astype(np.int32), pool.astype(np.int32), barred, truth)
 
 
-def _final(log: Log, timeline: Timeline, direction: Direction) -> tuple[Array, Array]:
+def _final(log: Log, timeline: Timeline, direction: Direction, live: Array, blocked: Array) -> tuple[Array, Array]:
     users = np.arange(log.by_job.width) if log.target_users is None else log.target_users
-    live = ~(log.closes < timeline.now) & (True if log.active is None else log.active)
+    users, live = users[~blocked[users]], live if log.active is None else live & log.active
     if log.target_items is not None:
         jobs = log.target_items[live[log.target_items]]
     elif direction == "push":
@@ -87,7 +93,7 @@ def _final(log: Log, timeline: Timeline, direction: Direction) -> tuple[Array, A
 
 def _open(log: Log, timeline: Timeline, cutoff: int) -> Array:
     past = log.by_job.before(cutoff)
-    is_open = (posting_dates(log.created, past) < cutoff + _look_ahead(log, timeline)) & ~(log.closes < cutoff)
+    is_open = posting_dates(log.created, past) < cutoff + _look_ahead(log, timeline)
     if log.active is not None:
         idle_now = _idle_days(log, log.by_job)[log.active]
         if not np.isnan(idle_now).all():
@@ -118,8 +124,3 @@ def _push_pool(log: Log, cutoff: int, random: np.random.Generator) -> Array:
 
 def _at_most(rows: Array, size: int, random: np.random.Generator) -> Array:
     return rows if len(rows) <= size else np.sort(random.choice(rows, size, replace=False))
-
-
-def _cut(matrix: Sparse, rows: Array, columns: Array) -> Sparse:
-    part = matrix[rows][:, columns].tocoo()
-    return from_pairs(part.row, part.col, part.shape, part.data)

@@ -60,7 +60,7 @@ class JoinFeatures(Step):
     step, threaded = "join", True
 
     def needs(self) -> list[Step]:
-        return [*_ingests(self, *self.request.files), self.need(Plan)]
+        return [*_ingests(self, *(table for table in self.request.files if table != "blocked")), self.need(Plan)]
 
 
 class EncodeFeatures(Step):
@@ -74,7 +74,14 @@ class Split(Step):
     step, reads = "split", ("seed", "rules", "jobs.enabled", "push.enabled")
 
     def needs(self) -> list[Step]:
-        return [self.need(JoinFeatures), self.need(EncodeFeatures)]
+        return [self.need(JoinFeatures), self.need(EncodeFeatures), *_ingests(self, "blocked")]
+
+    def key_parts(self) -> dict[str, Any]:
+        request = self.request
+        files = {
+            input_name(p, request.data): request.digests[p] for p in request.settings.rules.block.files(request.data)
+        }
+        return super().key_parts() | {"block lists": files}
 
 
 class TrainFM(Step):
@@ -125,10 +132,10 @@ class Evaluate(Step):
 
 class Classify(Step):
     # Early, so that a log with no deletes is refused before the other models are trained.
-    step, reads, priority = "classify", ("classifier", "rules", "fm.device", "jobs.per_user"), 20
+    step, reads, priority = "classify", ("classifier", "fm.device", "jobs.per_user"), 20
 
     def needs(self) -> list[Step]:
-        return [self.need(JoinFeatures), self.need(EncodeFeatures)]
+        return [self.need(Split)]
 
 
 class Export(Step):

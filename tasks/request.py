@@ -42,7 +42,7 @@ def resolve(data: Path, out: Path, config: str | None, overrides: Sequence[str])
     for name in (*settings.use, *settings.models):
         kind_of(settings, name)
     wiring(settings)
-    paths = [path for own in files.values() for path in own]
+    paths = [path for own in files.values() for path in own] + settings.rules.block.files(data)
     try:
         (out / "cache").mkdir(parents=True, exist_ok=True)
         stamps = {path: stamp(path) for path in paths}

@@ -21,6 +21,7 @@ from jobrec.pipeline.names import DAY, Direction, Layout, SideName
 from jobrec.pipeline.plan import Timeline, plan
 from jobrec.pipeline.quests import Quest, quest
 from jobrec.pipeline.reading.ingest import ingest
+from jobrec.pipeline.rulebook import Rules, read_rules
 from jobrec.pipeline.settings.loading import combine, preset
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.synth.generate import generate
@@ -38,12 +39,13 @@ class World:
     users: list[str]  # Ids, by row number.
     items: list[str]
     rejects: pd.DataFrame
+    rules: Rules
 
     def fold(self, name: str = "final") -> Fold:
         return Fold.at(self.timeline.cutoffs[name], self.timeline.horizon, self.log, self.features)
 
     def quest(self, fold: str = "final", direction: Direction = "jobs") -> Quest:
-        return quest(self.log, self.timeline, fold, direction, self.settings)
+        return quest(self.log, self.timeline, fold, direction, self.settings, self.rules)
 
     def prior(self, fold: str = "final", direction: Direction = "jobs") -> Array:
         return priors.fit(self.fold(fold), direction)
@@ -80,7 +82,8 @@ def build(tables: Mapping[str, str | list[str]], layout: Layout = "plain", **ove
         )
         ids = (pd.read_parquet(folder / f"{side}.parquet")["id"].tolist() for side in ("users", "items"))
         rejects = pd.read_parquet(folder / "rejects.parquet")
-        return World(settings, timeline, store.load(folder / "log"), features, *ids, rejects)
+        rules = read_rules(ingested, folder, layout, settings)
+        return World(settings, timeline, store.load(folder / "log"), features, *ids, rejects, rules)
 
 
 @cache

@@ -1,13 +1,14 @@
 """The compiled loops. Each fills `best` and `scores`, a row per target, kept as a heap and sorted at the end.
 
-A higher score wins, and of equal scores the lower column.
+A higher score wins, and of equal scores the lower column. The five arguments from `barred_starts` to `limits` are
+`Barred.parts()`.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from jobrec.pipeline.arrays import F32, I32, I64, F32x2, I32x2, inline, kernel
+from jobrec.pipeline.arrays import F32, F64, I32, I64, F32x2, F64x2, I32x2, inline, kernel
 
 GROUP = 64
 
@@ -44,6 +45,18 @@ def _find(columns: I32, low: int, end: int, column: int) -> int:
     return low if low < end and columns[low] == column else -1
 
 
+@inline
+def _near(points: F64x2, row: int, pool_points: F64x2, column: int, limits: F64) -> bool:
+    """Whether a pair passes every pair rule."""
+    near, distance = True, 0.0
+    for axis in range(len(limits)):
+        distance += (points[row, axis] - pool_points[column, axis]) ** 2
+        if limits[axis] >= 0:
+            near &= not distance > limits[axis]
+            distance = 0.0
+    return near
+
+
 @kernel
 def sort_heaps(best: I32x2, scores: F32x2) -> None:
     for row in range(len(best)):
@@ -59,7 +72,8 @@ def sparse_top(
     starts: I64, terms: I32, weights: F32,
     posting_starts: I64, postings: I32, posting_weights: F32,
     slope: F32, intercept: F32, norm: F32, scale: F32,
-    barred_starts: I64, barred: I32, best: I32x2, scores: F32x2,
+    barred_starts: I64, barred: I32, points: F64x2, pool_points: F64x2, limits: F64,
+    best: I32x2, scores: F32x2,
 ) -> None:  # fmt: skip
     """Score = dot x scale / (slope x norm + intercept). Only scores above zero are listed."""
     sums, touched = np.zeros(len(norm), np.float32), np.empty(len(norm) + 1, np.uint32)
@@ -84,12 +98,17 @@ def sparse_top(
             sums[column], seen[column] = 0, 0
             if dot > 0:
                 score = dot * scale[column] / (slope[row] * norm[column] + intercept[row])
-                if _worse(row_scores[0], row_best[0], score, int(column)):
+                better = _worse(row_scores[0], row_best[0], score, int(column))
+                if better and _near(points, row, pool_points, int(column), limits):
                     _replace_worst(row_best, row_scores, best.shape[1], int(column), score)
 
 
 @kernel
-def dense_top(tile: F32x2, first: int, barred_starts: I64, barred: I32, best: I32x2, scores: F32x2) -> None:
+def dense_top(
+    tile: F32x2, first: int,
+    barred_starts: I64, barred: I32, points: F64x2, pool_points: F64x2, limits: F64,
+    best: I32x2, scores: F32x2,
+) -> None:  # fmt: skip
     """Offer a tile of scores, whose columns start at `first` and come after all that were offered before."""
     width = tile.shape[1]
     for row in range(len(tile)):
@@ -102,13 +121,15 @@ def dense_top(tile: F32x2, first: int, barred_starts: I64, barred: I32, best: I3
                 above += line[column] > floor
             if above:
                 for at in range(start, end):
-                    better = line[at] > row_scores[0]
+                    better = line[at] > row_scores[0] and _near(points, row, pool_points, first + at, limits)
                     if better and _find(barred, barred_starts[row], barred_starts[row + 1], first + at) < 0:
                         _replace_worst(row_best, row_scores, best.shape[1], first + at, line[at])
 
 
 @kernel
-def fill(order: I32, barred_starts: I64, barred: I32, best: I32x2) -> None:
+def fill(
+    order: I32, barred_starts: I64, barred: I32, points: F64x2, pool_points: F64x2, limits: F64, best: I32x2
+) -> None:
     """Complete sorted lists with the first columns of `order` that they may hold and lack."""
     taken_by = np.full(len(order), -1, np.int64)
     for row in range(len(best)):
@@ -121,7 +142,7 @@ def fill(order: I32, barred_starts: I64, barred: I32, best: I32x2) -> None:
         for column in order:
             if size == best.shape[1]:
                 break
-            if taken_by[column] != row:
+            if taken_by[column] != row and _near(points, row, pool_points, column, limits):
                 best[row, size] = column
                 size += 1
 

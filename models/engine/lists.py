@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from jobrec.models.engine import kernels
-from jobrec.pipeline.arrays import Array, F32x2, I32x2, Sparse, from_parts, parts
+from jobrec.pipeline.arrays import Array, F32x2, I32x2, Sparse, from_parts
+from jobrec.pipeline.rules import Barred
 from jobrec.pipeline.store import storable
 
 
@@ -36,7 +37,7 @@ class Lists:
         tile = np.full((targets, places.max(initial=0) + 1), -np.inf, np.float32)
         tile[rows, places] = scores
         lists = cls.empty(targets, length)
-        kernels.dense_top(tile, 0, np.zeros(targets + 1, np.int64), np.zeros(0, np.int32), lists.best, lists.scores)
+        kernels.dense_top(tile, 0, *Barred.nothing(*tile.shape).parts(), lists.best, lists.scores)
         kernels.sort_heaps(lists.best, lists.scores)
         listed = lists.best >= 0
         lists.best[listed] = columns[(lists.best + starts[:-1, None])[listed]]
@@ -56,10 +57,10 @@ class Lists:
         starts = np.concatenate([[0], np.cumsum(listed.sum(axis=1))])
         return from_parts(starts, self.best[listed], self.scores[listed], width).sorted_indices()
 
-    def filled(self, order: Array, barred: Sparse) -> Lists:
+    def filled(self, order: Array, barred: Barred) -> Lists:
         """Short lists completed from `order`. The added entries repeat the list's lowest score, or 0."""
         best = self.best.copy()
-        kernels.fill(order.astype(np.int32), *parts(barred)[:2], best)
+        kernels.fill(order.astype(np.int32), *barred.parts(), best)
         lowest = np.where(self.best >= 0, self.scores, np.inf).min(axis=1, keepdims=True)
         added = (best >= 0) & (self.best < 0)
         return Lists(best, np.where(added, np.nan_to_num(lowest, posinf=0), self.scores))

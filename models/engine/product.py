@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from jobrec.models.engine import kernels
 from jobrec.models.engine.lists import Lists
 from jobrec.pipeline.arrays import F32, I32, Array, Sparse, norms, parts
+from jobrec.pipeline.rules import Barred
 from jobrec.pipeline.store import storable
 
 SPARSE_BLOCK = 2048
@@ -58,7 +59,7 @@ class Product:
         ones = np.ones(len(self.targets))
         return Product.dot(np.column_stack([self.targets, ones]), np.column_stack([self.pool, np.log(prior)]))
 
-    def top(self, length: int, barred: Sparse, threads: int = 1) -> Lists:
+    def top(self, length: int, barred: Barred, threads: int = 1) -> Lists:
         """The best eligible pool entries for each target. The lists do not depend on `threads`."""
         lists = Lists.empty(self.targets.shape[0], length)
         if sp.issparse(self.targets):
@@ -70,11 +71,10 @@ class Product:
             return Lists(best, scores)
         else:
             block, search = DENSE_BLOCK, self._dense_search
-        barred_starts, barred_columns, _ = parts(barred)
 
         def run(first: int) -> None:
-            rows, bounds = slice(first, first + block), slice(first, first + block + 1)
-            search(rows, barred_starts[bounds], barred_columns, lists.best[rows], lists.scores[rows])
+            rows = slice(first, first + block)
+            search(rows, *barred.parts(rows), lists.best[rows], lists.scores[rows])
             kernels.sort_heaps(lists.best[rows], lists.scores[rows])
 
         with ThreadPoolExecutor(threads) as executor:

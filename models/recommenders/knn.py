@@ -8,6 +8,7 @@ from jobrec.pipeline.arrays import Array, Sparse, column_counts, from_pairs, sca
 from jobrec.pipeline.fold import Cohort, Fold
 from jobrec.pipeline.history import POSITIVE_EVENTS, weights_of
 from jobrec.pipeline.names import Event
+from jobrec.pipeline.rules import Barred
 
 EVIDENCE = POSITIVE_EVENTS + weights_of([Event.impression])
 
@@ -32,7 +33,7 @@ class Neighbourhood(Recommender):
         cosine = Product.cosine(rows, everyone, self.settings.shrink)
         rare = scaled(rows, columns=column_counts(everyone) <= self.settings.max_postings)
         product = Product(rare, everyone, cosine.slope, cosine.intercept, cosine.norm, cosine.scale)
-        return product.top(self.settings.neighbours, itself, self.threads).matrix(everyone.shape[0])
+        return product.top(self.settings.neighbours, Barred.of(itself), self.threads).matrix(everyone.shape[0])
 
 
 class UserKNN(Neighbourhood):

@@ -40,7 +40,7 @@ def infer_fields(
     names = [name for name in table.column_names if name not in ("id", *OPTIONAL.get(side, ()))]
     chosen = _choices(names, side, settings)
     fields, left_out = [], {}
-    pairs = _coordinate_pairs([name for name in names if chosen.get(name, "coordinates") == "coordinates"])
+    pairs = coordinate_pairs([name for name in names if chosen.get(name, "coordinates") == "coordinates"])
     for name in names:
         if chosen.get(name) == "ignore":
             result: Field | str = f"features.{side} says to ignore it"
@@ -70,7 +70,7 @@ def _choices(names: list[str], side: SideName, settings: FeatureSettings) -> _Ch
     return {normalise(name): kind for name, kind in given.items()}
 
 
-def _coordinate_pairs(names: list[str]) -> dict[str, Field]:
+def coordinate_pairs(names: list[str]) -> dict[str, Field]:
     """The shared field of each latitude column and its longitude column, under both names."""
     pairs = {}
     for latitude in names:

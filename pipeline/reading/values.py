@@ -41,10 +41,10 @@ def entries(column: pa.Array | pa.ChunkedArray, field: Field) -> pa.ListArray:
     if pc.any(pc.is_in(pc.utf8_slice_codeunits(text, 0, 1), pa.array(["[", "{"]))).as_py():
         text = pc.replace_substring_regex(text, r"(?s)^[\[{](.*)[\]}]$", r"\1")  # JSON, Python and SQL arrays.
     try:
-        return split(text, field.separator, field.name, lambda flat: map_distinct(flat, _folded, pa.string()))
+        return split(text, field.separator, field.name, lambda flat: map_distinct(flat, folded, pa.string()))
     except BadValue as error:
         raise InputError(f"Row {error.row + 1}: {error}") from None
 
 
-def _folded(entry: str) -> str | None:
+def folded(entry: str) -> str | None:
     return " ".join(unicodedata.normalize("NFKC", entry).casefold().split()).strip(" \"'") or None

@@ -19,13 +19,13 @@ def reference() -> str:
     return "\n\n".join([INTRODUCTION, *_sections("Top level", Settings)]) + "\n"
 
 
-def _sections(title: str, section: type[BaseModel]) -> list[str]:
+def _sections(title: str, section: type[BaseModel], parent: str = "") -> list[str]:
     rows, below = ["| setting | default | meaning |", "|---|---|---|"], []
     for name, field in section.model_fields.items():
         if isinstance(field.default, BaseModel):
-            below += _sections(f"`[{name}]`", type(field.default))
+            below += _sections(f"`[{parent}{name}]`", type(field.default), f"{name}.")
         elif field.description is None:
-            below += _sections(f"`[{name}.NAME]`", get_args(field.annotation)[1])
+            below += _sections(f"`[{parent}{name}.NAME]`", get_args(field.annotation)[1])
         else:
             default = "" if field.default in (None, {}, [], ()) else f"`{json.dumps(field.default)}`"
             rows.append(f"| `{name}` | {default} | {field.description} |")

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
-from jobrec.pipeline.names import Direction, EventName
+from jobrec.pipeline.names import Direction
 from jobrec.pipeline.settings.base import Section
 from jobrec.pipeline.settings.inputs import DataSettings, FeatureSettings
 from jobrec.pipeline.settings.models import (
@@ -14,6 +14,7 @@ from jobrec.pipeline.settings.models import (
     ModelSettings,
     RankerSettings,
 )
+from jobrec.pipeline.settings.rules import RuleSettings
 
 MIN_DEPTH = 100
 
@@ -44,14 +45,6 @@ class PushSettings(Section):
 
     enabled: bool = Field(True, description="Whether this list may be made; the target files decide the rest.")
     per_job: int = Field(100, ge=1, le=1000, description="Users in each job's list.")
-
-
-class RuleSettings(Section):
-    """What may be recommended, in every model and in evaluation."""
-
-    exclude: list[EventName] = Field(
-        ["apply", "delete"], description="A pair with one of these events is never listed."
-    )
 
 
 class CapSettings(Section):

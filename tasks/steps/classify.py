@@ -56,11 +56,11 @@ def run(work: Work) -> int:
 
 def _write_recommendations(work: Work, world: World, table: Labelled, fm: Classifier) -> None:
     """For the table's target users, the eligible jobs with the highest chance of a positive event."""
-    final = quest(world.log, world.timeline, "final", "jobs", work.settings)
+    final = quest(world.log, world.timeline, "final", "jobs", work.settings, world.rules)
     places = np.flatnonzero(np.isin(final.targets, table.users))
     users = final.targets[places]
     product = fm.product(table.profiles["user"][users], table.profiles["job"][final.pool])
-    lists = product.top(work.settings.jobs.per_user, final.barred[places], work.threads)
+    lists = product.top(work.settings.jobs.per_user, final.barred.take(places), work.threads)
     ids = world.ids("users").take(users).combine_chunks(), world.ids("items").take(final.pool).combine_chunks()
     listed = outputs.lists_table("jobs", *ids, lists.best, expit(lists.scores.astype(np.float64)))
     outputs.write_csv(listed, work.folder / "classifier_recommendations.csv")

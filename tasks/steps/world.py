@@ -15,6 +15,7 @@ from jobrec.pipeline.log import Log
 from jobrec.pipeline.names import Direction, SideName
 from jobrec.pipeline.plan import Timeline
 from jobrec.pipeline.quests import Quest
+from jobrec.pipeline.rulebook import Rules
 from jobrec.tasks.work import Work
 
 
@@ -40,6 +41,10 @@ class World:
     @cached_property
     def quests(self) -> dict[Direction, dict[str, Quest]]:
         return dict(self.load("Split", "quests"))
+
+    @cached_property
+    def rules(self) -> Rules:
+        return self.load("Split", "rules")  # type: ignore[no-any-return]
 
     @cached_property
     def priors(self) -> dict[Direction, dict[str, Array]]:

@@ -12,8 +12,9 @@ import pytest
 
 from jobrec.models import registry
 from jobrec.models.fm.training import Trainer
-from jobrec.pipeline.arrays import Sparse, from_pairs, lookup
+from jobrec.pipeline.arrays import Sparse, from_pairs
 from jobrec.pipeline.names import DIRECTIONS
+from jobrec.pipeline.rules import Barred
 from tests.worlds import EVENTS, build, csv, day, generated, generated_tables
 
 DEPTH = 20
@@ -113,7 +114,7 @@ def warm_quest(kind, direction):
 def quest_for(kind, targets, direction):
     quest = world(home(kind)).quest("test", direction)
     nothing = Sparse((len(targets), len(quest.pool)), dtype=np.float32)
-    return replace(quest, targets=targets.astype(np.int32), barred=nothing, truth=nothing)
+    return replace(quest, targets=targets.astype(np.int32), barred=Barred.of(nothing), truth=nothing)
 
 
 def assert_well_formed(lists, quest):
@@ -126,7 +127,7 @@ def assert_well_formed(lists, quest):
         assert np.isfinite(scores[:size]).all()
         assert (np.diff(scores[:size]) <= 0).all()
     rows, ranks = np.nonzero(lists.best >= 0)
-    assert not lookup(quest.barred, rows, lists.best[rows, ranks]).any()
+    assert not quest.barred.holds(rows, lists.best[rows, ranks]).any()
 
 
 def every_pair(product, quest):
@@ -151,7 +152,7 @@ def test_barred_pairs_are_never_listed(kind, direction):
     free, _ = recommend(kind, direction, quest)
     rows, ranks = np.nonzero(free.best[:, :2] >= 0)
     assert len(rows)
-    quest = replace(quest, barred=from_pairs(rows, free.best[rows, ranks], quest.barred.shape))
+    quest = replace(quest, barred=Barred.of(from_pairs(rows, free.best[rows, ranks], quest.truth.shape)))
     assert_well_formed(recommend(kind, direction, quest)[0], quest)
 
 
@@ -178,7 +179,7 @@ def test_a_fold_with_no_past_is_served(kind, direction):
 
 def test_an_empty_pool_gives_empty_lists(kind, direction):
     quest = warm_quest(kind, direction)
-    quest = replace(quest, pool=quest.pool[:0], barred=quest.barred[:, :0], truth=quest.truth[:, :0])
+    quest = replace(quest, pool=quest.pool[:0], barred=quest.barred.among(np.arange(0)), truth=quest.truth[:, :0])
     assert (recommend(kind, direction, quest)[0].best == -1).all()
 
 

@@ -13,6 +13,7 @@ from jobrec.models.engine.lists import Lists
 from jobrec.models.engine.product import Product
 from jobrec.models.engine.union import Union
 from jobrec.pipeline.arrays import Sparse, from_pairs
+from jobrec.pipeline.rules import Barred
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 randoms = st.integers(0, 2**32).map(np.random.default_rng)
@@ -25,7 +26,7 @@ def integers(random, shape, density=0.5):
 
 
 def mask(allowed):
-    return Sparse((~allowed).astype(np.float32))
+    return Barred.of(Sparse((~allowed).astype(np.float32)))
 
 
 def plain_top(scores, allowed, length):
@@ -88,7 +89,7 @@ def test_one_order_for_every_target_gives_the_same_lists(random, targets, pool, 
 
 def test_a_prior_adds_its_log_to_dense_scores():
     product = Product.dot(np.array([[1, 1]]), np.array([[1, 1], [1, 0]])).weighted(np.array([0.1, 1]))
-    assert_same(product.top(2, Sparse((1, 2))), Lists(np.array([[1, 0]]), np.array([[1, 2 + np.log(0.1)]])))
+    assert_same(product.top(2, Barred.nothing(1, 2)), Lists(np.array([[1, 0]]), np.array([[1, 2 + np.log(0.1)]])))
 
 
 @quick
@@ -168,7 +169,7 @@ def test_lists_do_not_depend_on_threads(form):
 @pytest.mark.parametrize("form", [Sparse, np.asarray])
 def test_barring_the_best_two_of_ten_still_gives_three(form):
     jobs = np.column_stack([np.arange(10, 0, -1), np.zeros(10)]).astype(np.float32)
-    barred = from_pairs(np.array([0, 0]), np.array([0, 1]), (1, 10))
+    barred = Barred.of(from_pairs(np.array([0, 0]), np.array([0, 1]), (1, 10)))
     assert Product.dot(form(np.ones((1, 2), np.float32)), form(jobs)).top(3, barred).best.tolist() == [[2, 3, 4]]
 
 
@@ -176,6 +177,6 @@ def test_a_pair_at_69999_is_scored():
     last = np.array([69_999], np.int32)
     matrix = from_pairs(last, last, (70_000, 70_000))
     product = Product.dot(matrix, matrix)
-    assert product.top(1, Sparse(matrix.shape)).matrix(70_000).nonzero() == ([69_999], [69_999])
+    assert product.top(1, Barred.nothing(*matrix.shape)).matrix(70_000).nonzero() == ([69_999], [69_999])
     assert product.pairs(last, last).tolist() == [1]
-    assert (product.top(1, matrix).best == -1).all()
+    assert (product.top(1, Barred.of(matrix)).best == -1).all()

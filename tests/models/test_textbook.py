@@ -11,6 +11,7 @@ from jobrec.models.ensembles.wiring import wiring
 from jobrec.models.recommenders import xgboost_baseline
 from jobrec.pipeline.arrays import Sparse
 from jobrec.pipeline.quests import Quest
+from jobrec.pipeline.rules import Barred
 from jobrec.pipeline.settings.loading import combine, preset
 from jobrec.pipeline.settings.models import ModelSettings
 from tests.worlds import EVENTS, build, csv, day, generated
@@ -27,7 +28,7 @@ def listed(world, recommender, direction="jobs"):
     """The score of every (user, job) that is listed when all are eligible."""
     fold, ids = world.fold(), (world.users, world.items)[:: 1 if direction == "jobs" else -1]
     sizes = tuple(map(len, ids))
-    quest = Quest(*(np.arange(size, dtype=np.int32) for size in sizes), Sparse(sizes), Sparse(sizes))
+    quest = Quest(*(np.arange(size, dtype=np.int32) for size in sizes), Barred.nothing(*sizes), Sparse(sizes))
     lists, _ = recommender.recommend(recommender.fit(fold), fold, direction, quest, np.ones(1), sizes[1])
     return {
         (ids[0][row], ids[1][lists.best[row, rank]])[:: 1 if direction == "jobs" else -1]: lists.scores[row, rank]

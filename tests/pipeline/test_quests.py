@@ -27,7 +27,8 @@ def named(world, fold, direction):
 
 def pairs(world, fold, direction, matrix):
     targets, pool = named(world, fold, direction)
-    rows, columns = getattr(world.quest(fold, direction), matrix).nonzero()
+    quest = world.quest(fold, direction)
+    rows, columns = (quest.barred.pairs if matrix == "barred" else quest.truth).nonzero()
     return {(targets[row], pool[column]) for row, column in zip(rows, columns, strict=True)}
 
 

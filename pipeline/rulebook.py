@@ -1,0 +1,138 @@
+"""The user's rules, applied alike to the rows of the exports and to rows that arrive after training."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from jobrec.pipeline.arrays import F64, Array, F64x2, Sparse, from_pairs
+from jobrec.pipeline.catalogue import item_rows, read_rows, user_rows
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.matching import NOWHERE, Match, find_column, fingerprints, folded, text_of
+from jobrec.pipeline.names import DAY, Layout, SideName, Table
+from jobrec.pipeline.reading import cells
+from jobrec.pipeline.reading.messages import listed, shown
+from jobrec.pipeline.reading.names import match_columns, squeezed
+from jobrec.pipeline.reading.sources import open_file
+from jobrec.pipeline.rules import Barred
+from jobrec.pipeline.settings.schema import Settings
+from jobrec.pipeline.store import storable
+
+SIDES: tuple[SideName, SideName] = ("users", "items")
+
+
+@storable
+@dataclass(frozen=True)
+class Standing:
+    """What the rules need to know of some users, or of some postings."""
+
+    points: F64x2
+    blocked: Array  # These get no list and are in none.
+    named: Array  # Each one's row or column in `Rulebook.pairs`.
+
+    def take(self, rows: Array) -> Standing:
+        return Standing(self.points[rows], self.blocked[rows], self.named[rows])
+
+
+@storable
+@dataclass(frozen=True)
+class Rulebook:
+    """Holds values and ids as fingerprints, and nothing by row number."""
+
+    max_age_days: float | None
+    matches: list[Match]
+    blocked: dict[SideName, dict[str, F64]]  # By column.
+    pairs: Sparse  # Blocked pairs, by place in `pair_ids`. The last row and column, for all other ids, are empty.
+    pair_ids: dict[SideName, F64]
+
+    def standing(self, side: SideName, table: pa.Table) -> Standing:
+        """From an ingested users or items table, which may lack any column."""
+        blocked = np.zeros(len(table), bool)
+        for column, unwanted in self.blocked[side].items():
+            blocked |= np.isin(_block_keys(text_of(table, column), column), unwanted)
+        points = [np.zeros((len(table), 0)), *(match.points(side, table) for match in self.matches)]
+        if self._blocks_rows:
+            points.append(np.where(blocked, NOWHERE[side], 0)[:, None])
+        named = np.full(len(table), -1)
+        if self.pairs.nnz:
+            named = pd.Index(self.pair_ids[side]).get_indexer(pd.Index(fingerprints(text_of(table, "id"))))
+        named = (named % (len(self.pair_ids[side]) + 1)).astype(np.int32)
+        return Standing(np.ascontiguousarray(np.hstack(points)), blocked, named)
+
+    def barred(self, users: Standing, jobs: Standing, seen: Sparse) -> Barred:
+        """Users x jobs. `seen` has the pairs that their own events rule out (see `fold.excluded_pairs`)."""
+        pairs = seen + self.pairs[users.named][:, jobs.named] if self.pairs.nnz else seen
+        limits = [limit for match in self.matches for limit in match.limits] + [0.0] * self._blocks_rows
+        return Barred(pairs.sorted_indices(), users.points, jobs.points, np.array(limits, np.float64))
+
+    def live(self, jobs: Standing, posted: Array, closes: Array, moment: int) -> Array:
+        """Which postings are neither blocked, closed nor too old. An unknown date rules nothing out."""
+        oldest = -np.inf if self.max_age_days is None else moment - self.max_age_days * DAY
+        return np.asarray(~(jobs.blocked | (closes < moment) | (posted < oldest)))
+
+    @property
+    def _blocks_rows(self) -> bool:
+        return any(self.blocked.values())
+
+
+@storable
+@dataclass(frozen=True)
+class Rules:
+    """The rulebook, and the standing of every user and posting of a run, by row number."""
+
+    book: Rulebook
+    users: Standing
+    jobs: Standing
+
+
+def read_rules(ingested: Mapping[Table, Sequence[Path]], data: Path, layout: Layout, settings: Settings) -> Rules:
+    rules = settings.rules
+    wanted = None if rules.match or rules.block.users or rules.block.items else ["id"]
+    targets = read_rows(ingested["target_users"]) if "target_users" in ingested else None
+    tables: dict[SideName, pa.Table] = {
+        "users": user_rows(read_rows(ingested["users"], wanted), targets, settings.sample),
+        "items": item_rows(read_rows(ingested["items"], wanted)),
+    }
+    matches = [Match.of(name, rule, tables, settings.features.decimal) for name, rule in rules.match.items()]
+    blocked: dict[SideName, dict[str, F64]] = {side: {} for side in SIDES}
+    for side in SIDES:
+        for name, given in getattr(rules.block, side).items():
+            column = find_column(name, tables[side], side, f"rules.block.{side}")
+            if isinstance(given, str):
+                given = _read_column(data / given, name, column, side, layout, settings)
+            keys = _block_keys(cells.trimmed(pa.array(given, pa.string())).drop_null(), column)
+            blocked[side][column] = np.union1d(keys, blocked[side].get(column, []))
+    book = Rulebook(rules.max_age_days, matches, blocked, *_pairs(ingested.get("blocked", []), rules.block.pairs))
+    return Rules(book, *(book.standing(side, tables[side]) for side in SIDES))
+
+
+def _block_keys(text: pa.Array, column: str) -> Array:
+    """Ids are exact; other values match whatever their case and spacing."""
+    return fingerprints(text if column == "id" else folded(text))
+
+
+def _read_column(path: Path, name: str, column: str, side: SideName, layout: Layout, settings: Settings) -> list[str]:
+    header, batches = open_file(path, side if column == "id" else None, layout, settings.data)
+    places = [at for at, found in enumerate(header.names) if squeezed(found) == squeezed(name)]
+    if column == "id":
+        places += [at for ours, at in match_columns(header.names, side, settings.data).items() if ours.endswith("_id")]
+    if not places:
+        raise InputError(f"{header.place(path)}: no column {shown(name)} among {listed(header.names)}.")
+    return [value for batch in batches() for value in batch.cells[places[0]].to_pylist()]
+
+
+def _pairs(folders: Sequence[Path], inline: list[tuple[str, str]]) -> tuple[Sparse, dict[SideName, F64]]:
+    ids, places = {}, []
+    table = read_rows(folders) if folders else pa.table({})
+    for at, (side, column) in enumerate(zip(SIDES, ("user_id", "item_id"), strict=True)):
+        text = pa.concat_arrays([text_of(table, column), pa.array([pair[at] for pair in inline], pa.string())])
+        if text.null_count:
+            raise InputError(f"A blocked pair has no {column}. List whole users and postings in rules.block.")
+        ids[side], place = np.unique(fingerprints(text), return_inverse=True)
+        places.append(place)
+    return from_pairs(places[0], places[1], (len(ids["users"]) + 1, len(ids["items"]) + 1)), ids

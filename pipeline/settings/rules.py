@@ -1,0 +1,59 @@
+"""Settings for what may be recommended."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from jobrec.pipeline.names import EventName
+from jobrec.pipeline.settings.base import Section
+
+# TOML users write the id 7 and the level 3 without quotes.
+Text = Annotated[str, Field(coerce_numbers_to_str=True)]
+
+
+class MatchSettings(Section):
+    """A pair rule: a user's column and a posting's must be equal, or within a distance."""
+
+    users: str | None = Field(
+        None, description="The users' column. By default NAME; with `within_km`, the coordinates."
+    )
+    items: str | None = Field(None, description="The same for postings.")
+    within: float | None = Field(None, ge=0, description="The largest difference between two numbers or levels.")
+    within_km: float | None = Field(None, ge=0, description="The largest distance over the globe.")
+    levels: list[Text] = Field([], description="The names of the levels in order, where the columns hold no numbers.")
+    unknown: list[Text] = Field([], description="Values that count as missing, beside an empty cell.")
+    missing: Literal["allow", "bar"] = Field("allow", description="What becomes of a pair that lacks either value.")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> "MatchSettings":
+        if self.within_km is not None and (self.within is not None or self.levels):
+            raise ValueError("within_km goes with neither within nor levels")
+        if self.levels and self.within is None:
+            raise ValueError("levels needs within")
+        return self
+
+
+class BlockSettings(Section):
+    """Block lists. Values are a list, or the name of a file, relative to DATA, that has a column of them."""
+
+    users: dict[str, list[Text] | str] = Field({}, description='Users to leave out, by column: `user_id = "gone.csv"`.')
+    items: dict[str, list[Text] | str] = Field(
+        {}, description='Postings to leave out, by column: `company = ["Acme"]`.'
+    )
+    pairs: list[tuple[Text, Text]] = Field([], description="User and job ids, beside those in `blocked.csv`.")
+
+    def files(self, data: Path) -> list[Path]:
+        return [data / name for name in (*self.users.values(), *self.items.values()) if isinstance(name, str)]
+
+
+class RuleSettings(Section):
+    """What may be recommended, in every model and in evaluation. A posting past its `closes_at` never is."""
+
+    exclude: list[EventName] = Field(
+        ["apply", "delete"],
+        description="A pair with one of these events is never listed. Add `click` so that seen jobs do not come back.",
+    )
+    max_age_days: float | None = Field(None, gt=0, description="An older posting counts as closed.")
+    match: dict[str, MatchSettings] = Field({})
+    block: BlockSettings = BlockSettings()
