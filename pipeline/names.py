@@ -16,6 +16,9 @@ EventName = Literal["impression", "click", "bookmark", "apply", "delete", "recru
 Direction = Literal["jobs", "push"]
 DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
 
+# Under a cap, the name of the exported model's lists as they would be without it.
+UNCAPPED = "final_uncapped"
+
 # Called with the share of the work that is done, from 0 to 1.
 Progress = Callable[[float], None]
 

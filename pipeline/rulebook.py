@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,6 +70,12 @@ class Rulebook:
         limits = [limit for match in self.matches for limit in match.limits] + [0.0] * self._blocks_rows
         return Barred(pairs.sorted_indices(), users.points, jobs.points, np.array(limits, np.float64))
 
+    def axes(self) -> Iterator[tuple[Match, slice]]:
+        """Each pair rule, and its coordinates in a `Standing`."""
+        end = 0
+        for match in self.matches:
+            yield match, slice(end, end := end + len(match.limits))
+
     def live(self, jobs: Standing, posted: Array, closes: Array, moment: int) -> Array:
         """Which postings are neither blocked, closed nor too old. An unknown date rules nothing out."""
         oldest = -np.inf if self.max_age_days is None else moment - self.max_age_days * DAY
@@ -108,7 +114,22 @@ def read_rules(ingested: Mapping[Table, Sequence[Path]], data: Path, layout: Lay
             keys = _block_keys(cells.trimmed(pa.array(given, pa.string())).drop_null(), column)
             blocked[side][column] = np.union1d(keys, blocked[side].get(column, []))
     book = Rulebook(rules.max_age_days, matches, blocked, *_pairs(ingested.get("blocked", []), rules.block.pairs))
-    return Rules(book, *(book.standing(side, tables[side]) for side in SIDES))
+    users, jobs = (book.standing(side, tables[side]) for side in SIDES)
+    for match, axes in book.axes():
+        if match.within is None and match.within_km is None:
+            _check_overlap(match, users.points[:, axes], jobs.points[:, axes], tables)
+    return Rules(book, users, jobs)
+
+
+def _check_overlap(match: Match, users: Array, jobs: Array, tables: dict[SideName, pa.Table]) -> None:
+    """Refuse a rule that no pair can meet, as with DE on one side and Germany on the other."""
+    users, jobs = users[np.isfinite(users)], jobs[np.isfinite(jobs)]
+    if len(users) and len(jobs) and not np.isin(users, jobs).any():
+        some = [text_of(tables[side], match.columns[side][0]).drop_null().unique()[:3].to_pylist() for side in SIDES]
+        raise InputError(
+            f"Setting {match.setting}: no user and no posting have the same value. "
+            f"Users have such as {listed(some[0])}, and postings {listed(some[1])}."
+        )
 
 
 def _block_keys(text: pa.Array, column: str) -> Array:

@@ -61,7 +61,12 @@ def csv(header: str, rows: Iterable[Any]) -> str:
     return "\n".join([header, *lines]) + "\n"
 
 
-def build(tables: Mapping[str, str | list[str]], layout: Layout = "plain", **overrides: Any) -> World:
+def build(
+    tables: Mapping[str, str | list[str]],
+    layout: Layout = "plain",
+    files: Mapping[str, str] | None = None,
+    **overrides: Any,
+) -> World:
     """From each table's CSV text, or a list of texts for several files. `overrides` go over the default settings."""
     settings = combine([preset("default"), overrides])
     with tempfile.TemporaryDirectory() as scratch:
@@ -82,6 +87,8 @@ def build(tables: Mapping[str, str | list[str]], layout: Layout = "plain", **ove
         )
         ids = (pd.read_parquet(folder / f"{side}.parquet")["id"].tolist() for side in ("users", "items"))
         rejects = pd.read_parquet(folder / "rejects.parquet")
+        for name, text in (files or {}).items():
+            (folder / name).write_text(text, encoding="utf-8")
         rules = read_rules(ingested, folder, layout, settings)
         return World(settings, timeline, store.load(folder / "log"), features, *ids, rejects, rules)
 

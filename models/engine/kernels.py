@@ -33,7 +33,7 @@ def _replace_worst(best: I32, scores: F32, size: int, column: int, score: float)
 
 
 @inline
-def _find(columns: I32, low: int, end: int, column: int) -> int:
+def find(columns: I32, low: int, end: int, column: int) -> int:
     """The place of a column in a sorted stretch, or -1."""
     high = end
     while low < high:
@@ -46,7 +46,7 @@ def _find(columns: I32, low: int, end: int, column: int) -> int:
 
 
 @inline
-def _near(points: F64x2, row: int, pool_points: F64x2, column: int, limits: F64) -> bool:
+def near(points: F64x2, row: int, pool_points: F64x2, column: int, limits: F64) -> bool:
     """Whether a pair passes every pair rule."""
     near, distance = True, 0.0
     for axis in range(len(limits)):
@@ -99,7 +99,7 @@ def sparse_top(
             if dot > 0:
                 score = dot * scale[column] / (slope[row] * norm[column] + intercept[row])
                 better = _worse(row_scores[0], row_best[0], score, int(column))
-                if better and _near(points, row, pool_points, int(column), limits):
+                if better and near(points, row, pool_points, int(column), limits):
                     _replace_worst(row_best, row_scores, best.shape[1], int(column), score)
 
 
@@ -121,8 +121,8 @@ def dense_top(
                 above += line[column] > floor
             if above:
                 for at in range(start, end):
-                    better = line[at] > row_scores[0] and _near(points, row, pool_points, first + at, limits)
-                    if better and _find(barred, barred_starts[row], barred_starts[row + 1], first + at) < 0:
+                    better = line[at] > row_scores[0] and near(points, row, pool_points, first + at, limits)
+                    if better and find(barred, barred_starts[row], barred_starts[row + 1], first + at) < 0:
                         _replace_worst(row_best, row_scores, best.shape[1], first + at, line[at])
 
 
@@ -142,7 +142,7 @@ def fill(
         for column in order:
             if size == best.shape[1]:
                 break
-            if taken_by[column] != row and _near(points, row, pool_points, column, limits):
+            if taken_by[column] != row and near(points, row, pool_points, column, limits):
                 best[row, size] = column
                 size += 1
 
@@ -165,7 +165,7 @@ def sparse_pairs(
             current = row
         if high - low > 16 * (starts[row + 1] - starts[row]):
             for entry in range(starts[row], starts[row + 1]):
-                place = _find(other_terms, low, high, terms[entry])
+                place = find(other_terms, low, high, terms[entry])
                 if place >= 0:
                     dots[pair] += weights[entry] * other_weights[place]
         else:

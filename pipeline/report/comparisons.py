@@ -6,7 +6,7 @@ import numpy as np
 
 from jobrec.pipeline import metrics
 from jobrec.pipeline.arrays import Array, Sparse
-from jobrec.pipeline.report.facts import Estimate, Exposure, Lift, Segment
+from jobrec.pipeline.report.facts import Estimate, Exposure, Lift, Segment, Spread
 
 RESAMPLES = 1000
 HEAVY_EVENTS = 10
@@ -53,6 +53,12 @@ def pool_segments(groups: Mapping[str, Array], lists: Mapping[str, Array], truth
         for name, chosen in groups.items()
         if (size := int(chosen[wanted].sum()))
     ]
+
+
+def spread(lists: Array) -> Spread:
+    listed = lists >= 0
+    counts, full, empty = np.bincount(lists[listed]), listed[:, -1].sum(), (~listed[:, 0]).sum()
+    return Spread(int(counts.sum()), int(full), int(empty), int(np.count_nonzero(counts)), int(counts.max(initial=0)))
 
 
 def exposure(lists: Array, pool_size: int) -> Exposure | None:

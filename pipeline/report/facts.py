@@ -42,6 +42,25 @@ class Exposure:
 
 
 @dataclass(frozen=True)
+class Spread:
+    """Counts over some lists."""
+
+    places: int
+    full: int
+    empty: int
+    entries: int  # Distinct ones.
+    most: int  # Lists that hold the most listed entry.
+
+
+@dataclass(frozen=True)
+class Capping:
+    cap: int
+    cost: Lift | None  # Of the capped lists over the uncapped, on the test fold.
+    spreads: dict[str, Spread]  # Of the exported lists without the cap and with it, by caption.
+    exposure: dict[str, Exposure]
+
+
+@dataclass(frozen=True)
 class Blend:
     """An ensemble. A member's weight is None if this kind goes by order alone."""
 
@@ -67,6 +86,8 @@ class Outcome:
     metrics: dict[str, dict[str, float]]
     lift: Lift | None = None
     exported: int = 0  # Targets of the exported lists.
+    short: int = 0  # Those of them whose list is not full.
+    capping: Capping | None = None
     validation: dict[str, float] = field(default_factory=dict)
     segments: list[Segment] = field(default_factory=list)
     exposure: dict[str, Exposure] = field(default_factory=dict)
@@ -99,4 +120,5 @@ class Facts:
     charts: dict[str, list[tuple[str, int]]] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)
     dropped: list[tuple[str, str, int]] = field(default_factory=list)  # Source, reason and rows.
+    rules: list[tuple[str, str]] = field(default_factory=list)  # Each in words, and its effect.
     costs: list[Cost] = field(default_factory=list)

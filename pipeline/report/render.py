@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from jobrec.pipeline.names import UNCAPPED
 from jobrec.pipeline.report import figures
 from jobrec.pipeline.report.comparisons import HEAVY_EVENTS, RESAMPLES
 from jobrec.pipeline.report.facts import BASELINE, Facts
@@ -36,6 +37,7 @@ def render(facts: Facts) -> str:
         "figures": figures,
         "WORDS": WORDS,
         "BASELINE": BASELINE,
+        "UNCAPPED": UNCAPPED,
         "HEAVY_EVENTS": HEAVY_EVENTS,
         "RESAMPLES": RESAMPLES,
     }

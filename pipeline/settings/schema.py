@@ -77,6 +77,10 @@ class Settings(Section):
         """Entries in an exported list."""
         return self.jobs.per_user if direction == "jobs" else self.push.per_job
 
+    def cap(self, direction: Direction) -> int | None:
+        """The most lists that one entry may be in."""
+        return self.caps.lists_per_job if direction == "jobs" else self.caps.lists_per_user
+
     def depth(self, direction: Direction) -> int:
         """Entries in a recommender's list: deeper than a short export, so that ensembles have a choice."""
         return max(MIN_DEPTH, self.length(direction))

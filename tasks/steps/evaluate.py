@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from jobrec.models import priors
+from jobrec.models import caps, priors, registry
 from jobrec.models.engine.lists import Lists
 from jobrec.models.ensembles import stack
 from jobrec.pipeline import metrics, store
-from jobrec.pipeline.names import Direction
+from jobrec.pipeline.arrays import Array
+from jobrec.pipeline.names import UNCAPPED, Direction
 from jobrec.tasks.steps.world import World
 from jobrec.tasks.work import Work
 
@@ -39,9 +40,9 @@ class _Evaluation:
 
     def run(self) -> dict[str, Any]:
         chosen, reason, validated = self._choose()
-        test = {name: lists.head(self.length) for name, lists in self.world.lists(self.direction, "test").items()}
-        test |= self._complete("test", self._combined("test"))
-        test |= self._complete("test", {"final": test[chosen]})
+        members, combined = self.world.lists(self.direction, "test"), self._combined("test")
+        test = {name: lists.head(self.length) for name, lists in members.items()} | self._complete("test", combined)
+        test |= self._exported("test", (members | combined)[chosen])
         quest, log = self.quests["test"], self.world.log
         premium = log.premium[quest.pool] if self.direction == "push" else np.zeros(len(quest.pool), bool)
         paid = log.paid[quest.targets] if self.direction == "push" else np.zeros(len(quest.targets), bool)
@@ -53,7 +54,7 @@ class _Evaluation:
             "metrics": {name: metrics.summarise(figures[name], test[name].best, len(quest.pool)) for name in test},
             "per_target": figures,
             "test": test,
-            "final": self._complete("final", {chosen: self._final(chosen)})[chosen],
+            **self._exported("final", self._final(chosen)),
         }
 
     def _combined(self, fold: str) -> dict[str, Lists]:
@@ -86,10 +87,28 @@ class _Evaluation:
         members = self.world.lists(self.direction, "final")
         return (members | stack.apply(self.ensembles["nodes"], members))[name]
 
-    def _complete(self, name: str, models: dict[str, Lists]) -> dict[str, Lists]:
+    def _exported(self, fold: str, ranked: Lists) -> dict[str, Lists]:
+        """The chosen model's lists as "final", and under a cap, also as they would be without it."""
+        settings, quest = self.world.work.settings, self.quests[fold]
+        free, cap = self._complete(fold, {"final": ranked}), settings.cap(self.direction)
+        if cap is None:
+            return free
+        share = len(quest.targets) / max(len(self.quests["final"].targets), 1)
+        room = caps.share_of(cap, share, len(quest.pool), np.random.default_rng(settings.seed))
+        chances, spare = self._chances(fold), None
+        for name, found in self.world.recommended(self.direction, fold).items():
+            if spare is None and registry.kind_of(settings, name) in registry.FACTORIZED:
+                spare = found["product"].weighted(chances ** registry.model_settings(settings, name).prior)
+        order, threads = np.argsort(-chances, kind="stable"), self.world.work.threads
+        final = caps.capped(ranked, self.length, room, quest.barred, order, spare, threads)
+        return {UNCAPPED: free["final"], "final": final}
+
+    def _complete(self, fold: str, models: dict[str, Lists]) -> dict[str, Lists]:
         """Lists at their exported length, with short ones filled by the prior."""
-        fold, quest = self.world.fold(name), self.quests[name]
-        pool = fold.sides(self.direction)[1].take(quest.pool)
-        chances = priors.chances(self.world.priors[self.direction][name], pool, fold.cutoff, fold.horizon)
-        order = np.argsort(-chances, kind="stable")
-        return {model: lists.head(self.length).filled(order, quest.barred) for model, lists in models.items()}
+        order, barred = np.argsort(-self._chances(fold), kind="stable"), self.quests[fold].barred
+        return {model: lists.head(self.length).filled(order, barred) for model, lists in models.items()}
+
+    def _chances(self, name: str) -> Array:
+        fold = self.world.fold(name)
+        pool = fold.sides(self.direction)[1].take(self.quests[name].pool)
+        return priors.chances(self.world.priors[self.direction][name], pool, fold.cutoff, fold.horizon)

@@ -7,13 +7,14 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from jobrec.models.ensembles.stack import Node
-from jobrec.pipeline.names import DAY, Direction
+from jobrec.pipeline.names import DAY, UNCAPPED, Direction
 from jobrec.pipeline.report import comparisons
 from jobrec.pipeline.report.census import Census
 from jobrec.pipeline.report.examples import examples
-from jobrec.pipeline.report.facts import BASELINE, CHALLENGE_SCORE, Blend, Cost, Facts, Outcome, Segment
+from jobrec.pipeline.report.facts import BASELINE, CHALLENGE_SCORE, Blend, Capping, Cost, Facts, Outcome, Segment
 from jobrec.pipeline.report.origin import generated_note
 from jobrec.pipeline.report.render import render
+from jobrec.pipeline.report.rulings import rulings
 from jobrec.tasks.cache import Entry
 from jobrec.tasks.steps.world import World
 from jobrec.tasks.work import Work
@@ -40,6 +41,7 @@ def gather(work: Work) -> Facts:
         charts=census.charts(world.log),
         columns=columns,
         dropped=_dropped(work),
+        rules=rulings(world.rules, work.settings.rules, world.log, world.timeline),
         costs=[Cost(task, own["rows"], own["seconds"], own["peak_bytes"]) for task, own in records.items()],
     )
 
@@ -56,12 +58,27 @@ def _outcome(world: World, direction: Direction, census: Census) -> Outcome:
         metrics=result["metrics"],
         lift=comparisons.lift(points["final"], points[BASELINE], seed) if BASELINE in points else None,
         exported=len(quests["final"].targets),
+        short=int((result["final"].best[:, -1] < 0).sum()),
+        capping=_capping(world, direction, result, points),
         validation=result["validation"],
         segments=_segments(world, direction, points, lists),
         exposure={name: exposure for name, exposure in exposures.items() if exposure},
         blends={name: _blend(node) for name, node in world.load("Ensemble", "ensembles")[direction]["nodes"].items()},
         ranker=_ranker(world, direction),
         examples=examples(direction, quests["final"], result["final"].best, world.log.by_user, census, seed),
+    )
+
+
+def _capping(world: World, direction: Direction, result: dict[str, Any], points: dict[str, Any]) -> Capping | None:
+    settings, pool = world.work.settings, len(world.quests[direction]["final"].pool)
+    if (cap := settings.cap(direction)) is None:
+        return None
+    lists = {"Without the cap": result[UNCAPPED].best, "With it": result["final"].best}
+    return Capping(
+        cap=cap,
+        cost=comparisons.lift(points["final"], points[UNCAPPED], settings.seed),
+        spreads={caption: comparisons.spread(best) for caption, best in lists.items()},
+        exposure={caption: found for caption, best in lists.items() if (found := comparisons.exposure(best, pool))},
     )
 
 

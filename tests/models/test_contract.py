@@ -156,6 +156,20 @@ def test_barred_pairs_are_never_listed(kind, direction):
     assert_well_formed(recommend(kind, direction, quest)[0], quest)
 
 
+def test_pair_rules_hold_before_the_cut(kind, direction):
+    """A rule that parts the rows into three groups gives the same lists as naming every pair that it bars."""
+    quest = warm_quest(kind, direction)
+    own, groups = np.zeros((len(quest.targets), 1)), (np.arange(len(quest.pool)) % 3.0)[:, None]
+    ruled = replace(quest, barred=Barred(quest.barred.pairs, own, groups, np.zeros(1)))
+    lists, _ = recommend(kind, direction, ruled)
+    assert_well_formed(lists, ruled)
+    named = Sparse(np.tile(groups.T != 0, (len(own), 1)).astype(np.float32))
+    assert (lists.best >= 0).any()
+    np.testing.assert_array_equal(
+        lists.best, recommend(kind, direction, replace(quest, barred=Barred.of(named)))[0].best
+    )
+
+
 def test_a_second_fit_on_two_threads_gives_the_same_lists(kind, direction):
     quest = warm_quest(kind, direction)
     again = recommend(kind, direction, quest, fit=lambda *which: fitted(*which, threads=2))

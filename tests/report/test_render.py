@@ -45,6 +45,7 @@ def test_users_text_is_escaped_in_the_page_and_its_figures() -> None:
             classifier={"splits": {"time": {"fm": curves}}, "sweep": {"0.01": [2, 1]}},
             charts={TEXT: [(TEXT, 1)]},
             columns={TEXT: TEXT},
+            rules=[(TEXT, TEXT)],
             dropped=[(TEXT, TEXT, 1)],
             costs=[Cost(TEXT, 1, 1, 1)],
         )

@@ -1,0 +1,47 @@
+"""Each rule in words, with what it does to these exports. A rule that bars nothing or everything is a mistake."""
+
+import numpy as np
+
+from jobrec.pipeline.arrays import Sparse
+from jobrec.pipeline.fold import posting_dates
+from jobrec.pipeline.log import Log
+from jobrec.pipeline.matching import Match
+from jobrec.pipeline.names import DAY
+from jobrec.pipeline.plan import Timeline
+from jobrec.pipeline.rulebook import Rules
+from jobrec.pipeline.rules import Barred
+from jobrec.pipeline.settings.rules import RuleSettings
+
+
+def rulings(rules: Rules, settings: RuleSettings, log: Log, timeline: Timeline) -> list[tuple[str, str]]:
+    closed, book = log.closes < timeline.now, rules.book
+    found = [("No closed posting", f"Closed: {closed.sum():,} of {len(closed):,} postings.")]
+    if settings.exclude:
+        found.append(("No pair with an earlier event of these types", ", ".join(settings.exclude)))
+    if book.max_age_days is not None:
+        old = ~closed & (posting_dates(log.created, log.by_job) < timeline.now - book.max_age_days * DAY)
+        found.append((f"No posting older than {book.max_age_days:g} days", f"Further postings out: {old.sum():,}."))
+    users, jobs = log.by_user.since(timeline.now - timeline.horizon).matrix().nonzero()
+    nothing = Sparse((log.by_job.width, log.by_user.width), dtype=np.float32)
+    for match, axes in book.axes():
+        alone = Barred(nothing, rules.users.points[:, axes], rules.jobs.points[:, axes], np.array(match.limits))
+        lacking = [np.mean(~np.isfinite(points[:, 0])) for points in (alone.targets, alone.pool)]
+        effect = (
+            f"It bars {alone.holds(users, jobs).sum():,} of the last horizon's {len(users):,} positive pairs. "
+            f"{lacking[0]:.1%} of users and {lacking[1]:.1%} of postings have no value, and their pairs are "
+        )
+        found.append((_in_words(match), effect + ("barred." if match.missing == "bar" else "allowed.")))
+    for side, words, standing in (("users", "users", rules.users), ("items", "postings", rules.jobs)):
+        if columns := getattr(settings.block, side):
+            found.append((f"Blocked {words}, by {', '.join(columns)}", f"Matched: {standing.blocked.sum():,}."))
+    if book.pairs.nnz:
+        known = book.barred(rules.users, rules.jobs, nothing).pairs.nnz
+        found.append(("Blocked pairs", f"With a known user and job: {known:,} of {book.pairs.nnz:,}."))
+    return found
+
+
+def _in_words(match: Match) -> str:
+    of_user, of_job = (" and ".join(columns) for columns in match.columns.values())
+    relation = "equal to" if match.within is None else f"within {match.within:g} of"
+    relation = relation if match.within_km is None else f"within {match.within_km:g} km of"
+    return f"The posting's {of_job} {relation} the user's {of_user}"
