@@ -1,6 +1,7 @@
 """Array types, and the decorator that compiles a kernel for exactly those types."""
 
 import inspect
+import threading
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -34,6 +35,7 @@ _NUMBA_TYPES = {
     "F32x2": numba.float32[:, ::1],
     "F64x2": numba.float64[:, ::1],
 }
+_THREAD = threading.local()
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -49,6 +51,13 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """A piece of a kernel, compiled into its callers."""
     return cast(Function, numba.njit(inline="always")(function))
+
+
+def scratch(size: int) -> F32:
+    """At least this many zeros, for a kernel that leaves them so. Each thread keeps its own between calls."""
+    if len(getattr(_THREAD, "zeros", ())) <= size:
+        _THREAD.zeros = np.zeros(size + 1, np.float32)
+    return cast(F32, _THREAD.zeros)
 
 
 def parts(matrix: Sparse) -> tuple[I64, I32, F32]:

@@ -1,12 +1,14 @@
 """Feature columns to one sparse matrix per side. This only numbers the tokens: each fold picks and weighs its own."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobrec.pipeline.arrays import Array, Sparse, from_pairs
+from jobrec.pipeline.arrays import Array, Sparse, from_pairs, from_parts
+from jobrec.pipeline.finder import Finder
 from jobrec.pipeline.names import Layout, SideName
 from jobrec.pipeline.reading import values
 from jobrec.pipeline.reading.fields import Field, infer_fields
@@ -36,29 +38,88 @@ class Features:
     def take(self, rows: Array) -> "Features":
         return replace(self, tokens=self.tokens[rows], numbers=self.numbers[rows], places=self.places[rows])
 
+    @cached_property
+    def column_keys(self) -> tuple[Array, Array]:
+        """Field x terms + term for each column, then one key above all; and the order that sorts them."""
+        keys = np.append(self.field_of.astype(np.int64) * self.terms + self.term_of, len(self.fields) * self.terms)
+        return keys, np.argsort(keys)
+
     def columns_of(self, fields: list[str] | None) -> Array:
         """Which columns belong to these fields; with None, all."""
         return np.array([fields is None or name in fields for name in self.fields], bool)[self.field_of]
 
+    def tokens_of(self, field: str) -> Sparse:
+        """The tokens of one field, in their columns."""
+        tokens = self.tokens.copy()
+        tokens.data *= self.field_of[tokens.indices] == (self.fields.index(field) if field in self.fields else -1)
+        tokens.eliminate_zeros()
+        return tokens
+
     def by_term(self, tokens: Sparse) -> Sparse:
         """Move a matrix from this side's columns to the terms that both sides share."""
-        return tokens @ from_pairs(np.arange(len(self.term_of)), self.term_of, (len(self.term_of), self.terms))
+        moved = from_parts(tokens.indptr, self.term_of[tokens.indices], tokens.data.copy(), self.terms)
+        moved.sum_duplicates()
+        return moved
+
+
+@storable
+@dataclass(frozen=True)
+class Vocabulary:
+    """How the columns were read: all that it takes to encode a row that arrives later."""
+
+    fields: dict[SideName, list[Field]]
+    labels: pa.Array  # For each term, "space=token".
+    notes: dict[str, str]  # For each column, its kind or why it was left out.
+
+    @cached_property
+    def _terms(self) -> Finder:
+        return Finder(self.labels)
+
+    def encode(self, table: pa.Table, side: SideName, known: Features) -> Features:
+        """New rows in the columns of `known`. An unseen token, like a missing column, is simply absent.
+
+        A profile's word that only postings had so far can still match them, so it gets a column after the others.
+        """
+        fields = self.fields[side]
+        for name in {name for field in fields for name in field.columns}.difference(table.column_names):
+            table = table.append_column(name, pa.nulls(len(table), pa.string()))
+        rows, wanted = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+        for number, field in enumerate(fields):
+            if table[field.columns[0]].null_count < len(table):
+                found_in, tokens = _tokens(table, field)
+                terms = self._terms.places(_labels(field, tokens))
+                rows.append(found_in[terms >= 0])
+                wanted.append(number * known.terms + terms[terms >= 0].astype(np.int64))
+        row, key, (keys, order) = np.concatenate(rows), np.concatenate(wanted), known.column_keys
+        column = order[np.searchsorted(keys, key, sorter=order)]
+        seen = keys[column] == key
+        if side == "users" and not seen.all():
+            added, places = np.unique(key[~seen], return_inverse=True)
+            column[~seen], seen = len(known.term_of) + places, np.ones_like(seen)
+            known = replace(
+                known,
+                field_of=np.append(known.field_of, added // known.terms).astype(np.int32),
+                term_of=np.append(known.term_of, added % known.terms).astype(np.int32),
+                code_of=np.append(known.code_of, _codes(self.labels.take(added % known.terms))),
+            )
+        tokens = from_pairs(row[seen], column[seen], (len(table), len(known.term_of))).sign()
+        return replace(known, tokens=tokens, numbers=_numbers(table, fields), places=_places(table, fields))
 
 
 def encode(
     tables: dict[SideName, pa.Table], layout: Layout, settings: FeatureSettings
-) -> tuple[dict[SideName, Features], dict[str, str]]:
-    """Each side's features, and for each column, its kind or why it was left out."""
-    sides, labels, notes = {}, [], dict[str, str]()
+) -> tuple[dict[SideName, Features], Vocabulary]:
+    sides, fields, labels, notes = {}, {}, [], dict[str, str]()
     for side, table in tables.items():
-        fields, left_out = infer_fields(table, side, layout, settings)
-        notes |= {f"{side}.{field.name}": str(field.kind) for field in fields}
+        fields[side], left_out = infer_fields(table, side, layout, settings)
+        notes |= {f"{side}.{field.name}": str(field.kind) for field in fields[side]}
         notes |= {f"{side}.{name}": f"left out: {reason}" for name, reason in left_out.items()}
-        sides[side], side_labels = _encode_side(table, fields)
+        sides[side], side_labels = _encode_side(table, fields[side])
         labels.append(side_labels)
     term_of, terms = _number(pa.concat_arrays(labels))
     shares = np.split(term_of, np.cumsum([len(side_labels) for side_labels in labels]))
-    return {s: replace(sides[s], term_of=own, terms=len(terms)) for s, own in zip(sides, shares, strict=False)}, notes
+    features = {s: replace(sides[s], term_of=own, terms=len(terms)) for s, own in zip(sides, shares, strict=False)}
+    return features, Vocabulary(fields, terms, notes)
 
 
 def _encode_side(table: pa.Table, fields: list[Field]) -> tuple[Features, pa.Array]:
@@ -70,11 +131,9 @@ def _encode_side(table: pa.Table, fields: list[Field]) -> tuple[Features, pa.Arr
         rows.append(found_in.astype(np.int32))
         columns.append(codes + sum(map(len, field_of)))
         field_of.append(np.full(len(names), number, np.int32))
-        labels.append(pc.binary_join_element_wise(field.space, names, "="))
+        labels.append(_labels(field, names))
     matrix = from_pairs(np.concatenate(rows), np.concatenate(columns), (len(table), sum(map(len, field_of))))
     matrix.data[:] = 1
-    numbers = [values.numbers(table[field.name], field) for field in fields if field.kind == "number"]
-    places = [values.coordinates(table, field) for field in fields if field.kind == "coordinates"]
     features = Features(
         tokens=matrix,
         fields=[field.name for field in fields],
@@ -82,10 +141,24 @@ def _encode_side(table: pa.Table, fields: list[Field]) -> tuple[Features, pa.Arr
         term_of=empty,
         code_of=_codes(pa.concat_arrays(labels)),
         terms=0,
-        numbers=np.clip(np.reshape(numbers, (len(numbers), len(table))).T, -1e30, 1e30).astype(np.float32),
-        places=(places[0] if places else np.full((len(table), 2), np.nan)).astype(np.float32),
+        numbers=_numbers(table, fields),
+        places=_places(table, fields),
     )
     return features, pa.concat_arrays(labels)
+
+
+def _labels(field: Field, tokens: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(field.space, tokens.cast(pa.string()), "=")
+
+
+def _numbers(table: pa.Table, fields: list[Field]) -> Array:
+    numbers = [values.numbers(table[field.name], field) for field in fields if field.kind == "number"]
+    return np.asarray(np.clip(np.reshape(numbers, (len(numbers), len(table))).T, -1e30, 1e30), np.float32)
+
+
+def _places(table: pa.Table, fields: list[Field]) -> Array:
+    field = next((field for field in fields if field.kind == "coordinates"), None)
+    return (values.coordinates(table, field) if field else np.full((len(table), 2), np.nan)).astype(np.float32)
 
 
 def _tokens(table: pa.Table, field: Field) -> tuple[Array, pa.Array]:

@@ -13,11 +13,15 @@ from jobrec.pipeline.encode import Features
 from jobrec.pipeline.history import History, weights_of
 from jobrec.pipeline.log import IMPRESSION_DAYS, Log
 from jobrec.pipeline.names import DAY, Direction, Event, EventName, SideName
+from jobrec.pipeline.store import storable
 
 # The age given to a posting with no date and no event: neither the newest nor the oldest.
 UNDATED_DAYS = 14
+# The row of a user or job that arrived after training.
+NEW = -1
 
 
+@storable
 @dataclass(frozen=True)
 class Cohort:
     """Some users or some jobs, with what is known of each at a cutoff."""
@@ -27,6 +31,7 @@ class Cohort:
     side: Features  # Of the whole side; `features` has these rows alone.
     impressions: History | None = None  # Users only.
     posted: Array | None = None  # Jobs only: Unix seconds, NaN if unknown.
+    given: Features | None = None  # In place of the side's, where some rows are NEW.
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -38,11 +43,12 @@ class Cohort:
             events=self.events.take(chosen),
             impressions=None if self.impressions is None else self.impressions.take(chosen),
             posted=None if self.posted is None else self.posted[chosen],
+            given=None if self.given is None else self.given.take(chosen),
         )
 
     @cached_property
     def features(self) -> Features:
-        return self.side.take(self.rows)
+        return self.given or self.side.take(self.rows)
 
     def age_days(self, moment: int | None = None) -> Array:
         """Negative for a posting that has yet to appear."""
@@ -56,6 +62,7 @@ class Cohort:
         return self.impressions
 
 
+@storable
 @dataclass(frozen=True)
 class Fold:
     cutoff: int

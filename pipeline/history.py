@@ -52,6 +52,16 @@ class History:
     def take(self, rows: Array) -> History:
         return replace(self, start=self.start[rows], end=self.end[rows])
 
+    def extended(self, rows: Array, other: I32, kind: I8, time: I64) -> History:
+        """A copy of the visible events, with these among them."""
+        own, entries = self.entries()
+        columns = zip(
+            (own, self.other[entries], self.kind[entries], self.time[entries]), (rows, other, kind, time), strict=True
+        )
+        rows, other, kind, time = map(np.concatenate, columns)
+        order = np.argsort(time, kind="stable")
+        return History.of(rows[order], other[order], kind[order], time[order], (len(self.start), self.width), self.now)
+
     @property
     def sizes(self) -> I64:
         return self.end - self.start

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 
 from jobrec.pipeline.arrays import Array, Sparse
@@ -22,10 +23,10 @@ def storable(cls: Class) -> Class:
 
 
 def save(stem: Path, tree: Any) -> None:
-    """Write dicts with text keys, lists, scalars, arrays, CSR matrices and storable dataclasses."""
+    """Write dicts with text keys, lists, scalars, arrays, Arrow text, CSR matrices and storable dataclasses."""
     with Path(f"{stem}.bin").open("wb") as block:
         block.write(bytes(ALIGNMENT))  # An empty file cannot be mapped.
-        outline = _write(tree, block)
+        outline = _write(tree, _Block(block))
     Path(f"{stem}.json").write_text(json.dumps(outline))
 
 
@@ -35,12 +36,28 @@ def load(stem: Path) -> Any:
     return _read(json.loads(Path(f"{stem}.json").read_text()), block)
 
 
-def _write(node: Any, block: BinaryIO) -> Any:
+class _Block:
+    """An array that occurs twice in a tree is written once."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+        self.written: dict[int, tuple[Array, int]] = {}  # Holding the array keeps its id from being reused.
+
+    def start(self, array: Array) -> int:
+        if id(array) not in self.written:
+            self.file.write(bytes(-self.file.tell() % ALIGNMENT))
+            self.written[id(array)] = array, self.file.tell()
+            self.file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        return self.written[id(array)][1]
+
+
+def _write(node: Any, block: _Block) -> Any:
     if isinstance(node, np.ndarray):
-        block.write(bytes(-block.tell() % ALIGNMENT))
-        place = [block.tell(), node.nbytes, node.dtype.str, node.shape]
-        block.write(np.ascontiguousarray(node).reshape(-1).view(np.uint8).data)
-        return {"array": place}
+        return {"array": [block.start(node), node.nbytes, node.dtype.str, node.shape]}
+    if isinstance(node, pa.Array):
+        # It has no nulls. Concatenating drops the offset of a slice.
+        _, *buffers = pa.concat_arrays([node.cast(pa.string())]).buffers()
+        return {"text": _write([len(node), *(np.frombuffer(buffer, np.uint8) for buffer in buffers)], block)}
     if isinstance(node, sp.csr_array):
         return {"sparse": _write([node.data, node.indices, node.indptr, node.shape], block)}
     if dataclasses.is_dataclass(node):
@@ -57,6 +74,9 @@ def _read(node: Any, block: Array) -> Any:
     match node:
         case {"array": [start, size, dtype, shape]}:
             return block[start : start + size].view(dtype).reshape(shape)
+        case {"text": outline}:
+            length, *buffers = _read(outline, block)
+            return pa.StringArray.from_buffers(length, *map(pa.py_buffer, buffers))
         case {"sparse": outline}:
             *arrays, shape = _read(outline, block)
             return Sparse(tuple(arrays), shape=tuple(shape))

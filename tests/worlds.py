@@ -13,7 +13,7 @@ from jobrec.models import priors
 from jobrec.pipeline import store
 from jobrec.pipeline.arrays import Array
 from jobrec.pipeline.catalogue import item_rows, read_rows, user_rows
-from jobrec.pipeline.encode import Features, encode
+from jobrec.pipeline.encode import Features, Vocabulary, encode
 from jobrec.pipeline.fold import Fold
 from jobrec.pipeline.join import join
 from jobrec.pipeline.log import Log
@@ -36,6 +36,7 @@ class World:
     timeline: Timeline
     log: Log
     features: dict[SideName, Features]
+    vocabulary: Vocabulary
     users: list[str]  # Ids, by row number.
     items: list[str]
     rejects: pd.DataFrame
@@ -82,7 +83,7 @@ def build(
         join(ingested, timeline, layout, settings.sample, folder, 2)
         targets = read_rows(ingested["target_users"]) if "target_users" in ingested else None
         users = user_rows(read_rows(ingested["users"]), targets, settings.sample)
-        features, _ = encode(
+        features, vocabulary = encode(
             {"users": users, "items": item_rows(read_rows(ingested["items"]))}, layout, settings.features
         )
         ids = (pd.read_parquet(folder / f"{side}.parquet")["id"].tolist() for side in ("users", "items"))
@@ -90,7 +91,7 @@ def build(
         for name, text in (files or {}).items():
             (folder / name).write_text(text, encoding="utf-8")
         rules = read_rules(ingested, folder, layout, settings)
-        return World(settings, timeline, store.load(folder / "log"), features, *ids, rejects, rules)
+        return World(settings, timeline, store.load(folder / "log"), features, vocabulary, *ids, rejects, rules)
 
 
 @cache

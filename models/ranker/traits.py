@@ -1,11 +1,17 @@
 """The ranker's features of one user or one job, whatever it is paired with."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
 import numpy as np
 
-from jobrec.pipeline.arrays import Array, from_pairs, scaled
-from jobrec.pipeline.fold import Cohort, Fold
+from jobrec.models.ranker.background import Background, unit_vectors
+from jobrec.pipeline.arrays import I32, I64, Array, Sparse, entry_rows, parts, scaled
+from jobrec.pipeline.fold import Cohort
 from jobrec.pipeline.history import ALL_EVENTS, History, weights_of
 from jobrec.pipeline.names import DAY, Event
+from jobrec.pipeline.store import storable
 
 Columns = dict[str, Array]
 HALF_LIVES = (0.15, 1, 4, 26)  # In horizons.
@@ -13,6 +19,78 @@ HOURS, WEEKDAYS = 24, 7
 HOURS_AROUND_POSTING = {-1: 1, 0: 3, 1: 3, 2: 2, 3: 1}
 # A token's appeal is shrunk towards the mean by this many imagined postings.
 APPEAL_SMOOTHING = 10.0
+LATEST_EVENTS = 1000
+COUNTED = {kind.name: weights_of([kind]) for kind in (Event.bookmark, Event.apply, Event.delete, Event.recruiter)}
+
+
+@storable
+@dataclass(frozen=True)
+class UserTraits:
+    """Some users' own features, and their half of the features of pairs."""
+
+    names: list[str]
+    values: Array
+    events: History
+    shown: History
+    routines: list[Array]
+    homes: Columns
+    profiles: Sparse
+
+    @classmethod
+    def of(cls, background: Background, users: Cohort) -> UserTraits:
+        columns, features = _user_columns(background, users), users.features
+        homes = {
+            "km_from_profile": unit_vectors(features.places),
+            "km_from_history": users.events.matrix(half_life_days=30) @ background.places,
+        }
+        return cls(
+            [f"user {name}" for name in columns],
+            _matrix(columns),
+            _latest(users.events),
+            _latest(users.log("impressions")),
+            _routines(users),
+            homes,
+            features.by_term(features.tokens),
+        )
+
+
+@storable
+@dataclass(frozen=True)
+class JobTraits:
+    """The same for some jobs."""
+
+    names: list[str]
+    values: Array
+    rows: I32
+    token_starts: I64
+    tokens: I32
+    posted_at: list[Array]
+    places: Array
+    shared: dict[str, Sparse]  # For each field that can match a profile, its terms' weights.
+
+    @classmethod
+    def of(cls, background: Background, jobs: Cohort) -> JobTraits:
+        columns, features = _job_columns(background, jobs), jobs.features
+        return cls(
+            [f"job {name}" for name in columns],
+            _matrix(columns),
+            jobs.rows.astype(np.int32),
+            *parts(features.tokens)[:2],
+            _clock((jobs.events.now - jobs.age_days() * DAY).astype(np.int64)),
+            unit_vectors(features.places),
+            {
+                field: features.by_term(scaled(features.tokens_of(field), columns=background.idf))
+                for field in background.shared_fields
+            },
+        )
+
+
+def _matrix(columns: Columns) -> Array:
+    return np.ascontiguousarray(np.array(list(columns.values()), np.float32).T)
+
+
+def _latest(events: History) -> History:
+    return replace(events, start=np.maximum(events.start, events.end - LATEST_EVENTS))
 
 
 def _activity(events: History, horizon: int) -> Columns:
@@ -20,15 +98,14 @@ def _activity(events: History, horizon: int) -> Columns:
     columns: Columns = {f"events_{life * days:g}d": events.totals(half_life_days=life * days) for life in HALF_LIVES}
     _, week, month, long = columns.values()
     columns |= {"trend": (week + 0.1) / (month + 0.4), "long_trend": (month + 0.1) / (long + 0.6)}
-    for kind in (Event.bookmark, Event.apply, Event.delete, Event.recruiter):
-        count = events.totals(weights_of([kind]), 8 * days)
-        columns |= {
-            f"{kind.name}_events": count,
-            f"{kind.name}_share": count / (events.totals(ALL_EVENTS, 8 * days) + 1),
-        }
+    everything = events.totals(ALL_EVENTS, 8 * days)
+    for name, weights in COUNTED.items():
+        count = events.totals(weights, 8 * days)
+        columns |= {f"{name}_events": count, f"{name}_share": count / (everything + 1)}
     rows, entries = events.entries()
     day = (events.now - events.time[entries]) // DAY
-    new_day = (np.diff(day, prepend=-1) != 0) | (np.diff(rows, prepend=-1) != 0)
+    new_day = np.ones(len(day), bool)
+    new_day[1:] = (day[1:] != day[:-1]) | (rows[1:] != rows[:-1])
     for life in (2, 12):
         columns[f"active_days_{life * days:g}d"] = np.bincount(rows, new_day * 0.5 ** (day / (life * days)), len(week))
     distinct = np.diff(events.matrix().indptr)
@@ -42,12 +119,12 @@ def _own_fields(cohort: Cohort) -> Columns:
     return numbers | {"tokens": np.diff(features.tokens.indptr)}
 
 
-def user_traits(fold: Fold, users: Cohort) -> Columns:
-    events, days = users.events, fold.horizon / DAY
+def _user_columns(background: Background, users: Cohort) -> Columns:
+    events, days = users.events, background.horizon / DAY
     rows, entries = events.entries()
-    weight = 0.5 ** ((events.now - events.time[entries]) / (12 * fold.horizon))
+    weight = 0.5 ** ((events.now - events.time[entries]) / (12 * background.horizon))
     jobs = events.other[entries]
-    age = fold.jobs.age_days()[jobs] - (events.now - events.time[entries]) / DAY
+    age = background.age[jobs] - (events.now - events.time[entries]) / DAY
     total = np.bincount(rows, weight, len(users))
 
     def mean(values: Array) -> Array:
@@ -57,75 +134,65 @@ def user_traits(fold: Fold, users: Cohort) -> Columns:
         "fresh_share": mean(age < days / 2),
         "fresh_events": np.bincount(rows, weight**3 * (age < days / 2), len(users)),
         "old_share": mean(age > 4 * days),
-        "crowd": mean(np.log(fold.jobs.events.sizes[jobs])),
+        "crowd": mean(background.crowd[jobs]),
         "shown": users.log("impressions").sizes,
     }
-    return _activity(events, fold.horizon) | habits | _own_fields(users)
+    return _activity(events, background.horizon) | habits | _own_fields(users)
 
 
-def job_traits(fold: Fold, jobs: Cohort) -> Columns:
-    rows, entries = jobs.events.entries()
-    since = (fold.cutoff - jobs.events.time[entries]) / DAY
-    on_first_day = fold.users.events.days_since(first=True)[jobs.events.other[entries]] - since < 1
+def _job_columns(background: Background, jobs: Cohort) -> Columns:
+    events = jobs.events
+    rows, entries = events.entries()
+    since = (events.now - events.time[entries]) / DAY
+    on_first_day = background.days_since_joining[events.other[entries]] - since < 1
     first_of_pair = np.zeros(len(rows), bool)
-    first_of_pair[
-        np.unique(rows.astype(np.int64) * len(fold.users) + jobs.events.other[entries], return_index=True)[1]
-    ] = True
-    columns = {"age": jobs.age_days(), "shown": _times_shown(fold)[jobs.rows]}
+    first_of_pair[np.unique(rows.astype(np.int64) * events.width + events.other[entries], return_index=True)[1]] = True
+    columns = {"age": jobs.age_days(), "shown": background.shown[jobs.rows]}
     for life in (1, 4):
-        weight = first_of_pair * 0.5 ** (since * DAY / (life * fold.horizon))
+        weight = first_of_pair * 0.5 ** (since * DAY / (life * background.horizon))
         columns[f"people_{life}"] = np.bincount(rows, weight, len(jobs))
         columns[f"newcomers_{life}"] = np.bincount(rows, weight * on_first_day, len(jobs))
     columns["people_per_day"] = np.bincount(rows, first_of_pair, len(jobs)) / (np.abs(columns["age"]) + 1)
-    return _activity(jobs.events, fold.horizon) | columns | _token_traits(fold, jobs) | _own_fields(jobs)
+    return _activity(events, background.horizon) | columns | _token_columns(background, jobs) | _own_fields(jobs)
 
 
-def _times_shown(fold: Fold) -> Array:
-    shown, counts = fold.users.log("impressions").since(fold.cutoff - fold.horizon), np.zeros(len(fold.jobs))
-    for block in np.array_split(fold.users.rows, len(fold.users) // 100_000 + 1):
-        counts += np.bincount(shown.other[shown.take(block).entries()[1]], minlength=len(counts))
-    return counts
-
-
-def _token_traits(fold: Fold, jobs: Cohort) -> Columns:
+def _token_columns(background: Background, jobs: Cohort) -> Columns:
     """Per field: how many people its tokens draw to other postings, and how much is going on around them now."""
-    side, known = fold.jobs.side, fold.jobs.take(fold.known_jobs)
-    people = np.log1p(np.diff(known.events.matrix().indptr))
-    excess = np.zeros(len(fold.jobs))
-    excess[known.rows] = people - people.sum() / max(len(people), 1)
-    tokens = scaled(jobs.features.tokens, columns=fold.job_token_counts > 0)
-    demand = fold.jobs.events.totals(half_life_days=2 * fold.horizon / DAY) @ side.tokens
+    side, known = jobs.side, background.postings[jobs.features.tokens.indices] > 0
+    places, tokens = entry_rows(jobs.features.tokens)[known], jobs.features.tokens.indices[known]
     # A posting's own events are taken out, or its tokens would seem to predict what it has already drawn.
-    own = np.repeat(jobs.rows, np.diff(tokens.indptr))
-    others = fold.job_token_counts[tokens.indices] - np.isin(own, known.rows)
-    appeal = ((excess @ side.tokens)[tokens.indices] - excess[own]) / (others + APPEAL_SMOOTHING)
-    cell = np.repeat(np.arange(len(jobs)), np.diff(tokens.indptr)) * len(side.fields) + side.field_of[tokens.indices]
+    own = jobs.rows[places]
+    others = background.postings[tokens] - background.known[own]
+    appeal = (background.appeal[tokens] - background.excess[own]) / (others + APPEAL_SMOOTHING)
+    cell = places.astype(np.int64) * len(side.fields) + side.field_of[tokens]
 
     def per_field(values: Array | None) -> Array:
         return np.bincount(cell, values, len(jobs) * len(side.fields)).reshape(len(jobs), len(side.fields))
 
     sizes = per_field(None)
-    share = np.log(demand[tokens.indices] / max(demand.max(initial=0), 1e-9) + 1e-6)
     tables = {
         "appeal": per_field(appeal),
-        "demand": per_field(share) / np.where(sizes > 0, sizes, np.nan),
+        "demand": per_field(background.demand[tokens]) / np.where(sizes > 0, sizes, np.nan),
         "size": sizes,
     }
     return {f"{field}_{name}": table[:, n] for name, table in tables.items() for n, field in enumerate(side.fields)}
 
 
-def clock(times: Array) -> tuple[Array, Array]:
-    return times // 3600 % HOURS, times // DAY % WEEKDAYS
+def _clock(times: Array) -> list[Array]:
+    return [times // 3600 % HOURS, times // DAY % WEEKDAYS]
 
 
-def routines(users: Cohort) -> tuple[Array, Array]:
+def _routines(users: Cohort) -> list[Array]:
     """Each user's share of events just after each hour, and on each weekday: who is about when a job is posted."""
     rows, entries = users.events.entries()
     times = users.events.time[entries]
     weight = 0.5 ** ((users.events.now - times) / (180 * DAY))
     hours, days = (
-        from_pairs(rows, slot, (len(users), slots), weight).toarray() + 3 / slots
-        for slot, slots in zip(clock(times), (HOURS, WEEKDAYS), strict=True)
+        np.bincount(rows * slots + slot, weight, len(users) * slots).astype(np.float32).reshape(-1, slots) + 3 / slots
+        for slot, slots in zip(_clock(times), (HOURS, WEEKDAYS), strict=True)
     )
-    hours = np.sum([weight * np.roll(hours, -later, axis=1) for later, weight in HOURS_AROUND_POSTING.items()], axis=0)
-    return hours / hours.sum(axis=1, keepdims=True), days / days.sum(axis=1, keepdims=True)
+    around = sum(
+        weight * hours[:, np.arange(later, later + HOURS) % HOURS] for later, weight in HOURS_AROUND_POSTING.items()
+    )
+    # Summed in a fixed layout, so that a user's shares do not depend on who else is in the block.
+    return [table / table.sum(axis=1, keepdims=True) for table in (np.ascontiguousarray(around), days)]

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 import xgboost as xgb
 
 from jobrec.models.listwise import Listwise
+from jobrec.models.ranker.forest import Forest
 from jobrec.models.validation import HALVES
 from jobrec.pipeline.arrays import Array
 from jobrec.pipeline.settings.models import RankerSettings
@@ -44,28 +45,30 @@ class Examples:
         return Listwise.of(self.groups, self.hits, self.offsets)
 
 
-@dataclass(frozen=True)
-class Forest:
-    booster: xgb.Booster
-    columns: Array  # The features that varied in training; the others would only cost time.
-
-    @property
-    def size(self) -> int:
-        return self.booster.num_boosted_rounds()
-
-    def predict(self, features: Array) -> Array:
-        if not len(features):
-            return np.zeros(0, np.float32)
-        return np.asarray(self.booster.inplace_predict(features.take(self.columns, axis=1), predict_type="margin"))
-
-    def gains(self, names: Sequence[str]) -> dict[str, Any]:
-        found = self.booster.get_score(importance_type="total_gain")
-        return {names[self.columns[int(key[1:])]]: gain for key, gain in found.items()}
+def as_forest(booster: xgb.Booster, columns: Array, depth: int) -> Forest:
+    """`columns` are the booster's features among all. A leaf above full depth becomes both of its own children."""
+    trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+    sizes = [len(tree["left_children"]) for tree in trees]
+    names = "left_children", "right_children", "split_indices", "split_conditions", "sum_hessian", "loss_changes"
+    left, right, feature, value, cover, gain = (np.concatenate([tree[name] for tree in trees]) for name in names)
+    roots, is_leaf = np.cumsum([0, *sizes[:-1]]), left < 0
+    children = np.column_stack([left, right]) + np.repeat(roots, sizes)[:, None]
+    children[is_leaf] = np.flatnonzero(is_leaf)[:, None]
+    levels, mean = [roots[:, None]], value * is_leaf
+    for _ in range(depth):
+        levels.append(children[levels[-1]].reshape(len(trees), -1))
+        below = (mean * cover)[children].sum(axis=1) / np.maximum(cover[children].sum(axis=1), 1e-30)
+        mean = np.where(is_leaf, mean, below)
+    splits, nodes = (np.hstack([levels[0], *levels[:end]]) for end in (depth, None))
+    gains = (gain * ~is_leaf)[splits] * (np.arange(splits.shape[1]) > 0)
+    tables = value[splits], mean[nodes], gains
+    return Forest(columns[feature[splits]].astype(np.int32), *(table.astype(np.float32) for table in tables))
 
 
 class _Growth:
     def __init__(self, examples: Examples, settings: RankerSettings, seed: int, threads: int) -> None:
-        self.loss = examples.loss()
+        self.loss, self.depth = examples.loss(), settings.depth
+        # Features that do not vary would only cost time.
         self.columns = np.flatnonzero(np.ptp(examples.features, axis=0) > 0)
         self.data = xgb.QuantileDMatrix(examples.features.take(self.columns, axis=1), max_bin=BINS, nthread=threads)
         parameters = {
@@ -88,7 +91,7 @@ class _Growth:
         grown = self.booster.num_boosted_rounds()
         for number in range(grown, grown + trees):
             self.booster.update(self.data, number, lambda scores, _: self.loss(scores)[1:])
-        return Forest(self.booster[grown:], self.columns)
+        return as_forest(self.booster[grown:], self.columns, self.depth)
 
 
 def fit(examples: Examples, trees: int, settings: RankerSettings, seed: int, threads: int) -> Forest:
@@ -112,4 +115,4 @@ def cross_validate(examples: Examples, settings: RankerSettings, seed: int, thre
             if len(curve) - np.argmin(curve) > PATIENCE:
                 break
     best = min((int(np.argmin(curve)) + 1) * CHECK_EVERY, settings.max_trees)
-    return [Forest(growth.booster[:best], growth.columns) for growth in growing]
+    return [as_forest(growth.booster[:best], growth.columns, growth.depth) for growth in growing]

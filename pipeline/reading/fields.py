@@ -15,12 +15,14 @@ from jobrec.pipeline.reading.messages import shown, suggestion
 from jobrec.pipeline.reading.names import OPTIONAL, normalise
 from jobrec.pipeline.reading.numerals import decide_decimal
 from jobrec.pipeline.settings.inputs import FeatureSettings
+from jobrec.pipeline.store import storable
 
 TERMS = "terms"
 _SAMPLE_ROWS = 20_000
 _Choices = dict[str, FieldKind | Literal["ignore"]]
 
 
+@storable
 @dataclass(frozen=True)
 class Field:
     """A feature. Values match across fields and sides when they share a `space`."""

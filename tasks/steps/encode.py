@@ -12,7 +12,8 @@ def run(work: Work) -> int:
     tables = {table: read_rows(folders) for table, folders in work.ingested().items()}
     users = user_rows(tables["users"], tables.get("target_users"), work.settings.sample)
     items = item_rows(tables["items"])
-    features, kinds = encode({"users": users, "items": items}, work.layout, work.settings.features)
+    features, vocabulary = encode({"users": users, "items": items}, work.layout, work.settings.features)
     store.save(work.folder / "features", features)
-    (work.folder / "kinds.json").write_text(json.dumps(kinds))
+    store.save(work.folder / "vocabulary", vocabulary)
+    (work.folder / "kinds.json").write_text(json.dumps(vocabulary.notes))
     return len(users) + len(items)

@@ -6,18 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from jobrec.models import listwise, validation
+from jobrec.models import listwise, priors, validation
 from jobrec.models.engine.lists import Lists
 from jobrec.models.engine.union import Union
 from jobrec.models.ranker import trees
-from jobrec.models.ranker.features import Describer
+from jobrec.models.ranker.background import Background
+from jobrec.models.ranker.features import Describer, candidate_limit
+from jobrec.models.ranker.forest import Forest
 from jobrec.models.ranker.trees import Examples
 from jobrec.pipeline import metrics, store
+from jobrec.pipeline.arrays import F32x2
 from jobrec.pipeline.names import Direction
 from jobrec.tasks.steps.world import World
 from jobrec.tasks.work import Work
 
 BLOCK = 256
+# Describes some pairs of the block of targets that starts at a place.
+Describe = Callable[[Union, int], tuple[list[str], F32x2]]
 # The final trees learn from about twice the examples of a cross-validation half, which supports more of them.
 FINAL_GROWTH = 1.3
 
@@ -41,7 +46,7 @@ class _Ranking:
     def run(self) -> dict[str, Any]:
         options = self.settings, self.work.settings.seed, self.work.threads
         folds = [*self.tune, "test"]
-        describers = dict(zip(folds, self._each(self._describer, folds), strict=True))
+        describers = dict(zip(folds, self._each(lambda f: self._bound(f, self._describer(f)), folds), strict=True))
         *tune, test = self._each(lambda fold: self._examples(fold, describers[fold]), folds)
         usable = [sum(len(np.unique(each.groups[each.half == half])) for each in tune) for half in validation.HALVES]
         if sum(usable) < self.settings.min_targets or not min(usable):
@@ -56,7 +61,9 @@ class _Ranking:
         final = trees.fit(Examples.stack([*tune, test]), size, *options)
         del tune, test
         self.work.progress(0.8)
-        lists |= self._rank({"final": self._describer("final")}, [final])
+        describer = self._describer("final")
+        lists |= self._rank({"final": self._bound("final", describer)}, [final])
+        store.save(self.work.folder / self.direction, {"describer": describer, "forest": final, "names": self.names})
         importance = final.gains(self.names)
         return {"lists": lists, "trees": size, "importance": importance, "candidates": self._candidate_recall()}
 
@@ -64,19 +71,25 @@ class _Ranking:
         with ThreadPoolExecutor(self.work.threads) as executor:
             return list(executor.map(function, values))
 
-    def _describer(self, fold: str) -> Describer:
+    def _describer(self, name: str) -> Describer:
+        fold = self.world.fold(name)
+        pool = fold.sides(self.direction)[1].take(self.quests[name].pool)
+        chances = priors.chances(self.world.priors[self.direction][name], pool, fold.cutoff, fold.horizon)
+        return Describer.of(Background.of(fold), self.direction, pool, chances)
+
+    def _bound(self, fold: str, describer: Describer) -> Describe:
         products = {name: found["product"] for name, found in self.world.recommended(self.direction, fold).items()}
-        prior = self.world.priors[self.direction][fold]
-        return Describer(self.world.fold(fold), self.direction, self.quests[fold], products, prior)
+        side, targets = self.world.fold(fold).sides(self.direction)[0], self.quests[fold].targets
+        return lambda union, at: describer.describe(side.take(targets[at : at + BLOCK]), union, products, at)
 
     def _blocks(self, fold: str) -> range:
         return range(0, max(len(self.quests[fold].targets), 1), BLOCK)
 
     def _union(self, fold: str, first: int) -> Union:
-        limit = max(self.settings.candidates, 2 * self.work.settings.length(self.direction))
+        limit = candidate_limit(self.work.settings, self.direction)
         return Union.of([lists.take(slice(first, first + BLOCK)) for lists in self.members[fold].values()], limit)
 
-    def _examples(self, fold: str, describer: Describer) -> Examples:
+    def _examples(self, fold: str, describe: Describe) -> Examples:
         quest, number, blocks = self.quests[fold], list(self.quests).index(fold), []
         random = np.random.default_rng([self.work.settings.seed, number])
         half = self.half.get(fold, np.zeros(len(quest.targets), int))
@@ -84,18 +97,18 @@ class _Ranking:
             union = self._union(fold, first)
             hits = union.hits(quest.truth[first : first + BLOCK])
             kept, offsets = listwise.sample(union.rows, hits, self.settings.negatives, random)
-            self.names, features = describer.describe(union.take(kept), first)
+            self.names, features = describe(union.take(kept), first)
             targets = union.rows[kept].astype(np.int64) + first
             blocks.append(Examples(features, (number << 32) + targets, hits[kept], offsets, half[targets]))
         return Examples.stack(blocks)
 
-    def _rank(self, describers: dict[str, Describer], forests: Sequence[trees.Forest]) -> dict[str, Lists]:
+    def _rank(self, describers: dict[str, Describe], forests: Sequence[Forest]) -> dict[str, Lists]:
         """A tune target gets the forest that did not see its half; any other gets the mean of all."""
 
         def rank(block: tuple[str, int]) -> Lists:
             fold, first = block
             union = self._union(fold, first)
-            _, features = describers[fold].describe(union, first)
+            _, features = describers[fold](union, first)
             if fold in self.half:
                 scores = np.zeros(len(features), np.float32)
                 for half, forest in enumerate(forests):
@@ -105,8 +118,6 @@ class _Ranking:
                 scores = np.mean([forest.predict(features) for forest in forests], axis=0)
             return union.best(scores, self.work.settings.depth(self.direction))
 
-        for forest in forests:
-            forest.booster.set_param({"nthread": 1})  # The blocks already have a thread each.
         ranked = iter(self._each(rank, [(fold, first) for fold in describers for first in self._blocks(fold)]))
         return {fold: Lists.stack([next(ranked) for _ in self._blocks(fold)]) for fold in describers}
 

@@ -1,12 +1,15 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
+import xgboost as xgb
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobrec.models import listwise
-from jobrec.models.ranker import affinity
-from jobrec.pipeline.arrays import Sparse, parts
+from jobrec.models.ranker import affinity, trees
+from jobrec.pipeline.arrays import Sparse, parts, scratch
 from jobrec.pipeline.history import History
 from jobrec.pipeline.names import DAY, Event
 
@@ -17,24 +20,24 @@ seeds = given(st.integers(0, 10**6))
 
 
 def random_events(random):
-    """As tuples in time order, as the kernels' arguments, and every pair."""
+    """As tuples in time order, as a history, and every pair in a random order."""
     size = int(random.integers(25))
     users, jobs = random.integers(USERS, size=size), random.integers(JOBS, size=size, dtype=np.int32)
     kinds, times = random.integers(1, 6, size, np.int8), np.sort(NOW - random.integers(1, 90 * DAY, size))
     history = History.of(users, jobs, kinds, times, (USERS, JOBS), NOW)
-    pairs = [np.ascontiguousarray(side, np.int32) for side in np.divmod(np.arange(USERS * JOBS), JOBS)]
-    arguments = history.start, history.end, history.other, history.kind, history.time, NOW
-    return list(zip(users, jobs, kinds, (NOW - times) / DAY, strict=True)), arguments, pairs
+    pairs = [np.ascontiguousarray(side, np.int32) for side in np.divmod(random.permutation(USERS * JOBS), JOBS)]
+    return list(zip(users, jobs, kinds, (NOW - times) / DAY, strict=True)), history, pairs
 
 
 @seeded
 @seeds
 def test_pair_counts_equal_a_plain_count(seed):
-    events, arguments, pairs = random_events(np.random.default_rng(seed))
-    for user, job, found in zip(*pairs, affinity.by_pair(*arguments, JOBS, *pairs), strict=True):
+    events, history, pairs = random_events(np.random.default_rng(seed))
+    for user, job, found in zip(*pairs, affinity.by_pair(history, *pairs), strict=True):
         own = [(kind, days) for u, j, kind, days in events if (u, j) == (user, job)]
         expected = [*(sum(kind == wanted for kind, _ in own) for wanted in Event), own[-1][1] if own else np.nan]
         np.testing.assert_allclose(found, expected, rtol=1e-5)
+    assert not scratch(1).any()
 
 
 def plain_affinity(history, job, tokens, idf, usual):
@@ -56,16 +59,35 @@ def plain_affinity(history, job, tokens, idf, usual):
 @seeds
 def test_field_affinity_equals_a_plain_reference(seed):
     random = np.random.default_rng(seed)
-    events, arguments, pairs = random_events(random)
+    events, log, pairs = random_events(random)
     tokens = (random.random((JOBS, TOKENS)) < 0.5).astype(np.float32)
     idf, usual = random.integers(0, 4, TOKENS).astype(np.float32), random.uniform(0.1, 1, TOKENS).astype(np.float32)
-    rows = affinity.by_field(*arguments, *parts(Sparse(tokens))[:2], FIELD_OF, 2, idf, usual, *pairs)
+    starts, columns, _ = parts(Sparse(tokens))
+    known = SimpleNamespace(token_starts=starts, tokens=columns, field_of=FIELD_OF, fields="ab", idf=idf, usual=usual)
+    rows = affinity.by_field(log, known, starts, columns, *pairs, pairs[1])
+    assert not scratch(1).any()
     for user, job, found in zip(*pairs, rows, strict=True):
         history = [event[1:] for event in events if event[0] == user]
         expected = np.ravel(
             [plain_affinity(history, job, tokens, idf * (field == FIELD_OF), usual) for field in (0, 1)]
         )
         np.testing.assert_allclose(found, expected if history else np.nan, atol=1e-4)
+
+
+@pytest.mark.parametrize("depth", [1, 5])
+def test_a_forest_gives_xgboosts_scores_and_path_contributions(depth):
+    random, columns = np.random.default_rng(0), np.array([0, 2, 3])
+    features = random.integers(6, size=(150, 4)).astype(np.float32)
+    data = xgb.DMatrix(features[:, columns], features[:, 0] * (features[:, 2] > 2) + random.random(150), nthread=1)
+    booster = xgb.train({"max_depth": depth, "min_child_weight": 8, "base_score": 0, "nthread": 1}, data, 12)
+    forest = trees.as_forest(booster, columns, depth)
+    np.testing.assert_allclose(forest.predict(features), booster.predict(data), atol=1e-6)
+    expected = booster.predict(data, pred_contribs=True, approx_contribs=True)
+    found = forest.contributions(features, np.array([0, 2, 1, 1], np.int32), 3)
+    np.testing.assert_allclose(found, expected @ [[1, 0, 0], [0, 1, 0], [0, 1, 0], [0, 0, 0]], atol=1e-5)
+    assert forest.base == pytest.approx(expected[0, -1], abs=1e-5)
+    gains = {f"f{columns[int(k[1:])]}": gain for k, gain in booster.get_score(importance_type="total_gain").items()}
+    assert forest.gains(["f0", "f1", "f2", "f3"]) == pytest.approx(gains, rel=1e-4)
 
 
 @seeded

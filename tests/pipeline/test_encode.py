@@ -1,9 +1,13 @@
+import io
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from jobrec.models.fm.inputs import design, vocabulary
 from jobrec.pipeline.errors import InputError
-from tests.worlds import EVENTS, build, csv, day
+from jobrec.pipeline.reading.frames import read_frame
+from tests.worlds import EVENTS, build, csv, day, generated, generated_tables
 
 
 def world_of(kind, values, posted=None, profile=""):
@@ -66,3 +70,33 @@ def test_a_skill_first_seen_after_the_cutoff_is_unknown_and_known_skills_still_c
 def test_sides_with_no_features_have_empty_rows():
     tables = {"users": "user_id\nu\nv\n", "items": "item_id\na\n", "interactions": csv(EVENTS, [("u", "a", 1, day(0))])}
     assert [side.tokens.shape for side in build(tables).features.values()] == [(2, 0), (1, 0)]
+
+
+def encode_later(world, side, frame):
+    table = read_frame(frame, side, world.log.layout, world.settings.data)
+    return world.vocabulary.encode(table, side, world.features[side])
+
+
+@pytest.mark.parametrize("side", ["users", "items"])
+@pytest.mark.parametrize(("layout", "separator"), [("plain", ","), ("xing2016", "\t")])
+def test_a_row_that_arrives_later_is_encoded_as_it_was_in_training(side, layout, separator):
+    world = generated(layout=layout)
+    frame = pd.read_csv(io.StringIO(generated_tables(layout=layout)[side]), sep=separator, dtype=str)
+    frame = frame.drop_duplicates(frame.columns[0], keep="last")[:200]
+    later = encode_later(world, side, frame)
+    trained = world.features[side].take([getattr(world, side).index(name) for name in frame.iloc[:, 0]])
+    assert trained.tokens.nnz and (later.tokens != trained.tokens).nnz == 0
+    np.testing.assert_array_equal(later.numbers, trained.numbers)
+    np.testing.assert_array_equal(later.places, trained.places)
+
+
+def test_an_unseen_token_is_unknown_and_known_ones_still_count():
+    world = world_of("list", ["go|sql", "ada"])
+    later = encode_later(world, "items", pd.DataFrame({"item_id": ["x", "y"], "value": ["gp|SQL|zig", "aaa"]}))
+    assert later.tokens.toarray().tolist() == [[0, 0, 1], [0, 0, 0]]
+
+
+def test_a_new_profile_matches_a_word_that_only_postings_had():
+    world = world_of("list", ["welder|cook", "driver|cook"], profile="waiter|cook")
+    later, jobs = encode_later(world, "users", pd.DataFrame({"id": [1], "value": ["Welder"]})), world.features["items"]
+    assert (later.by_term(later.tokens) @ jobs.by_term(jobs.tokens).T).toarray().tolist() == [[1, 0]]

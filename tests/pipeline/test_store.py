@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from jobrec.pipeline import store
@@ -38,6 +39,11 @@ def test_an_array_comes_back_as_it_was(round_trip, array):
 @pytest.mark.parametrize("dense", [np.array([[0, 2, 0], [1, 0, 0]], np.float32), np.zeros((0, 3), np.float32)])
 def test_a_sparse_matrix_comes_back_as_it_was(round_trip, dense):
     np.testing.assert_array_equal(round_trip(Sparse(dense)).toarray(), dense, strict=True)
+
+
+@pytest.mark.parametrize("text", [pa.array([], pa.string()), pa.array([""]), pa.array(["a", "", "Köchin", "b"])[1:3]])
+def test_text_comes_back_as_it_was(round_trip, text):
+    assert round_trip(text).equals(text)
 
 
 def test_nested_values_come_back_even_under_the_formats_own_key_names(round_trip):
