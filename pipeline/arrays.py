@@ -86,6 +86,11 @@ def entry_rows(matrix: Sparse) -> I32:
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
 
 
+def sizes(matrix: Sparse, rows: Array) -> Array:
+    """The number of entries in each of these rows."""
+    return np.asarray(matrix.indptr[rows + 1] - matrix.indptr[rows])
+
+
 def scaled(matrix: Sparse, rows: Array | None = None, columns: Array | None = None) -> Sparse:
     """A copy with rows and columns multiplied, and without the entries that become zero."""
     result = matrix.astype(np.float32)

@@ -48,10 +48,16 @@ class Features:
         """Which columns belong to these fields; with None, all."""
         return np.array([fields is None or name in fields for name in self.fields], bool)[self.field_of]
 
+    def in_field(self, field: str) -> Array:
+        """Which entries of `tokens` belong to a field."""
+        return np.asarray(
+            self.field_of[self.tokens.indices] == (self.fields.index(field) if field in self.fields else -1)
+        )
+
     def tokens_of(self, field: str) -> Sparse:
         """The tokens of one field, in their columns."""
         tokens = self.tokens.copy()
-        tokens.data *= self.field_of[tokens.indices] == (self.fields.index(field) if field in self.fields else -1)
+        tokens.data *= self.in_field(field)
         tokens.eliminate_zeros()
         return tokens
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jobrec.pipeline.arrays import Array, Sparse, column_counts
+from jobrec.pipeline.arrays import Array, Sparse, column_counts, from_parts
 from jobrec.pipeline.encode import Features
 from jobrec.pipeline.history import History, weights_of
 from jobrec.pipeline.log import IMPRESSION_DAYS, Log
@@ -49,6 +49,12 @@ class Cohort:
     @cached_property
     def features(self) -> Features:
         return self.given or self.side.take(self.rows)
+
+    def rows_in(self, matrix: Sparse) -> Sparse:
+        """From a matrix with a row for each of the side. A NEW one's is empty."""
+        known = self.rows != NEW
+        part = matrix[self.rows[known]]
+        return from_parts(part.indptr[np.append(0, np.cumsum(known))], part.indices, part.data, matrix.shape[1])
 
     def age_days(self, moment: int | None = None) -> Array:
         """Negative for a posting that has yet to appear."""

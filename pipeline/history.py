@@ -58,7 +58,7 @@ class History:
         columns = zip(
             (own, self.other[entries], self.kind[entries], self.time[entries]), (rows, other, kind, time), strict=True
         )
-        rows, other, kind, time = map(np.concatenate, columns)
+        rows, other, kind, time = (np.concatenate([old, new]) for old, new in columns)
         order = np.argsort(time, kind="stable")
         return History.of(rows[order], other[order], kind[order], time[order], (len(self.start), self.width), self.now)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from jobrec.models.engine import kernels
 from jobrec.models.engine.lists import Lists
-from jobrec.pipeline.arrays import F32, I32, Array, Sparse, norms, parts
+from jobrec.pipeline.arrays import F32, I32, I64, Array, Sparse, norms, parts, sizes
 from jobrec.pipeline.rules import Barred
 from jobrec.pipeline.store import storable
 
@@ -35,6 +35,7 @@ class Product:
     intercept: F32
     norm: F32
     scale: F32
+    index: Any = None  # See `indexed`.
 
     @classmethod
     def dot(cls, targets: Any, pool: Any) -> Product:
@@ -59,6 +60,17 @@ class Product:
         ones = np.ones(len(self.targets))
         return Product.dot(np.column_stack([self.targets, ones]), np.column_stack([self.pool, np.log(prior)]))
 
+    def indexed(self) -> Product:
+        """With all that a search needs of the pool alone, so that searches for a few targets do not repeat it."""
+        if self.index is not None:
+            return self
+        if sp.issparse(self.pool):
+            return replace(self, index=parts(self.pool.T.tocsr()))
+        return replace(self, index=np.argsort(-self.pool[:, 0], kind="stable") if self.pool.shape[1] == 1 else ())
+
+    def with_targets_of(self, other: Product) -> Product:
+        return replace(self, targets=other.targets, slope=other.slope, intercept=other.intercept)
+
     def top(self, length: int, barred: Barred, threads: int = 1) -> Lists:
         """The best eligible pool entries for each target. The lists do not depend on `threads`."""
         lists = Lists.empty(self.targets.shape[0], length)
@@ -66,9 +78,9 @@ class Product:
             block, search = SPARSE_BLOCK, self._sparse_search()
         elif self.pool.shape[1] == 1 and (self.targets > 0).all():
             # One order serves every target.
-            best = lists.filled(np.argsort(-self.pool[:, 0], kind="stable"), barred).best
-            scores = self.targets * np.append(self.pool[:, 0], np.float32(-np.inf))[best]
-            return Lists(best, scores)
+            best = lists.filled(self.indexed().index, barred).best
+            lists.scores[best >= 0] = self.pool[best[best >= 0], 0]
+            return Lists(best, self.targets * lists.scores)
         else:
             block, search = DENSE_BLOCK, self._dense_search
 
@@ -78,7 +90,7 @@ class Product:
             kernels.sort_heaps(lists.best[rows], lists.scores[rows])
 
         with ThreadPoolExecutor(threads) as executor:
-            list(executor.map(run, range(0, len(lists), block)))
+            list((executor.map if len(lists) > block else map)(run, range(0, len(lists), block)))
         return lists
 
     def pairs(self, targets: I32, pool: I32) -> F32:
@@ -86,7 +98,7 @@ class Product:
             return kernels.dense_pairs(self.targets, self.pool, targets, pool)
         # The side with the longer rows is spread out once per row; the other is read once per pair.
         sides = [(self.targets, targets), (self.pool, pool)]
-        (long, rows), (short, others) = sorted(sides, key=lambda side: -np.diff(side[0].indptr)[side[1]].sum())
+        (long, rows), (short, others) = sorted(sides, key=lambda side: -sizes(*side).sum())
         order = np.argsort(rows, kind="stable")
         dots = np.empty(len(rows), np.float32)
         dots[order] = kernels.sparse_pairs(*parts(long), *parts(short), long.shape[1], rows[order], others[order])
@@ -94,7 +106,8 @@ class Product:
         return np.asarray(np.divide(dots * self.scale[pool], divisor, out=np.zeros_like(dots), where=divisor > 0))
 
     def _sparse_search(self) -> Callable[..., None]:
-        (starts, terms, weights), postings = parts(self.targets), parts(self.pool.T.tocsr())
+        starts, terms, weights = parts(self.targets)
+        postings: tuple[I64, I32, F32] = self.indexed().index
 
         def search(rows: slice, *barred_and_lists: Any) -> None:
             own = starts[rows.start : rows.stop + 1], terms, weights

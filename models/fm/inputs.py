@@ -1,10 +1,9 @@
 """The FM's input rows: a user's or job's tokens, and its id."""
 
 import numpy as np
-import scipy.sparse as sp
 
-from jobrec.pipeline.arrays import Array, Sparse, column_counts, from_pairs, scaled
-from jobrec.pipeline.fold import Cohort
+from jobrec.pipeline.arrays import Array, Sparse, column_counts, entry_rows, from_pairs
+from jobrec.pipeline.fold import NEW, Cohort
 
 MIN_ROWS_PER_TOKEN = 2
 
@@ -17,10 +16,17 @@ def vocabulary(known: Cohort, with_tokens: bool = True) -> Array:
 
 def design(cohort: Cohort, keys: Array) -> Sparse:
     """Rows x keys. The tokens of a row have unit length together; its id, if it has one, is 1 and comes last."""
-    width = cohort.side.tokens.shape[1]
-    token_keys, ids = keys[keys < width], keys[keys >= width] - width
-    tokens = cohort.features.tokens[:, token_keys]
-    tokens = scaled(tokens, rows=np.maximum(np.diff(tokens.indptr), 1) ** -0.5)
-    warm = np.flatnonzero(np.isin(cohort.rows, ids))
-    own = from_pairs(warm, np.searchsorted(ids, cohort.rows[warm]), (len(cohort), len(ids)))
-    return sp.hstack([tokens, own], format="csr")
+    width, tokens = cohort.side.tokens.shape[1], cohort.features.tokens
+    places = _places(keys, tokens.indices.astype(np.int64), tokens.indices < width)
+    rows, own = entry_rows(tokens)[places >= 0], _places(keys, width + cohort.rows.astype(np.int64), cohort.rows != NEW)
+    warm, lengths = np.flatnonzero(own >= 0), np.maximum(np.bincount(rows, minlength=len(cohort)), 1) ** -0.5
+    columns, values = np.append(places[places >= 0], own[warm]), np.append(lengths[rows], np.ones(len(warm)))
+    return from_pairs(np.append(rows, warm), columns, (len(cohort), len(keys)), values)
+
+
+def _places(keys: Array, wanted: Array, usable: Array) -> Array:
+    """Where each usable one is among the keys, or -1."""
+    places = np.searchsorted(keys, wanted)
+    found = usable & (places < len(keys))
+    found[found] = keys[places[found]] == wanted[found]
+    return np.where(found, places, -1)

@@ -76,7 +76,7 @@ def _by_field(
         for entry in range(job_starts[jobs[pair]], job_starts[jobs[pair] + 1]):
             token = np.uint32(job_tokens[entry])
             if idf[token] > 0:
-                field = np.uint32(field_of[token])
+                field = field_of[token]
                 mass[field] += idf[token]
                 for channel in range(4):
                     sums[field, channel] += idf[token] * (taste[token, channel] - own[job, channel])

@@ -42,7 +42,7 @@ class Forest:
 
     def gains(self, names: Sequence[str]) -> dict[str, float]:
         totals: Array = np.bincount(self.features.ravel(), self.split_gains.ravel())
-        return {names[feature]: float(totals[feature]) for feature in np.flatnonzero(totals)}
+        return {names[feature]: float(totals[feature]) for feature in np.flatnonzero(totals).tolist()}
 
 
 @kernel

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from jobrec.models import priors
 from jobrec.models.engine.lists import Lists
 from jobrec.models.engine.product import Product
@@ -11,9 +13,20 @@ from jobrec.pipeline.arrays import Array
 from jobrec.pipeline.fold import Cohort, Fold
 from jobrec.pipeline.names import Direction
 from jobrec.pipeline.quests import Quest
+from jobrec.pipeline.rules import Barred
 from jobrec.pipeline.settings.models import ModelSettings
+from jobrec.pipeline.store import storable
 
 State = dict[str, Any]
+
+
+@storable
+@dataclass(frozen=True)
+class Prepared:
+    """A pool that is ready for any targets: products that have none yet, without the prior and with it."""
+
+    plain: Product
+    weighted: Product
 
 
 @dataclass(frozen=True)
@@ -31,7 +44,7 @@ class Recommender(ABC):
 
     @abstractmethod
     def user_rows(self, state: State, users: Cohort) -> Any:
-        """A CSR matrix or an array, with a row for each of these users."""
+        """A CSR matrix or an array, with a row for each of these users. Some may be NEW, and so not in the state."""
 
     @abstractmethod
     def job_rows(self, state: State, jobs: Cohort) -> Any:
@@ -40,17 +53,28 @@ class Recommender(ABC):
     def product(self, targets: Any, pool: Any) -> Product:
         return Product.dot(targets, pool)
 
+    def rows(self, state: State, cohort: Cohort) -> Any:
+        return self.user_rows(state, cohort) if cohort.posted is None else self.job_rows(state, cohort)
+
+    def prepare(self, pool_rows: Any, chances: Array) -> Prepared:
+        plain = self.product(pool_rows[:0], pool_rows)
+        return Prepared(
+            plain, (plain.weighted(chances**self.settings.prior) if self.settings.prior else plain).indexed()
+        )
+
+    def search(
+        self, state: State, targets: Cohort, pool: Cohort, prepared: Prepared, barred: Barred, depth: int
+    ) -> tuple[Lists, Product]:
+        """The lists, and the product behind them without the prior, from which the ranker scores pairs."""
+        own = self.product(self.rows(state, targets), prepared.plain.targets)
+        weighted = prepared.weighted.with_targets_of(own.weighted(np.ones(0)) if self.settings.prior else own)
+        return weighted.top(depth, barred, self.threads), prepared.plain.with_targets_of(own)
+
     def recommend(
         self, state: State, fold: Fold, direction: Direction, quest: Quest, prior: Array, depth: int
     ) -> tuple[Lists, Product]:
-        """The lists, and the product behind them without the prior, from which the ranker scores pairs."""
         targeted, ranked = fold.sides(direction)
-        targets, pool = targeted.take(quest.targets), ranked.take(quest.pool)
-        if direction == "jobs":
-            product = self.product(self.user_rows(state, targets), self.job_rows(state, pool))
-        else:
-            product = self.product(self.job_rows(state, targets), self.user_rows(state, pool))
-        weighted = product
-        if self.settings.prior:
-            weighted = product.weighted(priors.chances(prior, pool, fold.cutoff, fold.horizon) ** self.settings.prior)
-        return weighted.top(depth, quest.barred, self.threads), product
+        pool = ranked.take(quest.pool)
+        chances = priors.chances(prior, pool, fold.cutoff, fold.horizon) if self.settings.prior else np.ones(len(pool))
+        prepared = self.prepare(self.rows(state, pool), chances)
+        return self.search(state, targeted.take(quest.targets), pool, prepared, quest.barred, depth)

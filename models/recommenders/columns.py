@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jobrec.pipeline.arrays import Array, Sparse, entry_rows, scaled
+from jobrec.pipeline.arrays import Array, Sparse, entry_rows
 from jobrec.pipeline.encode import Features
 from jobrec.pipeline.fold import Fold
 
@@ -14,11 +14,12 @@ def lacks_roles(fold: Fold) -> str | None:
 
 def terms(features: Features, field: str) -> Sparse:
     """Rows x terms: those in one field."""
-    return features.by_term(scaled(features.tokens, columns=features.columns_of([field])))
+    return features.by_term(features.tokens_of(field))
 
 
 def category(features: Features, field: str) -> Array:
     """Each row's term in a field of single values; -1 where it is unknown."""
-    found, values = features.tokens[:, features.columns_of([field])], np.full(features.tokens.shape[0], -1, np.int32)
-    values[entry_rows(found)] = features.term_of[features.columns_of([field])][found.indices]
+    tokens, values = features.tokens, np.full(features.tokens.shape[0], -1, np.int32)
+    own = features.in_field(field)
+    values[entry_rows(tokens)[own]] = features.term_of[tokens.indices[own]]
     return values

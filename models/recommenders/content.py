@@ -16,26 +16,25 @@ class Concepts(Recommender):
     def lacks(self, fold: Fold) -> str | None:
         return None if fold.jobs.side.columns_of(self.settings.fields).any() else "no posting features"
 
-    def concepts(self, fold: Fold) -> Sparse:
-        """Jobs x terms, as IDF weights, without the terms that are too common to search by."""
-        side = fold.jobs.side
-        usable = side.columns_of(self.settings.fields) & (fold.job_token_counts <= self.settings.max_postings)
-        return side.by_term(scaled(side.tokens, columns=fold.job_idf * usable))
+    def fit(self, fold: Fold) -> State:
+        """A token weighs its IDF, or nothing if it is too common to search by."""
+        usable = fold.jobs.side.columns_of(self.settings.fields) & (fold.job_token_counts <= self.settings.max_postings)
+        return {"weights": fold.job_idf * usable}
 
     def job_rows(self, state: State, jobs: Cohort) -> Sparse:
-        return state["jobs"][jobs.rows]
+        return jobs.side.by_term(scaled(jobs.features.tokens, columns=state["weights"]))
 
 
 class ConceptProfile(Concepts):
     """A user's weight for a concept is the share of their jobs that carry it, times its IDF among users."""
 
     def fit(self, fold: Fold) -> State:
-        concepts = self.concepts(fold)
-        carried, having = concepts.sign(), np.zeros(concepts.shape[1])
+        state = super().fit(fold)
+        carried, having = self.job_rows(state, fold.jobs).sign(), np.zeros(fold.jobs.side.terms)
         for block in np.array_split(fold.known_users, len(fold.known_users) // 50_000 + 1):
             having += column_counts(self._history(fold.users.take(block)) @ carried)
         idf = (having > 0) * np.log(max(len(fold.known_users), 1) / np.maximum(having, 1))
-        return {"jobs": concepts, "weighted": scaled(carried, columns=idf)}
+        return state | {"weighted": scaled(carried, columns=idf)}
 
     def user_rows(self, state: State, users: Cohort) -> Sparse:
         history = self._history(users)
@@ -52,7 +51,11 @@ class ConceptItems(Concepts):
     """A job's cosine to each job in the history, summed. Deleted jobs subtract."""
 
     def fit(self, fold: Fold) -> State:
-        return {"jobs": unit_rows(self.concepts(fold))}
+        state = super().fit(fold)
+        return state | {"jobs": self.job_rows(state, fold.jobs)}
+
+    def job_rows(self, state: State, jobs: Cohort) -> Sparse:
+        return unit_rows(super().job_rows(state, jobs))
 
     def user_rows(self, state: State, users: Cohort) -> Sparse:
         history = users.events.matrix(LIKES_LESS_DELETES, self.settings.half_life_days, self.settings.history)
@@ -68,13 +71,12 @@ class ProfileMatch(Concepts):
         return None if shared else "profiles and postings share no terms"
 
     def fit(self, fold: Fold) -> State:
-        concepts = self.concepts(fold)
-        idf = np.zeros(concepts.shape[1], np.float32)
+        idf = np.zeros(fold.jobs.side.terms, np.float32)
         np.maximum.at(idf, fold.jobs.side.term_of, fold.job_idf)
-        return {"jobs": concepts, "idf": idf}
+        return super().fit(fold) | {"idf": idf}
 
     def user_rows(self, state: State, users: Cohort) -> Sparse:
-        return scaled(users.side.by_term(users.features.tokens), columns=state["idf"])
+        return scaled(users.features.by_term(users.features.tokens), columns=state["idf"])
 
     def product(self, targets: Sparse, pool: Sparse) -> Product:
         return Product.cosine(targets, pool, self.settings.shrink)

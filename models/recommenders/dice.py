@@ -15,11 +15,15 @@ class Dice(Concepts):
     """A user's concepts are those of the jobs in their history, and those that their profile names."""
 
     def fit(self, fold: Fold) -> State:
-        concepts = self.concepts(fold).sign()
-        return {"jobs": concepts, "in_use": column_counts(concepts[fold.known_jobs]) > 0}
+        state = super().fit(fold)
+        concepts = self.job_rows(state, fold.jobs)
+        return state | {"jobs": concepts, "in_use": column_counts(concepts[fold.known_jobs]) > 0}
+
+    def job_rows(self, state: State, jobs: Cohort) -> Sparse:
+        return super().job_rows(state, jobs).sign()
 
     def user_rows(self, state: State, users: Cohort) -> Sparse:
-        stated = scaled(users.side.by_term(users.features.tokens), columns=state["in_use"])
+        stated = scaled(users.features.by_term(users.features.tokens), columns=state["in_use"])
         return (users.events.matrix(latest=self.settings.history) @ state["jobs"] + stated).sign()
 
     def product(self, targets: Sparse, pool: Sparse) -> Product:

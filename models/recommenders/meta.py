@@ -18,7 +18,7 @@ class ContentUserKNN(UserKNN):
         learned = content.fit(fold)
         return {
             "content": learned,
-            "profiles": content.user_rows(learned, fold.users),
+            "profiles": self.searchable(content.user_rows(learned, fold.users)),
             "by_job": super().fit(fold)["by_job"],
         }
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from jobrec.models.recommenders.base import Recommender, State
 from jobrec.pipeline.arrays import Sparse, from_pairs
-from jobrec.pipeline.fold import Cohort, Fold
+from jobrec.pipeline.fold import NEW, Cohort, Fold
 from jobrec.pipeline.history import ALL_EVENTS
 
 
@@ -16,7 +16,8 @@ class PastInteractions(Recommender):
         return users.events.matrix(half_life_days=self.settings.half_life_days, latest=self.settings.history)
 
     def job_rows(self, state: State, jobs: Cohort) -> Sparse:
-        return from_pairs(np.arange(len(jobs)), jobs.rows, (len(jobs), state["jobs"]))
+        known = np.flatnonzero(jobs.rows != NEW)
+        return from_pairs(known, jobs.rows[known], (len(jobs), state["jobs"]))
 
 
 class PastImpressions(PastInteractions):

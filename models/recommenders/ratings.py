@@ -26,15 +26,15 @@ class RatingKNN(Rescorer, Neighbourhood):
         """Both are subjects x others; the deviations are from each user's mean."""
         return {"deviations": deviations, "by_other": ratings.T.tocsr(), "means": _means(ratings)}
 
-    def similarities(self, state: State, subjects: Array) -> Sparse:
+    def similarities(self, state: State, subjects: Cohort) -> Sparse:
         """Subjects x all subjects: the highest correlations, whose sums run over the shared entries alone."""
         everyone, wanted = state["deviations"], self.settings.neighbours
         rated, squares = _refilled(everyone, np.ones(everyone.nnz)), _refilled(everyone, everyone.data**2)
         wider = replace(self, settings=self.settings.model_copy(update={"neighbours": SHORTLIST * wanted, "shrink": 0}))
-        shortlist = wider.neighbours(rated[subjects], subjects, rated)
+        shortlist = wider.neighbours(subjects.rows_in(rated), subjects.rows, self.searchable(rated))
         rows, others = entry_rows(shortlist), shortlist.indices.astype(np.int32)
         dots, own, theirs = (
-            Product.dot(left[subjects], right).pairs(rows, others)
+            Product.dot(subjects.rows_in(left), right).pairs(rows, others)
             for left, right in ((everyone, everyone), (squares, rated), (rated, squares))
         )
         kept = dots != 0
@@ -61,10 +61,10 @@ class PearsonKNN(RatingKNN):
         return self.fitted(*_ratings(fold))
 
     def user_rows(self, state: State, users: Cohort) -> Sparse:
-        return self.similarities(state, users.rows)
+        return self.similarities(state, users)
 
     def job_rows(self, state: State, jobs: Cohort) -> Sparse:
-        return state["by_other"][jobs.rows]
+        return jobs.rows_in(state["by_other"])
 
     def scorer(self, state: State, users: Cohort, jobs: Cohort, user_rows: Sparse, job_rows: Sparse) -> Scorer:
         return self.predictor(state, users.rows, user_rows, job_rows)
@@ -75,10 +75,10 @@ class AdjustedCosineKNN(RatingKNN):
         return self.fitted(*(matrix.T.tocsr() for matrix in _ratings(fold)))
 
     def user_rows(self, state: State, users: Cohort) -> Sparse:
-        return state["by_other"][users.rows]
+        return users.rows_in(state["by_other"])
 
     def job_rows(self, state: State, jobs: Cohort) -> Sparse:
-        return self.similarities(state, jobs.rows)
+        return self.similarities(state, jobs)
 
     def scorer(self, state: State, users: Cohort, jobs: Cohort, user_rows: Sparse, job_rows: Sparse) -> Scorer:
         predict = self.predictor(state, jobs.rows, job_rows, user_rows)

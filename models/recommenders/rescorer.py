@@ -7,11 +7,10 @@ import numpy as np
 
 from jobrec.models.engine.lists import Lists
 from jobrec.models.engine.product import Product
-from jobrec.models.recommenders.base import Recommender, State
+from jobrec.models.recommenders.base import Prepared, Recommender, State
 from jobrec.pipeline.arrays import I32, Array, Sparse
-from jobrec.pipeline.fold import Cohort, Fold
-from jobrec.pipeline.names import Direction
-from jobrec.pipeline.quests import Quest
+from jobrec.pipeline.fold import Cohort
+from jobrec.pipeline.rules import Barred
 
 BLOCK = 4096
 # From places among the users and places among the jobs to the scores of those pairs.
@@ -25,14 +24,14 @@ class Rescorer(Recommender):
     def scorer(self, state: State, users: Cohort, jobs: Cohort, user_rows: Sparse, job_rows: Sparse) -> Scorer:
         """Given the two cohorts and their rows of the product."""
 
-    def recommend(
-        self, state: State, fold: Fold, direction: Direction, quest: Quest, prior: Array, depth: int
+    def search(
+        self, state: State, targets: Cohort, pool: Cohort, prepared: Prepared, barred: Barred, depth: int
     ) -> tuple[Lists, Product]:
-        found, product = super().recommend(state, fold, direction, quest, prior, max(depth, self.settings.candidates))
-        users_first = slice(None, None, 1 if direction == "jobs" else -1)
-        users, jobs = (quest.targets, quest.pool)[users_first]
+        found, product = super().search(state, targets, pool, prepared, barred, max(depth, self.settings.candidates))
+        users_first = slice(None, None, 1 if targets.posted is None else -1)
+        users, jobs = [targets, pool][users_first]
         user_rows, job_rows = (product.targets, product.pool)[users_first]
-        score = self.scorer(state, fold.users.take(users), fold.jobs.take(jobs), user_rows, job_rows)
+        score = self.scorer(state, users, jobs, user_rows, job_rows)
         floor = -np.inf if self.settings.min_score is None else self.settings.min_score
         blocks = []
         for first in range(0, max(len(found), 1), BLOCK):

@@ -18,6 +18,8 @@ def run(work: Work) -> None:
     for number, name in enumerate([] if lack else world.timeline.cutoffs):
         fold = world.fold(name)
         state = world.load(f"TrainFM:{kind}", name) if kind in registry.FACTORIZED else model.fit(fold)
+        if name == "final":
+            store.save(work.folder / "state", state)
         for direction in world.directions:
             quest, prior = world.quests[direction][name], world.priors[direction][name]
             lists, product = model.recommend(state, fold, direction, quest, prior, work.settings.depth(direction))

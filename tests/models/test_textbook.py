@@ -61,7 +61,7 @@ def films(shift=0):
 def test_similarities(kind, one, other, similarity):
     world, knn = films(), model(kind)
     ids = world.users if kind == "pearson_knn" else world.items
-    found = knn.similarities(knn.fit(world.fold()), np.arange(len(ids)))
+    found = knn.similarities(knn.fit(world.fold()), world.fold().users if kind == "pearson_knn" else world.fold().jobs)
     assert found[ids.index(one), ids.index(other)] == pytest.approx(similarity, abs=1e-3)
 
 
