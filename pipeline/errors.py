@@ -1,5 +1,18 @@
 """Failures that are the user's to fix, and so are shown as a message with no traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 
 class InputError(Exception):
     """A file, setting or argument cannot be used. The message names the place and the cause."""
+
+
+@contextmanager
+def refusing_os_errors(folder: Path) -> Iterator[None]:
+    """A file that cannot be read or written is the user's to fix. `folder` is named if the error names no file."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{error.filename or folder}: {error.strerror or error}.") from None

@@ -1,6 +1,7 @@
 """Luigi tasks, the cache and the command line. `luigi --module jobrec.tasks Pipeline --data DIR` starts here."""
 
+from jobrec.tasks.errors import GateError, TaskError
 from jobrec.tasks.graph import Pipeline
-from jobrec.tasks.runner import TaskError, run
+from jobrec.tasks.runner import run
 
-__all__ = ["Pipeline", "TaskError", "run"]
+__all__ = ["GateError", "Pipeline", "TaskError", "run"]

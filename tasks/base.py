@@ -2,28 +2,35 @@
 
 from __future__ import annotations
 
+import math
 import re
 import resource
 import sys
 import time
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property, reduce
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar, cast
 
 import luigi
+from luigi.parameter import ParameterVisibility
 from luigi.task_register import Register
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.settings.schema import Settings
-from jobrec.tasks import events, machine
+from jobrec.tasks import events, ledger, machine
 from jobrec.tasks.cache import Entry
-from jobrec.tasks.fingerprints import code_digest, digest
+from jobrec.tasks.errors import GateError
+from jobrec.tasks.fingerprints import code_digests, digest, library_versions
 from jobrec.tasks.request import Request, resolve
 from jobrec.tasks.work import Work
 
 Task = TypeVar("Task", bound="Step")
+HIDDEN = ParameterVisibility.HIDDEN  # luigid names a task by its other parameters.
+KILLED = "its process was killed, perhaps for lack of memory"
 
 
 class _Uncached(Register):  # type: ignore[misc]
@@ -33,33 +40,37 @@ class _Uncached(Register):  # type: ignore[misc]
 
 
 class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
-    data = luigi.Parameter(description="The folder of exports.")
+    data = luigi.Parameter(description="The folder of exports.", visibility=HIDDEN)
     out = luigi.Parameter(default="output", description="The folder for outputs and the cache.")
-    config = luigi.Parameter(default="", description="A TOML file, or the name of a preset.")
-    overrides = luigi.ListParameter(default=(), description='Settings, as in ["fm.factors=64"].')
+    config = luigi.Parameter(default="", description="A TOML file, or the name of a preset.", visibility=HIDDEN)
+    overrides = luigi.ListParameter(default=(), description='Settings, as in ["fm.factors=64"].', visibility=HIDDEN)
     subject = luigi.Parameter(default="", description="The model or file that the task is about.")
-    dask_address = luigi.Parameter(default="", significant=False, description="The scheduler of a Dask cluster.")
+    dask_address = luigi.Parameter(default="", description="The scheduler of a Dask cluster.", visibility=HIDDEN)
 
     step: ClassVar[str]  # The module in `steps` that does the work.
     reads: ClassVar[tuple[str, ...]] = ()  # The settings that it reads, beyond those read upstream.
     threaded: ClassVar[bool] = False  # Whether it takes all the cores.
+    uses_torch = False  # And so the GPU, if there is one.
 
     def __init__(self, *args: Any, sibling: Step | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         asked = Path(self.data), Path(self.out), self.config, self.overrides
         self.request: Request = sibling.request if sibling else resolve(*asked)
+        self.root: Step = sibling.root if sibling else self
         self.family: dict[tuple[type, str], Step] = sibling.family if sibling else {}
         self.name = f"{self.task_family}:{self.subject}" if self.subject else str(self.task_family)
         self.key: str = digest(self.key_parts())
         self.label = f"{re.sub(r'[^A-Za-z0-9_.]+', '-', self.name)[:60]}-{self.key}"
         self.task_id = f"{self.label}-{digest(str(self.request.out))[:6]}"
+        self.entry = Entry(self.request.cache / self.label)
 
     def __hash__(self) -> int:
         return hash(self.task_id)
 
     def need(self, task: type[Task], subject: str = "") -> Task:
         if (task, subject) not in self.family:
-            self.family[task, subject] = task(**(self.param_kwargs | {"subject": subject}), sibling=self)
+            shared = {name: self.param_kwargs[name] for name, _ in Step.get_params()}
+            self.family[task, subject] = task(**(shared | {"subject": subject}), sibling=self)
         return cast(Task, self.family[task, subject])
 
     def needs(self) -> list[Step]:
@@ -68,7 +79,15 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
     @cached_property
     def upstream(self) -> dict[str, Step]:
         """Every task that this one rests on, in an order in which they can run."""
-        return {name: task for need in self.needs() for name, task in (need.upstream | {need.name: need}).items()}
+        return {name: task for need in self.needs() for name, task in need.graph.items()}
+
+    @property
+    def graph(self) -> dict[str, Step]:
+        return self.upstream | {self.name: self}
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {name: task.label for name, task in self.graph.items()}
 
     def requires(self) -> list[Step]:
         # All of them, since a step reads far upstream and a complete task hides a damaged one above it.
@@ -85,45 +104,81 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
         return {
             "task": self.name,
             "layout": self.request.layout,
-            "upstream": {need.name: need.key for need in self.needs()},
             "settings": {path: reduce(dict.get, path.split("."), everything) for path in self.settings_read()},  # type: ignore[arg-type]
-            "code": code_digest(*self.modules()),
+            "upstream": {need.name: need.key for need in self.needs()},
+            "libraries": library_versions(),
+            "code": code_digests(*self.modules()),
         }
 
     def output(self) -> Any:
-        return Entry(self.request.cache / self.label)
+        return self.entry
 
     @property
     def threads(self) -> int:
         return machine.cores() if self.threaded else 1
 
+    @cached_property
+    def earlier_records(self) -> dict[str, dict[str, Any]]:
+        """By task name, the record of its latest build, with whatever key."""
+        if self is not self.root:
+            return self.root.earlier_records
+        records: dict[str, dict[str, Any]] = {}
+        for name, entry in ledger.history(self.request.out):
+            if name not in records and (record := entry.record()):
+                records[name] = record
+        return records
+
+    def failure(self) -> str:
+        """Why its last attempt failed, if it did."""
+        try:
+            return self.entry.log.read_text("utf-8", errors="replace").partition("\n")[0]
+        except OSError:
+            return ""
+
     def process_resources(self) -> dict[str, int]:
-        # Only the command's own scheduler knows this machine's cores; elsewhere an undeclared resource has capacity 1.
-        declared = luigi.configuration.get_config().getint("resources", "jobrec_cores", 0)
-        return {"jobrec_cores": min(self.threads, declared)} if declared else {}
+        """As much memory as it took last time. After a kill, all there is."""
+        peak = self.earlier_records.get(self.name, {}).get("peak_bytes", machine.GIGABYTES_PER_WORKER * 1e9)
+        gigabytes = math.inf if self.failure().startswith(KILLED) else peak / 1e9
+        return machine.claims(self.threads, gigabytes, self.uses_torch and self.request.settings.fm.device != "cpu")
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keeps the entries of the whole run from being pruned."""
+        with ledger.hold(self.request.out, self.root.labels):
+            self.request.remember_hashes()
+            yield
 
     def run(self) -> None:
         events.emit(self.name, "started")
+        self._tell_luigid("set_status_message", f"Building cache/{self.label}")  # The page shows this as HTML.
         try:
-            self.build()
-        except InputError as error:
-            events.emit(self.name, "refused", cause=str(error))
+            with self.held():
+                self.entry.log.unlink(missing_ok=True)
+                self.build()
+        except (InputError, GateError) as error:
+            self.fail("gated" if isinstance(error, GateError) else "refused", str(error))
             raise
         except Exception as error:
-            log = self.request.cache / f"{self.label}.log"
-            events.emit(self.name, "failed", cause=f"{type(error).__name__}: {error}"[:500], log=str(log))
-            log.write_text(traceback.format_exc())
+            self.fail("failed", f"{type(error).__name__}: {error}"[:500], traceback.format_exc())
             raise
+        self._tell_luigid("set_status_message", f"Built cache/{self.label}")
         events.emit(self.name, "done")
 
+    def fail(self, event: str, cause: str, details: str = "") -> None:
+        log = None
+        with suppress(OSError):  # The disk may be the cause.
+            self.entry.log.write_text(f"{cause}\n\n{details}", "utf-8", errors="replace")
+            log = str(self.entry.log)
+        events.emit(self.name, event, cause=cause, log=log)
+
     def build(self) -> None:
-        self.output().build(self.make)
+        self.entry.build(self.make)
 
     def make(self, folder: Path) -> dict[str, Any]:
         from threadpoolctl import threadpool_limits
 
         started, request = time.perf_counter(), self.request
-        upstream = {name: task.output().folder for name, task in self.upstream.items()}
+        upstream = {name: task.entry.folder for name, task in self.upstream.items()}
         settings = self._keyed_settings()
         work = Work(
             self.subject,
@@ -146,7 +201,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
 
     def _keyed_settings(self) -> Settings:
         """Without the sections that are in no key, so that reading one fails instead of going stale."""
-        keyed = {path.split(".")[0] for task in (self, *self.upstream.values()) for path in task.settings_read()}
+        keyed = {path.split(".")[0] for task in self.graph.values() for path in task.settings_read()}
         settings = self.request.settings.model_copy()
         for section in Settings.model_fields.keys() - keyed:
             del settings.__dict__[section]
@@ -154,10 +209,16 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
 
     def _tell(self, share: float) -> None:
         events.emit(self.name, "progress", share=share)
-        if report := getattr(self, "set_progress_percentage", None):
-            report(round(100 * share))
+        self._tell_luigid("set_progress_percentage", round(100 * share))
+
+    def _tell_luigid(self, reporter: str, value: object) -> None:
+        if report := getattr(self, reporter, None):
+            try:
+                report(value)
+            except luigi.RPCError:  # The work can go on without it.
+                setattr(self, reporter, None)
 
 
 @Step.event_handler(luigi.Event.PROCESS_FAILURE)  # type: ignore[untyped-decorator]
 def _died(task: Step, message: str) -> None:
-    events.emit(task.name, "failed", cause=f"its process was killed, perhaps for lack of memory ({message})", log=None)
+    task.fail("failed", f"{KILLED} (exit code {message.rpartition(' ')[2]})", message)

@@ -1,49 +1,59 @@
 """The process that runs Luigi. It is fresh and computes nothing itself, so forking workers from it is safe."""
 
 import gc
-import json
 import multiprocessing
 import os
+import pickle
 import signal
+import socket
 import sys
 import threading
+import time
 from importlib import import_module
 
 import luigi
 
 from jobrec.tasks import events, machine
-from jobrec.tasks.graph import Pipeline
+from jobrec.tasks.fingerprints import digest
+from jobrec.tasks.launch import Order
 
-WORKER_SETTINGS = {
-    "force_multiprocessing": "true",
-    "check_complete_on_run": "true",
-    "wait_interval": "0.2",
-    "wait_jitter": "0.2",
+LUIGI_SETTINGS: dict[str, dict[str, object]] = {
+    "worker": {"force_multiprocessing": True, "check_complete_on_run": True, "wait_interval": 0.2, "keep_alive": False},
+    "core": {"rpc-retry-attempts": 15, "rpc-retry-wait": 1},  # Time for luigid to restart.
+    "scheduler": {"stable_done_cooldown_secs": 0},
 }
 
 
-def main() -> None:
-    order = json.loads(sys.argv[1])
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-    root = Pipeline(**order["parameters"])
-    wanted = [(root.upstream | {root.name: root})[name] for name in order["tasks"]]
-    config = luigi.configuration.get_config()
-    for name, value in WORKER_SETTINGS.items():
-        config.set("worker", name, value)
-    if order["scheduler_url"]:
-        where = {"scheduler_url": order["scheduler_url"]}
-    else:
-        where = {"local_scheduler": True}
-        config.set("resources", "jobrec_cores", str(machine.cores()))
+def build(order: Order) -> None:
+    # The same run keeps its id, so luigid hands back at once the tasks of an attempt that was killed.
+    worker = f"jobrec-{socket.gethostname()}-{digest([task.task_id for task in order.wanted])}"
+    capacities, config = machine.capacities(order.gigabytes), luigi.configuration.get_config()
+    for section, values in (*LUIGI_SETTINGS.items(), ("resources", capacities), ("worker", {"id": worker})):
+        for name, value in values.items():
+            config.set(section, name, str(value))
     if multiprocessing.get_start_method() == "fork":
-        # Imported once here, libraries and compiled kernels are shared by every task.
-        events.emit("Loading", "started")
-        due = {task for top in wanted for task in (top, *top.upstream.values()) if not task.complete()}
-        for module in sorted({module for task in due for module in task.modules()}):
-            import_module(module)
-        gc.freeze()
-        events.emit("Loading", "done")
-    luigi.build(wanted, workers=order["workers"], log_level="INFO" if order["verbose"] else "CRITICAL", **where)
+        _preload(order)
+    where = {"scheduler_url": order.scheduler_url} if order.scheduler_url else {"local_scheduler": True}
+    while due := order.due():
+        if order.scheduler_url:
+            luigi.RemoteScheduler(order.scheduler_url).update_resources(**capacities)
+        # A complete task hides a damaged one above it, so each task that no other due one rests on is asked for.
+        covered = {name for task in due for name in task.upstream}
+        tops = [task for task in due if task.name not in covered]
+        if not luigi.build(tops, workers=order.workers, log_level="INFO" if order.verbose else "CRITICAL", **where):
+            return
+        if order.due():  # Luigi returns when it is given no work, though another run may soon finish ours.
+            events.emit("", "waiting")
+            time.sleep(1)
+
+
+def _preload(order: Order) -> None:
+    """Imported once here, libraries and compiled kernels are shared by every task."""
+    events.emit("Loading", "started")
+    for module in sorted({module for task in order.due() for module in task.modules()}):
+        import_module(module)
+    gc.freeze()
+    events.emit("Loading", "done")
 
 
 def _die_with_parent() -> None:
@@ -52,6 +62,15 @@ def _die_with_parent() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
+def main() -> None:
+    order = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    try:
+        build(order)
+    except luigi.RPCError:
+        sys.exit(f"the luigid at {order.scheduler_url} no longer answers.")
+    os._exit(0)  # Unloading PyTorch and numba takes a second, and nothing is left to flush.
+
+
 if __name__ == "__main__":
     main()
-    os._exit(0)  # Unloading PyTorch and numba takes a second, and nothing is left to flush.

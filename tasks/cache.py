@@ -1,8 +1,11 @@
 """A cache entry is a folder named by its key. It appears with one rename, whole, with a record of what it holds."""
 
+import contextlib
 import json
+import re
 import shutil
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -10,42 +13,85 @@ import luigi
 from filelock import FileLock
 
 RECORD = "record.json"
+ENTRY_OR_COMPANION = re.compile(r"([A-Z][\w.-]*-[0-9a-f]{20})(\.scratch|\.lock|\.log)?")
 
 
 class Entry(luigi.Target):  # type: ignore[misc]
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.scratch, self.lock, self.log = (Path(f"{folder}.{suffix}") for suffix in ("scratch", "lock", "log"))
 
     def __str__(self) -> str:
         return str(self.folder)
 
     def record(self) -> dict[str, Any]:
-        return dict(json.loads((self.folder / RECORD).read_text()))
+        """Empty if there is none to read."""
+        return read_table(self.folder / RECORD)
 
     def exists(self) -> bool:
         """False too if a file has been deleted or cut short since."""
         try:
             return all((self.folder / name).stat().st_size == size for name, size in self.record()["files"].items())
-        except (OSError, ValueError):
+        except (OSError, KeyError):
             return False
 
     def build(self, make: Callable[[Path], dict[str, Any]]) -> None:
         """`make` fills a scratch folder and returns its part of the record. Of two rivals, the second finds it done."""
-        scratch = self.folder.with_name(f"{self.folder.name}.scratch")
-        with FileLock(self.folder.with_name(f"{self.folder.name}.lock")):
+        with FileLock(self.lock):
             if self.exists():
                 return
-            (scratch / "resume").mkdir(parents=True, exist_ok=True)
-            for litter in set(scratch.iterdir()) - {scratch / "resume"}:
-                shutil.rmtree(litter) if litter.is_dir() else litter.unlink()
-            record = make(scratch)
-            shutil.rmtree(scratch / "resume")
-            files = sorted(path for path in scratch.rglob("*") if path.is_file())
-            sizes = {str(path.relative_to(scratch)): path.stat().st_size for path in files}
-            (scratch / RECORD).write_text(json.dumps(record | {"files": sizes}))
-            self.remove()
-            scratch.rename(self.folder)
+            try:
+                self._fill_scratch(make)
+            except Exception:
+                # Only a kill keeps its checkpoints: here they may be the cause, or what filled the disk.
+                shutil.rmtree(self.scratch, ignore_errors=True)
+                raise
+            shutil.rmtree(self.folder, ignore_errors=True)
+            self.scratch.rename(self.folder)
 
-    def remove(self) -> None:
-        (self.folder / RECORD).unlink(missing_ok=True)
-        shutil.rmtree(self.folder, ignore_errors=True)
+    def _fill_scratch(self, make: Callable[[Path], dict[str, Any]]) -> None:
+        resume = self.scratch / "resume"
+        resume.mkdir(parents=True, exist_ok=True)
+        for litter in set(self.scratch.iterdir()) - {resume}:
+            shutil.rmtree(litter) if litter.is_dir() else litter.unlink()
+        record = make(self.scratch)
+        shutil.rmtree(resume.rename(self.scratch / "resumed"))  # Renamed, so that a kill leaves no half checkpoint.
+        files = sorted(path for path in self.scratch.rglob("*") if path.is_file())
+        sizes = {str(path.relative_to(self.scratch)): path.stat().st_size for path in files}
+        (self.scratch / RECORD).write_text(json.dumps(record | {"files": sizes, "built": time.time()}))
+
+    def invalidate(self) -> None:
+        """The next build starts from nothing."""
+        with FileLock(self.lock):
+            for folder in (self.folder, self.scratch):
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def discard(self) -> int:
+        """Deletes the files in its record, and no others, and returns their bytes. Nobody may be using it."""
+        record = self.record()
+        recorded = [self.folder / name for name in (*record["files"], RECORD)] if "files" in record else []
+        freed = 0
+        for path in (*recorded, *self.scratch.rglob("*"), self.log, self.lock):
+            if path.is_file():
+                freed += path.stat().st_size
+                path.unlink()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        inner = {folder for path in recorded for folder in path.parents if folder.is_relative_to(self.folder)}
+        for folder in sorted(inner, reverse=True):
+            with contextlib.suppress(OSError):  # It holds somebody's own file.
+                folder.rmdir()
+        return freed
+
+
+def sweep(parent: Path, keep: Collection[str]) -> int:
+    """Discards the entries in `parent` that are not named in `keep`, and returns their bytes."""
+    names = {match[1] for path in parent.iterdir() if (match := ENTRY_OR_COMPANION.fullmatch(path.name))}
+    return sum(Entry(parent / name).discard() for name in names - set(keep) if not (parent / name).is_symlink())
+
+
+def read_table(path: Path) -> dict[str, Any]:
+    """A JSON file of the cache. One that is missing or cut short is empty, and gets written again."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError):
+        return {}

@@ -1,5 +1,7 @@
 """The `jobrec` command. Each command imports its own heavy parts, so that a cached run starts at once."""
 
+import shlex
+import signal
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -8,14 +10,20 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from jobrec.pipeline.errors import InputError
-from jobrec.tasks import runner, serving_commands, terminal
+from jobrec.pipeline.errors import InputError, refusing_os_errors
+from jobrec.tasks import ledger, runner, selection, serving_commands, terminal
+from jobrec.tasks.errors import GateError, TaskError
+from jobrec.tasks.status import status as status_of
 
-FAILED_TASK, BAD_INPUT = 1, 2
+EXIT_CODES = {TaskError: 1, InputError: 2, GateError: 3}
 Data = Annotated[Path, Argument(help="The folder with users.csv, items.csv and interactions.csv.")]
 Out = Annotated[Path, Option(help="The folder for outputs and the cache.")]
 Config = Annotated[str | None, Option(help="A TOML file, or the name of a preset.")]
 Overrides = Annotated[list[str] | None, Option("--set", help="A setting, as key=value. May be repeated.")]
+Sample = Annotated[float | None, Option(help="Keep this share of the users, with all their events.")]
+Only = Annotated[str | None, Option(help="Only this task, and what it lacks.")]
+Force = Annotated[str | None, Option(help="Rebuild this task, and what depends on it.")]
+Ignored = Annotated[str | None, Option(hidden=True)]
 app = typer.Typer(
     help="Jobs for each user and candidates for each job, from a job board's CSV exports.",
     add_completion=False,
@@ -41,10 +49,14 @@ def run(
     out: Out = Path("output"),
     config: Config = None,
     settings: Overrides = None,
-    sample: Annotated[float | None, Option(help="Keep this share of the users, with all their events.")] = None,
+    sample: Sample = None,
     workers: Annotated[int | None, Option(min=1, help="Tasks at once. By default, from the cores and memory.")] = None,
-    task: Annotated[str | None, Option(help="Run only this task, and what it lacks.")] = None,
-    force: Annotated[str | None, Option(help="Rebuild this task, and what depends on it.")] = None,
+    memory: Annotated[int | None, Option(min=1, help="Gigabytes that tasks share. By default, 80% of all.")] = None,
+    task: Only = None,
+    force: Force = None,
+    fail_under: Annotated[
+        float | None, Option(min=0, help="Publish only if the test score is at least this many times popularity's.")
+    ] = None,
     scheduler_url: Annotated[str | None, Option(help="The address of a luigid.")] = None,
     dask_address: Annotated[str | None, Option(help="The scheduler of a Dask cluster that shares the folders.")] = None,
     verbose: Annotated[bool, Option("--verbose", help="Show Luigi's log.")] = False,
@@ -58,17 +70,48 @@ def run(
             settings=settings or [],
             sample=sample,
             workers=workers,
+            memory=memory,
             task=task,
             force=force,
+            fail_under=fail_under,
             scheduler_url=scheduler_url,
             dask_address=dask_address,
             verbose=verbose,
             listener=listener,
         )
-    if task:
+    if task and task.lower() != "pipeline":
         terminal.console.print(f"{task} is up to date. Run without --task to bring the outputs up to date.")
     else:
         terminal.show_result(result)
+
+
+@app.command()
+def status(
+    data: Data,
+    out: Out = Path("output"),
+    config: Config = None,
+    settings: Overrides = None,
+    sample: Sample = None,
+    task: Only = None,
+    force: Force = None,
+    workers: Ignored = None,
+    memory: Ignored = None,
+    fail_under: Ignored = None,
+    scheduler_url: Ignored = None,
+    dask_address: Ignored = None,
+) -> None:
+    """Show whether each task is cached, failed or due, and why. Takes the options of `run`, and changes nothing."""
+    root = selection.pipeline(data, out, config, settings or [], sample)
+    tasks = {name: each for top in selection.named(root, task) for name, each in top.graph.items()}
+    forced = {each.name for each in selection.forced(root, force)}
+    terminal.show_statuses(status_of(each, forced) for each in tasks.values())
+
+
+@app.command()
+def clean(out: Out = Path("output")) -> None:
+    """Drop the cache entries that neither the latest run, the published outputs nor a run in progress uses."""
+    with refusing_os_errors(out):
+        terminal.console.print(f"Freed {ledger.clean(out) / 1e6:,.1f} MB in {out / 'cache'}", soft_wrap=True)
 
 
 @app.command()
@@ -84,9 +127,8 @@ def tune(
     from jobrec.tasks import tuning
 
     written = tuning.tune(data, out, config, settings or [], minutes * 60, trials, terminal.console.print)
-    terminal.console.print(
-        f"Use the best settings with: jobrec run {data} --out {out} --config {written}", soft_wrap=True
-    )
+    command = shlex.join(["jobrec", "run", str(data), "--out", str(out), "--config", str(written)])
+    terminal.console.print(f"Use the best settings with: {command}", soft_wrap=True)
 
 
 @app.command()
@@ -132,8 +174,10 @@ app.add_typer(serving_commands.app)
 
 
 def main() -> None:
+    # As an exception, so that the tasks are stopped and the cursor is back before the command ends.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         app()
-    except (InputError, runner.TaskError) as error:
+    except tuple(EXIT_CODES) as error:
         print(f"jobrec: {error}", file=sys.stderr)
-        sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED_TASK)
+        sys.exit(next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind)))

@@ -2,7 +2,9 @@
 
 import json
 import os
+from typing import Any
 
+Event = dict[str, Any]
 LISTENING = "JOBREC_EVENTS"
 
 

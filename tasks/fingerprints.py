@@ -3,13 +3,14 @@
 import contextlib
 import hashlib
 import json
-import os
 import re
 import time
 from functools import cache
 from importlib import metadata, resources
 from pathlib import Path
+from typing import Any
 
+Memo = dict[str, Any]
 LIBRARIES = (
     "chardet",
     "numba",
@@ -37,11 +38,9 @@ def stamp(path: Path) -> list[int]:
     return [status.st_ino, status.st_size, status.st_ctime_ns]
 
 
-def file_digests(paths: list[Path], memo_file: Path) -> dict[Path, str]:
-    """Content hashes, remembered by stamp so that an unchanged file is not read again."""
-    memo, digests, settled = {}, {}, {}
-    with contextlib.suppress(OSError, ValueError):
-        memo = json.loads(memo_file.read_text())
+def file_digests(paths: list[Path], memo: Memo) -> tuple[dict[Path, str], Memo]:
+    """Content hashes, and the memo for next time, by which an unchanged file is not read again."""
+    digests, settled = {}, {}
     for path in paths:
         now, known = stamp(path), memo.get(str(path))
         is_settled = time.time() - now[2] / 1e9 > SETTLED_SECONDS
@@ -49,24 +48,21 @@ def file_digests(paths: list[Path], memo_file: Path) -> dict[Path, str]:
             digests[path] = known[1]
         else:
             with path.open("rb") as file:
-                digests[path] = hashlib.file_digest(file, "sha256").hexdigest()[:20]
+                digests[path] = hashlib.file_digest(file, "sha256").hexdigest()
         if is_settled:
             settled[str(path)] = [now, digests[path]]
-    if settled != memo:
-        unfinished = memo_file.with_suffix(f".{os.getpid()}")
-        unfinished.write_text(json.dumps(settled))
-        unfinished.replace(memo_file)
-    return digests
+    return digests, settled
 
 
-def code_digest(*modules: str) -> str:
-    """Covers these modules, the project modules that they import, and the numeric libraries' versions."""
+@cache
+def code_digests(*modules: str) -> dict[str, str]:
+    """For each of these modules, and of the project modules that they import."""
     found, waiting = {}, list(modules)
     while waiting:
         if (module := waiting.pop()) not in found:
             found[module], imports = _read_module(module)
             waiting += imports
-    return digest([found, _library_versions()])
+    return {module: code for module, code in sorted(found.items()) if code}
 
 
 @cache
@@ -74,9 +70,8 @@ def _read_module(module: str) -> tuple[str, list[str]]:
     _, package, *rest = module.split(".")
     stem = Path(str(resources.files(f"jobrec.{package}"))).joinpath(*rest)
     if stem.is_dir():  # Its templates count as its code.
-        return digest(
-            [path.read_text("utf-8") for path in sorted(stem.glob("*.*")) if path.suffix in (".html", ".css")]
-        ), []
+        own = (path for pattern in ("__init__.py", "*.html", "*.css") for path in sorted(stem.glob(pattern)))
+        return digest([path.read_text("utf-8") for path in own]), []
     if not stem.with_suffix(".py").is_file():  # A name inside a module.
         return "", []
     source, imports = stem.with_suffix(".py").read_text("utf-8"), [module.rpartition(".")[0]]
@@ -86,7 +81,7 @@ def _read_module(module: str) -> tuple[str, list[str]]:
 
 
 @cache
-def _library_versions() -> dict[str, str]:
+def library_versions() -> dict[str, str]:
     versions = {}
     for library in LIBRARIES:
         with contextlib.suppress(metadata.PackageNotFoundError):

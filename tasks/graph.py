@@ -3,12 +3,16 @@
 from pathlib import Path
 from typing import Any
 
+import luigi
+
 from jobrec.models import registry
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import Table
+from jobrec.pipeline.report.facts import BASELINE
 from jobrec.pipeline.report.origin import generated_note
-from jobrec.tasks.base import Step
-from jobrec.tasks.fingerprints import stamp
+from jobrec.tasks import gate
+from jobrec.tasks.base import HIDDEN, Step
+from jobrec.tasks.provenance import run_record
 from jobrec.tasks.release import Release
 from jobrec.tasks.work import input_name
 
@@ -43,10 +47,11 @@ class Ingest(Step):
         return super().key_parts() | {"table": table, "file": self.request.digests[self.path]}
 
     def make(self, folder: Path) -> dict[str, Any]:
-        record = super().make(folder)
-        if stamp(self.path) != self.request.stamps[self.path]:
-            raise InputError(f"{self.path} changed during the run. Run again once it is complete.")
-        return record
+        try:
+            return super().make(folder)
+        finally:  # Also in place of the error that a half-written file gives.
+            if self.request.has_changed(self.path):
+                raise InputError(f"{self.path} changed during the run. Run again once it is complete.")
 
 
 class Plan(Step):
@@ -87,6 +92,7 @@ class Split(Step):
 class TrainFM(Step):
     # The longest task on one core, so it starts first.
     step, reads, priority = "train_fm", ("fm",), 10
+    uses_torch = True
 
     def needs(self) -> list[Step]:
         return [self.need(Split)]
@@ -98,6 +104,10 @@ class Recommend(Step):
     @property
     def kind(self) -> str:
         return registry.kind_of(self.request.settings, self.subject)
+
+    @property
+    def uses_torch(self) -> bool:  # type: ignore[override]
+        return self.kind in registry.FACTORIZED
 
     def settings_read(self) -> tuple[str, ...]:
         return (f"models.{self.subject}", *LENGTHS)
@@ -133,6 +143,7 @@ class Evaluate(Step):
 class Classify(Step):
     # Early, so that a log with no deletes is refused before the other models are trained.
     step, reads, priority = "classify", ("classifier", "fm.device", "jobs.per_user"), 20
+    uses_torch = True
 
     def needs(self) -> list[Step]:
         return [self.need(Split)]
@@ -158,6 +169,15 @@ class Report(Step):
 class Pipeline(Step):
     """The whole run: puts the outputs in place, all together."""
 
+    fail_under = luigi.OptionalFloatParameter(
+        default=None, description="The least lift over popularity, as a ratio, that is published.", visibility=HIDDEN
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.fail_under is not None and BASELINE not in self.request.settings.use:
+            raise InputError(f"--fail-under compares with {BASELINE}, which is not in the setting `use`.")
+
     def needs(self) -> list[Step]:
         return [self.need(Export), self.need(Report)]
 
@@ -165,7 +185,13 @@ class Pipeline(Step):
         return []
 
     def output(self) -> Release:
-        return Release(self.request.out, self.key, [need.output() for need in self.needs()])
+        return Release(self.request.out, [need.entry for need in self.needs()])
+
+    def check_gate(self) -> None:
+        if self.fail_under is not None:
+            exported, reported = (need.entry.folder for need in self.needs())
+            gate.check(exported / "metrics.json", reported / "report.html", self.fail_under)
 
     def build(self) -> None:
-        self.output().publish()
+        self.check_gate()
+        self.output().publish(self.labels, run_record(self))

@@ -1,60 +1,76 @@
 """The outputs under --out are links through `current`, so that one rename replaces them all."""
 
+import json
 import shutil
-import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import luigi
 from filelock import FileLock
 
 from jobrec.pipeline.errors import InputError
-from jobrec.tasks.cache import Entry
+from jobrec.tasks.cache import Entry, sweep
+from jobrec.tasks.fingerprints import digest
 
-RELEASES = ".releases"
+RELEASES, RUN_RECORD = ".releases", "run.json"
 
 
 class Release(luigi.Target):  # type: ignore[misc]
-    def __init__(self, out: Path, key: str, entries: Sequence[Entry]) -> None:
-        self.out, self.key, self.entries = out, key, entries
-
-    def _sources(self) -> dict[str, Path]:
-        return {name: entry.folder / name for entry in self.entries for name in entry.record()["files"]}
-
-    def _is_ours(self, link: Path) -> bool:
-        return link.is_symlink() and link.readlink().parts[0] in ("current", RELEASES)
+    def __init__(self, out: Path, entries: Sequence[Entry]) -> None:
+        self.out, self.entries, self.current = out, entries, Entry(out / "current")
 
     def exists(self) -> bool:
-        try:
-            return (self.out / "current").readlink().name.startswith(self.key) and all(
-                self._is_ours(self.out / Path(name).parts[0])
-                and (self.out / name).stat().st_size == source.stat().st_size
-                for name, source in self._sources().items()
-            )
-        except (OSError, ValueError):
-            return False
+        record = self.current.record()
+        linked = all(self._is_ours(self.out / name) for name in _top_names(record.get("files", ())))
+        return linked and record.get("sources") == self._sources() and bool(self.current.exists())
 
-    def publish(self) -> None:
+    def publish(self, labels: dict[str, str], run_record: dict[str, Any]) -> None:
         """Copies, not hard links, so that nothing done to the cache can touch the outputs."""
-        releases, sources = self.out / RELEASES, self._sources()
-        names = {Path(name).parts[0] for name in sources}
+        files = {name: entry.folder / name for entry in self.entries for name in entry.record()["files"]}
+        names, releases = _top_names([*files, RUN_RECORD]), self.out / RELEASES
+
+        def copy(folder: Path) -> dict[str, Any]:
+            for name, source in files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, folder / name)
+            (folder / RUN_RECORD).write_text(json.dumps(run_record, indent=2) + "\n")
+            return {"sources": self._sources(), "entries": labels}
+
         releases.mkdir(exist_ok=True)
         with FileLock(releases / "lock"):
             for link in (self.out / name for name in ("current", *names)):
-                if link.exists() and not self._is_ours(link):
+                if (link.exists() or link.is_symlink()) and not self._is_ours(link):
                     raise InputError(f"{link} was not written by jobrec, so it is left alone. Move it, or use --out.")
-            folder = Path(tempfile.mkdtemp(prefix=f"{self.key}-", dir=releases))
-            folder.chmod(releases.stat().st_mode)
-            for name, source in sources.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source, folder / name)
-            for name in names:
-                if not (self.out / name).is_symlink():
-                    (self.out / name).symlink_to(Path("current", name))
-            (folder / "current").symlink_to(Path(RELEASES, folder.name))
-            (folder / "current").replace(self.out / "current")
-            for link in self.out.iterdir():
-                if self._is_ours(link) and not link.exists():
-                    link.unlink()
-            for older in set(releases.iterdir()) - {folder, releases / "lock"}:
-                shutil.rmtree(older)
+            # The release that is replaced now stays until the next, for readers who are partway through it.
+            sweep(releases, [self.current.folder.resolve().name])
+            release = Entry(releases / f"Outputs-{digest([self._sources(), time.time()])}")
+            release.build(copy)
+            self._switch(release.folder.name, names)
+
+    def _switch(self, release: str, names: set[str]) -> None:
+        for name in names:
+            if not (self.out / name).is_symlink():
+                (self.out / name).symlink_to(Path("current", name))
+        upcoming = self.out / RELEASES / "next"
+        upcoming.unlink(missing_ok=True)
+        upcoming.symlink_to(Path(RELEASES, release))
+        upcoming.replace(self.current.folder)
+        for link in self.out.iterdir():
+            if self._is_ours(link) and not link.exists():
+                link.unlink()
+
+    def _sources(self) -> dict[str, float | None]:
+        """With their times, so that a task that was forced is published again."""
+        return {entry.folder.name: entry.record().get("built") for entry in self.entries}
+
+    def _is_ours(self, link: Path) -> bool:
+        if not link.is_symlink():
+            return False
+        target = link.readlink()
+        return target.parent == Path(RELEASES) if link == self.current.folder else target == Path("current", link.name)
+
+
+def _top_names(files: Sequence[str]) -> set[str]:
+    return {Path(name).parts[0] for name in files}

@@ -1,18 +1,22 @@
 """One run as the user asked for it, resolved to files, settings and hashes."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from jobrec.models.ensembles.wiring import wiring
 from jobrec.models.registry import kind_of
-from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.pipeline.names import Layout, Table
 from jobrec.pipeline.reading.files import find_files
 from jobrec.pipeline.reading.layout import detect_layout
 from jobrec.pipeline.settings import loading
 from jobrec.pipeline.settings.schema import Settings
-from jobrec.tasks.fingerprints import file_digests, stamp
+from jobrec.tasks.cache import read_table
+from jobrec.tasks.fingerprints import Memo, file_digests, stamp
+
+HASHES = "cache/hashes.json"
 
 
 @dataclass(frozen=True)
@@ -24,10 +28,19 @@ class Request:
     settings: Settings
     stamps: dict[Path, list[int]]
     digests: dict[Path, str]
+    memo: Memo
 
     @property
     def cache(self) -> Path:
         return self.out / "cache"
+
+    def has_changed(self, path: Path) -> bool:
+        return not path.exists() or stamp(path) != self.stamps[path]
+
+    def remember_hashes(self) -> None:
+        # Written in place: a torn file only costs hashing again.
+        if read_table(self.out / HASHES) != self.memo:
+            (self.out / HASHES).write_text(json.dumps(self.memo))
 
 
 def resolve(data: Path, out: Path, config: str | None, overrides: Sequence[str]) -> Request:
@@ -43,9 +56,6 @@ def resolve(data: Path, out: Path, config: str | None, overrides: Sequence[str])
         kind_of(settings, name)
     wiring(settings)
     paths = [path for own in files.values() for path in own] + settings.rules.block.files(data)
-    try:
-        (out / "cache").mkdir(parents=True, exist_ok=True)
+    with refusing_os_errors(data):
         stamps = {path: stamp(path) for path in paths}
-        return Request(data, out, layout, files, settings, stamps, file_digests(paths, out / "cache" / "hashes.json"))
-    except OSError as error:
-        raise InputError(f"{error.filename}: {error.strerror}.") from None
+        return Request(data, out, layout, files, settings, stamps, *file_digests(paths, read_table(out / HASHES)))

@@ -1,38 +1,29 @@
 """`run`: the one way in for the command and for Python."""
 
-import contextlib
 import json
-import os
 import shlex
-import signal
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.settings.loading import as_overrides, suggestion
-from jobrec.tasks import events, machine
-from jobrec.tasks.base import Step
+from jobrec.pipeline.errors import InputError, refusing_os_errors
+from jobrec.tasks import machine, selection
+from jobrec.tasks.errors import GateError, TaskError
+from jobrec.tasks.events import Event
 from jobrec.tasks.graph import Pipeline
+from jobrec.tasks.launch import Order, launch
 
-Event = dict[str, Any]
-# luigid ignores a request for a task that it saw finish within the last ten seconds.
-SCHEDULER_PATIENCE_SECONDS = 15
-
-
-class TaskError(Exception):
-    """A task failed for a reason other than its input. The message says how to rerun it."""
+# Luigi can give up with no task at fault, as when a cache entry is deleted just before it is needed.
+ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
 class Result:
     out: Path
     ran: list[str]  # The names of the tasks that were not cached.
+    changed: list[Path]  # The inputs that changed after they were read. The next run takes them in.
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -47,8 +38,10 @@ def run(
     settings: Mapping[str, object] | Sequence[str] = (),
     sample: float | None = None,
     workers: int | None = None,
+    memory: int | None = None,
     task: str | None = None,
     force: str | None = None,
+    fail_under: float | None = None,
     scheduler_url: str | None = None,
     dask_address: str | None = None,
     verbose: bool = False,
@@ -56,100 +49,79 @@ def run(
 ) -> Result:
     """Bring the outputs, or one task, up to date. `settings` is {"fm.factors": 64} or ["fm.factors=64"].
 
-    Raises `InputError` or `TaskError`; the earlier outputs then stay as they were.
+    Raises `InputError`, `TaskError` or `GateError`; the earlier outputs then stay as they were.
     """
-    overrides = as_overrides(settings) if isinstance(settings, Mapping) else [*settings]
-    overrides += [] if sample is None else [f"sample={sample}"]
-    parameters: dict[str, Any] = {
-        "data": str(data),
-        "out": str(out),
-        "config": str(config or ""),
-        "overrides": overrides,
-        "dask_address": dask_address or "",
-    }
-    root = Pipeline(**parameters)
-    wanted = _named(root, task or root.name)
+    root = selection.pipeline(
+        data, out, config, settings, sample, fail_under=fail_under, dask_address=dask_address or ""
+    )
+    wanted, forced = selection.named(root, task), selection.forced(root, force)
+    gigabytes = memory or machine.default_gigabytes()
+    order = Order(wanted, workers or machine.default_workers(gigabytes), gigabytes, scheduler_url, verbose)
     if scheduler_url:
         _check_scheduler(scheduler_url)
-    if force:
-        forced = {step.name for step in _named(root, force)}
-        for step in root.upstream.values():
-            if forced & {step.name, *step.upstream}:
-                step.output().remove()
-    order = {"parameters": parameters, "tasks": [step.name for step in wanted], "verbose": verbose}
-    order |= {"workers": workers or machine.default_workers(), "scheduler_url": scheduler_url}
-    ran: list[str] = []
-    deadline = time.monotonic() + SCHEDULER_PATIENCE_SECONDS
-    while due := _due(wanted):
-        listener({"event": "due", "tasks": due})
-        seen = []
-        for event in _build(order):
-            listener(event)
-            seen.append(event)
-        ran += [event["task"] for event in seen if event["event"] == "done" and event["task"] in due]
-        _raise_failure(seen, parameters)
-        if (left := _due(wanted)) and not (scheduler_url and (left != due or time.monotonic() < deadline)):
-            raise TaskError(f"{left[0]} did not run: an input changed meanwhile, or another run holds it. Run again.")
-    return Result(root.request.out, ran)
+    with ExitStack() as held:
+        with refusing_os_errors(root.request.out):
+            held.enter_context(root.held())
+            for step in forced:
+                step.entry.invalidate()
+        ran = _build(root, order, listener)
+        if root in wanted:
+            root.check_gate()  # Outputs that were published without a bound are held to it too.
+    return Result(root.request.out, ran, [path for path in root.request.stamps if root.request.has_changed(path)])
 
 
-def _due(wanted: Sequence[Step]) -> list[str]:
-    steps = {s.name: s for top in wanted if not top.complete() for s in (*top.upstream.values(), top)}
-    return [name for name, step in steps.items() if not step.complete()]
+def _build(root: Pipeline, order: Order, listener: Callable[[Event], None]) -> list[str]:
+    seen: list[Event] = []
 
+    def listen(event: Event) -> None:
+        seen.append(event)
+        listener(event)
 
-def _named(root: Pipeline, name: str) -> list[Step]:
-    """A task by its name, a whole family (Recommend), or by its model or file (item_knn)."""
-    steps = root.upstream | {root.name: root}
-    found = [step for step in steps.values() if name.lower() in (step.name.lower(), *step.name.lower().split(":", 1))]
-    if not found:
-        raise InputError(f"Unknown task {name}.{suggestion(name, steps)}")
-    return found
+    for _ in range(ATTEMPTS):
+        if not (due := order.due()):
+            break
+        listener({"event": "due", "tasks": [task.name for task in due]})
+        launch(order, listen)
+        _raise_failure(seen, root, order)
+    else:
+        if due := order.due():
+            raise TaskError(f"{due[0].name} did not run. Run with --verbose for Luigi's reason.")
+    return list(dict.fromkeys(e["task"] for e in seen if e["event"] == "done" and e["task"] in root.graph))
 
 
 def _check_scheduler(url: str) -> None:
-    """Luigi's own client would retry for a minute."""
+    """Luigi's own client would keep retrying."""
+    from http.client import HTTPException
     from urllib.request import urlopen
 
     try:
-        urlopen(f"{url.rstrip('/')}/api/worker_list", timeout=3).close()
-    except (OSError, ValueError) as error:
+        with urlopen(f"{url.rstrip('/')}/api/is_paused", timeout=3) as answer:
+            json.load(answer)
+    except (OSError, ValueError, HTTPException) as error:
         raise InputError(f"No luigid answers at {url} ({error}). Start one, or leave out --scheduler-url.") from None
 
 
-def _build(order: dict[str, Any]) -> Iterator[Event]:
-    """Run Luigi in a process group of its own, which ends with this call whatever happens."""
-    with tempfile.TemporaryFile("w+") as noise:
-        builder = subprocess.Popen(
-            [sys.executable, "-P", "-m", "jobrec.tasks.builder", json.dumps(order)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=None if order["verbose"] else noise,
-            # Spinning OpenMP threads make a run many times slower when anything else needs a core.
-            env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ, events.LISTENING: "1"},
-            start_new_session=True,
-            text=True,
-        )
-        with builder:
-            try:
-                yield from (json.loads(line) for line in builder.stdout or () if line.startswith('{"task"'))
-            finally:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(builder.pid, signal.SIGKILL)
-        if builder.returncode > 0:
-            noise.seek(0)
-            raise TaskError(f"Luigi stopped: {''.join(noise.readlines()[-1:]).strip()}\nRun with --verbose for more.")
-
-
-def _raise_failure(seen: Sequence[Event], parameters: dict[str, Any]) -> None:
-    if refusals := dict.fromkeys(event["cause"] for event in seen if event["event"] == "refused"):
-        raise InputError("\n".join(refusals))
-    command = ["jobrec", "run", parameters["data"], "--out", parameters["out"]]
-    command += ["--config", parameters["config"]] if parameters["config"] else []
-    command += [word for override in parameters["overrides"] for word in ("--set", override)]
+def _raise_failure(seen: Sequence[Event], root: Pipeline, order: Order) -> None:
+    for kind, error in (("refused", InputError), ("gated", GateError)):
+        if causes := dict.fromkeys(event["cause"] for event in seen if event["event"] == kind):
+            raise error("\n".join(causes))
     lines = []
-    for event in {event["task"]: event for event in seen if event["event"] == "failed"}.values():
-        lines += [f"{event['task']} failed: {event['cause']}", *([f"  Log: {event['log']}"] if event["log"] else [])]
-        lines.append(f"  Rerun it: {shlex.join([*command, '--task', event['task']])}")
+    for name, event in {event["task"]: event for event in seen if event["event"] == "failed"}.items():
+        lines += [f"{name} failed: {event['cause']}", *([f"  Log: {event['log']}"] if event["log"] else [])]
+        lines.append(f"  Rerun it: {_command(root, order, name)}")
     if lines:
         raise TaskError("\n".join(lines))
+
+
+def _command(root: Pipeline, order: Order, task: str) -> str:
+    options = [
+        ("--out", root.out),
+        ("--config", root.config),
+        *(("--set", override) for override in root.overrides),
+        ("--scheduler-url", order.scheduler_url),
+        ("--dask-address", root.dask_address),
+        ("--fail-under", root.fail_under),
+        ("--task", task),
+    ]
+    words = [str(word) for option in options if option[1] not in (None, "") for word in option]
+    return shlex.join(["jobrec", "run", root.data, *words])

@@ -1,7 +1,7 @@
-"""Progress bars and the closing table."""
+"""Progress bars, the closing table, and the state of each task."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,10 +10,14 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from jobrec.tasks.runner import Event, Result
+from jobrec.tasks.events import Event
+from jobrec.tasks.runner import Result
+from jobrec.tasks.status import Status
 
 TITLES = {"jobs": "Jobs for each user", "push": "Candidates for each job"}
 COLUMNS = ("score_2016", "score_2017", "precision", "recall", "ndcg", "map", "coverage")
+STYLES = {"cached": "dim", "due": "", "failed": "red"}
+WAITING = "Waiting: luigid has given the remaining tasks, or their resources, to another run, or is paused."
 console = Console(markup=False, highlight=False, emoji=False)
 
 
@@ -28,14 +32,18 @@ def task_progress() -> Iterator[Callable[[Event], None]]:
     with progress_bars() as progress:
         bars: dict[str, TaskID] = {}
         overall = progress.add_task("All tasks")
+        previous = ""
 
         def listen(event: Event) -> None:
-            name = event.get("task", "")
-            if event["event"] == "due":
+            nonlocal previous
+            name, is_repeat, previous = event.get("task", ""), event["event"] == previous, event["event"]
+            if event["event"] == "waiting" and not is_repeat:
+                console.print(WAITING, soft_wrap=True)
+            elif event["event"] == "due":
                 progress.update(overall, total=len(event["tasks"]) + 1, completed=0)
             elif event["event"] == "started":
                 bars[name] = progress.add_task(f"  {name}", total=None)
-            elif event["event"] == "progress":
+            elif event["event"] == "progress" and name in bars:
                 progress.update(bars[name], total=1.001, completed=event["share"])
             elif name in bars:
                 seconds = next(bar.elapsed for bar in progress.tasks if bar.id == bars[name])
@@ -53,8 +61,14 @@ def show_result(result: Result) -> None:
     notes = [f"Column {name} is {kind}." for name, kind in summary["columns"].items() if kind.startswith("left out")]
     notes += [f"{name} is left out: {lack}." for name, lack in summary["left_out"].items()]
     notes += [f"{rows:,} rows are in rejects.csv ({why})." for why, rows in summary["rejected"].items()]
+    notes += [f"{path} changed after it was read. Run again to take in the change." for path in result.changed]
     notes.append(f"{'Outputs are' if result.ran else 'Nothing to do: the outputs are current,'} in {result.out}")
     console.print("\n".join(notes), soft_wrap=True)
+
+
+def show_statuses(statuses: Iterable[Status]) -> None:
+    for each in statuses:
+        console.print(f"{each.state:<7} {each.task:<32} {each.why}".rstrip(), style=STYLES[each.state], soft_wrap=True)
 
 
 def _table(direction: str, models: dict[str, Any], exported: str) -> Table:

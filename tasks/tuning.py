@@ -6,6 +6,7 @@ A trial changes one part of the best settings so far, so the other models come f
 import json
 import statistics
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ import tomli_w
 from optuna.storages.journal import JournalFileBackend
 
 from jobrec.models import registry
-from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.pipeline.settings import loading
 from jobrec.pipeline.settings.schema import Settings
+from jobrec.tasks import selection
 from jobrec.tasks.graph import Pipeline
 from jobrec.tasks.runner import run
 
@@ -57,48 +59,66 @@ def tune(
     """Returns the file with the best settings. The outputs under `out` are left as they are."""
 
     def graph(changes: dict[str, Any]) -> Pipeline:
-        asked = [*overrides, *loading.as_overrides(changes)]
-        return Pipeline(data=str(data), out=str(out), config=config or "", overrides=asked)
+        return selection.pipeline(data, out, config, [*overrides, *loading.as_overrides(changes)])
+
+    def keep(best: Pipeline) -> None:
+        """Trials push older runs out of the cache, but not the best one, which the next trial builds on."""
+        held.close()
+        with refusing_os_errors(out):
+            held.enter_context(best.held())
+            layers = loading.user_layers(data, config, best.overrides)
+            written.write_text(tomli_w.dumps(loading.flatten(layers)), encoding="utf-8")
+
+    def objective(trial: optuna.Trial) -> float:
+        done, part = _finished(study), "the starting settings"
+        if done:
+            part = str(trial.suggest_categorical("part", list(space)))
+            keys = {f"{part}.{name}": values for name, values in space[part].items()}
+            changes = study.best_trial.user_attrs | {key: trial.suggest_categorical(key, keys[key]) for key in keys}
+            for key, value in changes.items():
+                trial.set_user_attr(key, value)
+        tasks = graph(trial.user_attrs)
+        ndcg = _validated_ndcg(tasks)
+        better = not done or ndcg > study.best_value
+        tell(f"Trial {done + 1}, {part}: nDCG {ndcg:.4f}{' (best)' if better else ''}")
+        if better:
+            keep(tasks)
+        return ndcg
 
     start, written = graph({}), out / "tuned.toml"
-    space = search_space(start.request.settings)
+    space, study = search_space(start.request.settings), _study(start)
+    if not space:
+        raise InputError("None of the models in the setting `use` has anything to tune.")
+    with ExitStack() as held:
+        if _finished(study):
+            keep(graph(study.best_trial.user_attrs))
+        study.optimize(objective, n_trials=trials, timeout=max(seconds, 1))
+        keep(graph(study.best_trial.user_attrs))  # As the latest run, it outlasts `jobrec clean`.
+    return written
+
+
+def _study(start: Pipeline) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    journal = JournalFileBackend(str(start.request.cache / "tuning.journal"))
+    with refusing_os_errors(start.request.out):
+        start.request.cache.mkdir(parents=True, exist_ok=True)
+        journal = JournalFileBackend(str(start.request.cache / "tuning.journal"))
     study = optuna.create_study(
         storage=optuna.storages.JournalStorage(journal),
         study_name=start.upstream["Evaluate"].key,  # Other data, settings or code make another study.
         direction="maximize",
         load_if_exists=True,
     )
-    study.sampler = optuna.samplers.TPESampler(seed=start.request.settings.seed + len(study.trials))
-
-    def objective(trial: optuna.Trial) -> float:
-        done = study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
-        changes, part = {}, "the starting settings"
-        if done:
-            part = str(trial.suggest_categorical("part", list(space)))
-            keys = {f"{part}.{name}": values for name, values in space[part].items()}
-            changes = study.best_trial.user_attrs | {key: trial.suggest_categorical(key, keys[key]) for key in keys}
-        for key, value in changes.items():
-            trial.set_user_attr(key, value)
-        tasks = graph(changes)
-        made = run(data, out, config=config, settings=tasks.overrides, task="Evaluate").ran
-        validated = json.loads((tasks.upstream["Evaluate"].output().folder / "validation.json").read_text()).values()
-        if all(figure is None for figure in validated):
-            raise InputError("The log is too short to tune on: it has no tune fold with targets.")
-        ndcg = statistics.geometric_mean([max(figure, 1e-9) for figure in validated if figure is not None])
-        better = not done or ndcg > study.best_value
-        tell(f"Trial {len(done) + 1}, {part}: nDCG {ndcg:.4f}{' (best)' if better else ''}")
-        if better:
-            _write(written, data, config, tasks.overrides)
-        for name in [] if better else made:  # Or a long search would fill the disk.
-            tasks.upstream[name].output().remove()
-        return ndcg
-
-    study.optimize(objective, n_trials=trials, timeout=max(seconds, 1))
-    _write(written, data, config, graph(study.best_trial.user_attrs).overrides)
-    return written
+    study.sampler = optuna.samplers.TPESampler(seed=(start.request.settings.seed + len(study.trials)) % 2**32)
+    return study
 
 
-def _write(path: Path, data: Path, config: str | None, overrides: Sequence[str]) -> None:
-    path.write_text(tomli_w.dumps(loading.flatten(loading.user_layers(data, config, overrides))), encoding="utf-8")
+def _finished(study: optuna.Study) -> int:
+    return len(study.get_trials(states=[optuna.trial.TrialState.COMPLETE]))
+
+
+def _validated_ndcg(tasks: Pipeline) -> float:
+    run(tasks.data, tasks.out, config=tasks.config, settings=tasks.overrides, task="Evaluate")
+    validated = json.loads((tasks.upstream["Evaluate"].entry.folder / "validation.json").read_text()).values()
+    if all(figure is None for figure in validated):
+        raise InputError("The log is too short to tune on: it has no tune fold with targets.")
+    return statistics.geometric_mean([max(figure, 1e-9) for figure in validated if figure is not None])

@@ -1,0 +1,73 @@
+"""Starts the process that runs Luigi, passes on what its tasks say, and leaves none of them behind."""
+
+import contextlib
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from jobrec.tasks import events
+from jobrec.tasks.base import Step
+from jobrec.tasks.errors import TaskError
+
+
+@dataclass(frozen=True)
+class Order:
+    wanted: Sequence[Step]
+    workers: int
+    gigabytes: int
+    scheduler_url: str | None
+    verbose: bool
+
+    def due(self) -> list[Step]:
+        tasks = {name: task for top in self.wanted for name, task in top.graph.items()}
+        return [task for task in tasks.values() if not task.complete()]
+
+
+def launch(order: Order, listener: Callable[[events.Event], None]) -> None:
+    with tempfile.TemporaryFile("w+", errors="replace") as noise:
+        with subprocess.Popen(
+            [sys.executable, "-P", "-m", "jobrec.tasks.builder"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=None if order.verbose else noise,
+            # Spinning OpenMP threads make a run many times slower when anything else needs a core.
+            env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ, events.LISTENING: "1"},
+            start_new_session=True,
+        ) as builder:
+            try:
+                _follow(builder, order, listener)
+            finally:
+                _end_group(builder)
+        if builder.returncode < 0:
+            raise TaskError(f"Luigi's process was killed by signal {-builder.returncode}. Run again to resume.")
+        if builder.returncode:
+            noise.seek(0)
+            raise TaskError(f"Luigi stopped: {''.join(noise.readlines()[-1:]).strip()}\nRun with --verbose for more.")
+
+
+def _follow(builder: subprocess.Popen[bytes], order: Order, listener: Callable[[events.Event], None]) -> None:
+    assert builder.stdin and builder.stdout
+
+    def end_orphans() -> None:
+        builder.wait()
+        _end_group(builder)
+
+    threading.Thread(target=end_orphans, daemon=True).start()
+    with contextlib.suppress(BrokenPipeError), open(builder.stdin.fileno(), "wb", closefd=False) as pipe:
+        pickle.dump(order, pipe)  # With its keys, so both processes mean the same files whatever changes meanwhile.
+    for line in builder.stdout:
+        if line.startswith(b'{"task"'):
+            listener(json.loads(line))
+    builder.wait()
+
+
+def _end_group(builder: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(builder.pid, signal.SIGKILL)

@@ -1,0 +1,42 @@
+"""From the options of a command to its tasks."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.settings.loading import PRESETS, as_overrides, suggestion
+from jobrec.tasks.base import Step
+from jobrec.tasks.graph import Pipeline
+
+
+def pipeline(
+    data: str | Path,
+    out: str | Path,
+    config: str | Path | None,
+    settings: Mapping[str, object] | Sequence[str] = (),
+    sample: float | None = None,
+    **parameters: object,
+) -> Pipeline:
+    """Paths become absolute, so that a rerun command works from any folder."""
+    overrides = as_overrides(settings) if isinstance(settings, Mapping) else [*settings]
+    overrides += [] if sample is None else [f"sample={sample}"]
+    if config and Path(config).is_file() and not (PRESETS / f"{config}.toml").is_file():
+        config = Path(config).absolute()
+    folders = {"data": str(Path(data).absolute()), "out": str(Path(out).absolute())}
+    return Pipeline(**folders, config=str(config or ""), overrides=overrides, **parameters)
+
+
+def named(root: Pipeline, name: str | None) -> list[Step]:
+    """A task by its name, a whole family (Recommend), or by its model or file (item_knn). With no name, the root."""
+    asked = "ensemble" if name in root.request.settings.ensembles else (name or root.name).lower()
+    found = [task for own, task in root.graph.items() if asked in (own.lower(), *own.lower().split(":", 1))]
+    if not found:
+        raise InputError(f"Unknown task {name}.{suggestion(str(name), root.graph)}")
+    return found
+
+
+def forced(root: Pipeline, name: str | None) -> list[Step]:
+    """The named tasks and all that rest on them. The root only copies, so forcing it rebuilds what it copies."""
+    tasks = named(root, name) if name else []
+    names = {task.name for task in (root.needs() if root in tasks else tasks)}
+    return [task for task in root.graph.values() if names & task.graph.keys()]
