@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -62,7 +63,7 @@ def _write(node: Any, block: _Block) -> Any:
         return {"sparse": _write([node.data, node.indices, node.indptr, node.shape], block)}
     if dataclasses.is_dataclass(node):
         values = {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
-        return {"class": [type(node).__name__, _write(values, block)]}
+        return {"class": [type(node).__module__, type(node).__name__, _write(values, block)]}
     if isinstance(node, dict):
         return {"dict": {key: _write(value, block) for key, value in node.items()}}
     if isinstance(node, list | tuple):
@@ -80,7 +81,9 @@ def _read(node: Any, block: Array) -> Any:
         case {"sparse": outline}:
             *arrays, shape = _read(outline, block)
             return Sparse(tuple(arrays), shape=tuple(shape))
-        case {"class": [name, values]}:
+        case {"class": [module, name, values]}:
+            if name not in _CLASSES and module.startswith("jobrec."):  # The reader may have had no need to import it.
+                import_module(module)
             return _CLASSES[name](**_read(values, block))
         case {"dict": values}:
             return {key: _read(value, block) for key, value in values.items()}

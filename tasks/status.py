@@ -54,6 +54,8 @@ def _changes(task: Step, old: dict[str, Any], new: dict[str, Any]) -> Iterator[s
             yield f"code in {name} changed"
         elif part == "libraries":
             yield f"library {name} changed from {before} to {after}"
+        elif part == "block lists":
+            yield f"file {name} changed"
         elif part == "upstream":
             yield f"{name} {'is new' if before is None else 'is gone' if after is None else 'changed'}"
         else:
