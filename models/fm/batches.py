@@ -14,12 +14,19 @@ from jobrec.pipeline.names import Direction
 # Negatives are drawn once for a period, this many per positive pair, and batches pick among them.
 DRAWS_PER_PAIR = 2
 MIN_DRAWS = 2048
-# An old posting is a positive more often than it is sampled, so without this floor its weight would run away.
-MIN_OFFSET = -3.0
+# A row with no event in the period still counts this share of its prior, so that it is pushed back a little.
+IDLE_SHARE = 0.01
+MIN_OFFSET = -6.0
 
 
 @dataclass(frozen=True)
 class Batch:
+    """An offset is log(expected share of the period's pairs / sampling chance); the FM learns what that leaves open.
+
+    Row 0 expects the prior, for a row shown without its id: its words learn whether it draws more than its like.
+    Row 1 expects its true share, for a row with its id: the id learns whom it suits, and not one week's luck.
+    """
+
     direction: Direction
     queries: Array
     ranked: Array  # A positive for each query, then the shared negatives.
@@ -41,7 +48,9 @@ class Period:
         pairs = len(self.queries)
         for chosen in np.array_split(random.permutation(pairs), -(-pairs // size)):
             entries = np.concatenate([chosen, random.integers(pairs, len(self.ranked), negatives)])
-            yield Batch(self.direction, self.queries[chosen], self.ranked[entries], self.offsets[entries], self.start)
+            yield Batch(
+                self.direction, self.queries[chosen], self.ranked[entries], self.offsets[:, entries], self.start
+            )
 
 
 class Periods:
@@ -74,11 +83,11 @@ class Periods:
             present = cohort.events.before(start).sizes > 0
         prior = priors.chances(self.tables[direction], cohort, start, fold.horizon) * (present | (taken > 0))
         prior = prior / prior.sum(dtype=np.float64)
-        # Popular rows are the hard negatives, and the ones whose own weights need pushing back.
-        ever = cohort.events.sizes * (prior > 0)
-        chance = 0.4 * prior + 0.3 * taken / len(places) + 0.3 * ever / ever.sum()
+        share = taken / len(places)
+        chance = (prior + share) / 2
         random = np.random.default_rng([self.seed, fold.cutoff, number])
         drawn = random.choice(len(cohort), max(DRAWS_PER_PAIR * len(places), MIN_DRAWS), p=chance / chance.sum())
         places = np.concatenate([places, drawn])
-        offsets = np.log(prior[places] / chance[places]).clip(MIN_OFFSET).astype(np.float32)
+        expected = np.stack([prior[places], share[places] + IDLE_SHARE * prior[places]])
+        offsets = np.log(expected / chance[places]).clip(MIN_OFFSET).astype(np.float32)
         return Period(direction, queries, cohort.rows[places], offsets, start)

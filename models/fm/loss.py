@@ -12,7 +12,7 @@ def sampled_softmax(
     """The summed loss, and its gradients by the queries' sums, the ranked side's sums, and its own parts.
 
     `ranked` holds one positive for each query, then the negatives; `rows` says who they are. `offsets` is
-    log(prior / sampling chance): with it the FM learns just what the prior does not know.
+    added to their scores.
     """
     size = len(queries.sums)
     positives, negatives, own = ranked.sums[:size], ranked.sums[size:], ranked.own + offsets

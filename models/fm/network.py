@@ -1,7 +1,7 @@
 """One side of a second-order FM, with gradients by formula and row-wise Adagrad.
 
 With s = sum of x_i v_i over a side's features, the FM's score splits into <s_user, s_job> plus a part that each side
-has on its own: sum of w_i x_i + (|s|^2 - sum of x_i^2 |v_i|^2) / 2.
+has on its own: sum of w_i x_i, and for the pairs of features within the side, (|s|^2 - sum of x_i^2 |v_i|^2) / 2.
 """
 
 from __future__ import annotations
@@ -58,10 +58,13 @@ class Pass:
     touched: Tensor  # The distinct features of the batch.
     weights: Tensor  # Their rows of the table.
     transposed: Bags  # Touched features x batch rows.
+    within: bool
 
     def gradient(self, by_sums: Tensor, by_own: Tensor) -> Tensor:
         """The gradient of the touched rows, from those of `sums` and `own`."""
         x = self.transposed
+        if not self.within:
+            return _bag_sums(torch.cat([by_sums, by_own[:, None]], dim=1), x.features, x.starts, x.values)
         upstream = torch.cat([torch.addcmul(by_sums, by_own[:, None], self.sums), by_own[:, None]], dim=1)
         gradient = _bag_sums(upstream, x.features, x.starts, x.values)
         gradient[:, :-1].addcmul_(_bag_sums(by_own[:, None], x.features, x.starts, x.values**2), -self.weights[:, :-1])
@@ -72,6 +75,7 @@ class Pass:
 class Tower:
     weights: Tensor  # A row per feature: its factors, then its linear weight.
     squares: Tensor  # Adagrad's sum of squared gradients, per row.
+    within: bool = True  # Whether the side's features pair with each other too.
 
     def forward(self, x: Bags, bag: Tensor) -> Pass:
         features, order = x.features.int().sort(stable=True)
@@ -79,11 +83,13 @@ class Tower:
         weights = self.weights.index_select(0, touched)
         local = torch.empty_like(order).scatter_(0, order, place)
         totals = _bag_sums(weights, local, x.starts, x.values)
-        sums = totals[:, :-1]
-        diagonal = _bag_sums(weights[:, :-1].square().sum(1, keepdim=True), local, x.starts, x.values**2)[:, 0]
+        sums, own = totals[:, :-1], totals[:, -1]
+        if self.within:
+            diagonal = _bag_sums(weights[:, :-1].square().sum(1, keepdim=True), local, x.starts, x.values**2)[:, 0]
+            own = own + 0.5 * (sums.square().sum(1) - diagonal)
         starts = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
         transposed = Bags(starts, bag.index_select(0, order), x.values.index_select(0, order))
-        return Pass(sums, totals[:, -1] + 0.5 * (sums.square().sum(1) - diagonal), touched.long(), weights, transposed)
+        return Pass(sums, own, touched.long(), weights, transposed, self.within)
 
     def step(self, done: Pass, gradient: Tensor, learning_rate: float, l2: float) -> None:
         gradient.add_(done.weights, alpha=l2)

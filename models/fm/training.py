@@ -18,13 +18,13 @@ from jobrec.pipeline.names import DAY, Direction
 from jobrec.pipeline.settings.models import FMSettings
 
 State = dict[str, Any]
-SIDES = ("users", "jobs")
+SIDES, LEARNED = ("users", "jobs"), ("weights", "squares")
 INITIAL_DEVIATION = 0.05
-INITIAL_SQUARES = 0.1
+INITIAL_SQUARES = 0.3
 HELD_OUT_SHARE = 0.08
 HELD_OUT_BATCHES = 100
 # An epoch must cut the held-out loss by this share for training to go on.
-MIN_GAIN = 0.01
+MIN_GAIN = 0.003
 REFIT_GROWTH = 2.0
 MAX_TOP_UP_EPOCHS = 2
 
@@ -108,11 +108,12 @@ class Trainer:
         for side, chosen in zip(sides, (batch.queries, batch.ranked), strict=True):
             rows = torch.from_numpy(chosen).to(self.device, torch.long)
             x, bag = self.inputs[side].take(rows)
-            if self.first_id[side]:  # Without tokens to fall back on, hiding an id would only waste the pair.
-                hidden = torch.from_numpy(self._hidden(side, chosen, batch.start, random)).to(self.device)
-                x = replace(x, values=x.values.masked_fill(hidden[bag] & (x.features >= self.first_id[side]), 0))
+            hidden = self._hidden(side, chosen, batch.start, random)
+            if hidden.any():
+                masked = torch.from_numpy(hidden).to(self.device)[bag] & (x.features >= self.first_id[side])
+                x = replace(x, values=x.values.masked_fill(masked, 0))
             passes.append(self.towers[side].forward(x, bag))
-        offsets = torch.from_numpy(batch.offsets).to(self.device)
+        offsets = torch.from_numpy(np.where(hidden, *batch.offsets)).to(self.device)
         loss, by_queries, by_ranked, by_own = sampled_softmax(passes[0], passes[1], rows, offsets)
         if random is not None:
             upstream = (by_queries, torch.zeros_like(passes[0].own)), (by_ranked, by_own)
@@ -125,6 +126,8 @@ class Trainer:
 
         A new job's id would explain its first week away, which its words should do, and promise more such weeks.
         """
+        if not self.first_id[side]:  # Without tokens to fall back on, hiding an id would only waste the pair.
+            return np.zeros(len(rows), bool)
         share = self.settings.id_dropout / (1 if side == "jobs" else 2)
         dropped = np.zeros(len(rows), bool) if random is None else random.random(len(rows)) < share
         return dropped | (self.days_known[rows] * DAY <= self.fold.cutoff - start) if side == "jobs" else dropped
@@ -139,10 +142,12 @@ class Trainer:
             if state is not None:
                 _, here, there = np.intersect1d(keys, state[side]["keys"], assume_unique=True, return_indices=True)
                 weights[here], squares[here] = state[side]["weights"][there], state[side]["squares"][there]
-            self.towers[side] = Tower(*(torch.from_numpy(array).to(self.device) for array in (weights, squares)))
+            # Pairs within a side grow with a posting's number of words, and drown whom it suits.
+            on_device = (torch.from_numpy(array).to(self.device) for array in (weights, squares))
+            self.towers[side] = Tower(next(on_device), next(on_device), within=False)
 
     def _weights(self) -> State:
         return {
-            side: {"keys": self.keys[side]} | {name: rows.cpu().numpy().copy() for name, rows in vars(tower).items()}
+            side: {"keys": self.keys[side]} | {name: getattr(tower, name).cpu().numpy().copy() for name in LEARNED}
             for side, tower in self.towers.items()
         }

@@ -4,7 +4,7 @@ import numpy as np
 
 from jobrec.models.fm.inputs import design
 from jobrec.models.recommenders.base import Recommender, State
-from jobrec.pipeline.arrays import Array, from_parts
+from jobrec.pipeline.arrays import Array
 from jobrec.pipeline.fold import Cohort
 
 
@@ -21,9 +21,5 @@ class FM(Recommender):
 
 
 def _side(side: State, cohort: Cohort) -> tuple[Array, Array]:
-    x, weights = design(cohort, side["keys"]), side["weights"]
-    if x.nnz < len(weights):  # A few rows must not cost a pass over all the weights.
-        x, weights = from_parts(x.indptr, np.arange(x.nnz), x.data, x.nnz), weights[x.indices]
-    factors, linear = weights[:, :-1], weights[:, -1]
-    sums = x @ factors
-    return sums, x @ linear + 0.5 * ((sums**2).sum(axis=1) - x.power(2) @ (factors**2).sum(axis=1))
+    totals = design(cohort, side["keys"]) @ side["weights"]
+    return totals[:, :-1], totals[:, -1]

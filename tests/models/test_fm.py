@@ -72,11 +72,11 @@ def scores(state, fold):
     return model.user_rows(state, fold.users) @ model.job_rows(state, fold.jobs).T
 
 
-def naive(x, weights):
-    """The sum of w_i x_i, plus the sum over i < j of <v_i, v_j> x_i x_j."""
+def naive(x, weights, border=None):
+    """The sum of w_i x_i, plus the sum over i < j of <v_i, v_j> x_i x_j; given a border, of pairs across it alone."""
     present = [i for i in range(len(x)) if x[i]]
-    pairs = sum(weights[i, :-1] @ weights[j, :-1] * x[i] * x[j] for i, j in combinations(present, 2))
-    return x @ weights[:, -1] + pairs
+    pairs = [(i, j) for i, j in combinations(present, 2) if border is None or i < border <= j]
+    return x @ weights[:, -1] + sum(weights[i, :-1] @ weights[j, :-1] * x[i] * x[j] for i, j in pairs)
 
 
 def random_side(seed):
@@ -87,32 +87,34 @@ def random_side(seed):
     return torch.tensor(x), torch.tensor(random.normal(0, 0.5, (9, 4)).astype(np.float32))
 
 
-def forward(x, weights, rows):
+def forward(x, weights, rows, border):
     bags = Bags.of(Sparse(x.numpy()), torch.device("cpu"))
-    return Tower(weights.detach(), torch.ones(len(weights))).forward(*bags.take(rows))
+    return Tower(weights.detach(), torch.ones(len(weights)), within=border is None).forward(*bags.take(rows))
 
 
+@pytest.mark.parametrize("border", [None, 9])
 @pytest.mark.parametrize("seed", range(3))
-def test_the_towers_add_up_to_the_pairwise_formula(seed):
+def test_the_towers_add_up_to_the_pairwise_formula(seed, border):
     (x, v), (y, w), rows = random_side(seed), random_side(seed + 10), torch.tensor([3, 0, 5, 3, 1])
-    users, jobs = forward(x, v, rows), forward(y, w, rows)
-    expected = [[naive(torch.cat([x[user], y[job]]), torch.cat([v, w])) for job in rows] for user in rows]
+    users, jobs = forward(x, v, rows, border), forward(y, w, rows, border)
+    expected = [[naive(torch.cat([x[user], y[job]]), torch.cat([v, w]), border) for job in rows] for user in rows]
     torch.testing.assert_close(users.sums @ jobs.sums.T + users.own[:, None] + jobs.own, torch.tensor(expected))
 
 
 def test_the_recommenders_rows_multiply_to_the_pairwise_formula(fold, state):
     x, y = design(fold.users, state["users"]["keys"]).toarray(), design(fold.jobs, state["jobs"]["keys"]).toarray()
     weights, chosen = np.vstack([state[side]["weights"] for side in SIDES]), [0, 1, 7, -1]
-    expected = [[naive(np.concatenate([x[user], y[job]]), weights) for job in chosen] for user in chosen]
+    expected = [[naive(np.concatenate([x[user], y[job]]), weights, x.shape[1]) for job in chosen] for user in chosen]
     np.testing.assert_allclose(scores(state, fold)[np.ix_(chosen, chosen)], expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("border", [None, 9])
 @pytest.mark.parametrize("seed", range(3))
-def test_gradients_equal_autograds(seed):
+def test_gradients_equal_autograds(seed, border):
     (x, v), (y, w) = random_side(seed), random_side(seed + 10)
     # Row 2 is a positive and a negative, and row 4 is drawn twice.
     queries, ranked, offsets = torch.tensor([1, 0, 1]), torch.tensor([2, 5, 0, 4, 2, 4, 1]), torch.linspace(-1, 1, 7)
-    users, jobs = forward(x, v, queries), forward(y, w, ranked)
+    users, jobs = forward(x, v, queries, border), forward(y, w, ranked, border)
     loss, by_queries, by_ranked, by_own = sampled_softmax(users, jobs, ranked, offsets)
     found = torch.zeros(18, 4)
     found[users.touched] = users.gradient(by_queries, torch.zeros(3))
@@ -121,7 +123,7 @@ def test_gradients_equal_autograds(seed):
     weights, expected = torch.cat([v, w]).requires_grad_(), 0
     for own, user in enumerate(queries):
         rivals = [own, *(place for place in range(3, 7) if ranked[place] != ranked[own])]
-        logits = torch.stack([naive(torch.cat([x[user], y[ranked[place]]]), weights) for place in rivals])
+        logits = torch.stack([naive(torch.cat([x[user], y[ranked[place]]]), weights, border) for place in rivals])
         expected -= (logits + offsets[rivals]).log_softmax(0)[0]
     expected.backward()
     torch.testing.assert_close(loss, expected.detach())
@@ -176,9 +178,9 @@ def test_training_ends_for_one_user_who_has_seen_both_of_two_jobs():
 
 def test_negatives_were_open_at_the_time(fold):
     closes = np.full(JOBS, np.nan)
-    closes[-1] = NOW - 2 * WEEK - 1
-    periods = Periods(fold, {"jobs": np.ones(priors.GROUPS)}, closes, 0).prepare(np.arange(4))
-    assert [JOBS - 1 in period.ranked for period in periods] == [False, False, True, True]
+    closes[-COLD:] = NOW - 2 * WEEK - 1
+    periods = Periods(fold, {"jobs": priors.fit(fold, "jobs")}, closes, 0).prepare(np.arange(4))
+    assert [period.ranked.max() >= JOBS - COLD for period in periods] == [False, False, True, True]
 
 
 def test_asking_for_cuda_without_one_is_a_clear_error(monkeypatch):

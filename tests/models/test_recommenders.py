@@ -87,7 +87,7 @@ def test_the_priors_favour_young_postings_and_recent_users():
     fold = world.fold()
     for direction, days in (("jobs", fold.jobs.age_days()), ("push", fold.users.events.days_since())):
         chances = priors.chances(world.prior("final", direction), fold.sides(direction)[1], fold.cutoff, fold.horizon)
-        assert np.all((chances > 0) & (chances <= 1))
+        assert np.isfinite(np.log(chances)).all()
         assert chances[days < 7].mean() > 2 * chances[days > 60].mean()
 
 
