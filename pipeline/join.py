@@ -1,7 +1,7 @@
 """The Dask join: events and impressions against users and postings, from text ids to row numbers."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import shutil
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,47 +11,27 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jobrec.pipeline import store
+from jobrec.pipeline import partitions, store
 from jobrec.pipeline.arrays import I64, Array
-from jobrec.pipeline.catalogue import (
-    flags,
-    in_sample,
-    item_rows,
-    latest_versions,
-    part_files,
-    read_rows,
-    row_numbers,
-    user_rows,
-)
+from jobrec.pipeline.catalogue import flags, item_rows, latest_versions, part_files, read_rows, user_rows
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.history import History
+from jobrec.pipeline.id_index import IdIndex
 from jobrec.pipeline.log import IMPRESSION_DAYS, Log
 from jobrec.pipeline.names import DAY, Layout, Table
+from jobrec.pipeline.partitions import Rejects, rejected
 from jobrec.pipeline.plan import Timeline
 
 REJECT_COLUMNS = ["table", "reason", "user_id", "item_id", "rows"]
-USERS_PER_SHARD = 100_000
+# The columns of the small tables that the log needs.
+KEPT = ["id", "created_at", "closes_at", "active", "premium", "is_paid"]
+
+# Runs Dask's delayed calls, and gives their results.
+Compute = Callable[[Sequence[Any]], Sequence[Any]]
 
 
-@dataclass(frozen=True)
-class _Sides:
-    """The small sides of the join, which every partition is matched against."""
-
-    users: pa.ChunkedArray
-    items: pa.ChunkedArray
-    sample: float
-
-    def match(self, part: pa.Table, table: Table, late: Array) -> tuple[Array, Array, Array, list[pd.DataFrame]]:
-        """User rows, job rows, which rows are usable, and why the others are not."""
-        user, item = row_numbers(part["user_id"], self.users), row_numbers(part["item_id"], self.items)
-        unknown = user < 0
-        unknown[unknown] = in_sample(part["user_id"].filter(unknown), self.sample)
-        rejects = [
-            _rejected(part.filter(unknown).select(["user_id"]), table, "unknown user"),
-            _rejected(part.filter((user >= 0) & (item < 0)).select(["item_id"]), table, "unknown job"),
-            _rejected(part.filter(late).select(["user_id", "item_id"]), table, "dated far after the other events"),
-        ]
-        return user, item, (user >= 0) & (item >= 0) & ~late, rejects
+def on_threads(cores: int) -> Compute:
+    return lambda calls: dask.compute(*calls, scheduler="threads", num_workers=cores)  # type: ignore[no-untyped-call]
 
 
 def join(
@@ -60,30 +40,38 @@ def join(
     layout: Layout,
     sample: float,
     folder: Path,
-    cores: int,
+    compute: Compute,
 ) -> int:
     """Write the `Log`, the ids and the rejected rows into `folder`. Returns the number of events."""
     given = {
-        table: read_rows(paths) for table, paths in ingested.items() if table not in ("interactions", "impressions")
+        table: read_rows(paths, KEPT)
+        for table, paths in ingested.items()
+        if table not in ("interactions", "impressions")
     }
     users, items = user_rows(given["users"], given.get("target_users"), sample), item_rows(given["items"])
-    sides, shape = _Sides(users["id"], items["id"], sample), (len(users), len(items))
+    shape, scratch = (len(users), len(items)), folder / "partitions"
     logs = [*ingested["interactions"], *ingested.get("impressions", [])]
-    with dask.config.set(scheduler="threads", num_workers=cores):
-        events, rejects = _events(part_files(logs, "events"), sides, timeline.now)
-        impressions, unshown = _impressions(part_files(logs, "impressions"), sides, timeline, folder)
+    shown, edges = part_files(logs, "impressions"), _slot_edges(timeline)
+    # As many shards as partitions, so that a shard's size does not grow with the log.
+    shards = np.linspace(0, len(users), len(shown) + 2).astype(np.int64)
+    sides = {"users": IdIndex.of(users["id"]), "items": IdIndex.of(items["id"])}
+    scratch.mkdir()
+    store.save(scratch / "sides", sides | {"sample": sample, "now": timeline.now, "edges": edges, "shards": shards})
+    events, rejects = _events(part_files(logs, "events"), users["id"], items["id"], scratch, compute)
+    impressions, unshown = _impressions(shown, scratch, compute)
+    shutil.rmtree(scratch)
     rejects += unshown
     for table, column in (("users", "user_id"), ("items", "item_id")):
         ids = given[table]["id"]  # type: ignore[index]
         dropped = pa.table({column: ids.filter(~latest_versions(ids))})
-        rejects.append(_rejected(dropped, table, "blank id, or replaced by a later row with the same id"))
+        rejects.append(rejected(dropped, table, "blank id, or replaced by a later row with the same id"))
     targets = {}
-    for name, known in (("target_users", sides.users), ("target_items", sides.items)):
+    for name, known in (("target_users", sides["users"]), ("target_items", sides["items"])):
         if (listed := given.get(name)) is not None:  # type: ignore[call-overload]
-            rows = row_numbers(listed["id"], known)
+            rows = known.rows(listed["id"])
             targets[name] = np.unique(rows[rows >= 0])
             if name == "target_items":
-                rejects.append(_rejected(pa.table({"item_id": listed["id"].filter(rows < 0)}), name, "unknown job"))
+                rejects.append(rejected(pa.table({"item_id": listed["id"].filter(rows < 0)}), name, "unknown job"))
     user, item, kind, time = (events[name].to_numpy().copy() for name in ("user", "item", "kind", "time"))
     log = Log(
         layout=layout,
@@ -107,83 +95,45 @@ def join(
     return len(events)
 
 
-def _events(files: list[Path], sides: _Sides, now: int) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
-    joined = dask.compute(*(dask.delayed(_join_events)(path, _opaque(sides), now) for path in files))
+def _events(
+    files: list[Path], users: pa.ChunkedArray, items: pa.ChunkedArray, scratch: Path, compute: Compute
+) -> tuple[pd.DataFrame, Rejects]:
+    joined = compute([dask.delayed(partitions.join_events)(path, scratch) for path in files])
     events = pa.concat_tables([table for table, _ in joined])
     if not len(events):
         raise InputError("No interaction names both a known user and a known job. Are the ids written the same way?")
     # A total order, so that neither the order of rows nor their split into files changes a result.
-    frame = events.sort_by([(name, "ascending") for name in events.column_names]).to_pandas()
-    keys = frame[["time", "user", "item", "kind"]].to_numpy()
-    repeat = np.concatenate([[False], (keys[1:] == keys[:-1]).all(axis=1)])
-    twins = pa.table({"user_id": sides.users.take(keys[repeat, 1]), "item_id": sides.items.take(keys[repeat, 2])})
+    frame = events.combine_chunks().sort_by([(name, "ascending") for name in events.column_names]).to_pandas()
+    keys = [frame[name].to_numpy() for name in ("time", "user", "item", "kind")]
+    repeat = np.concatenate([[False], np.all([key[1:] == key[:-1] for key in keys], axis=0)])
+    twins = pa.table({"user_id": users.take(keys[1][repeat]), "item_id": items.take(keys[2][repeat])})
     rejects = [found for _, rejects in joined for found in rejects]
-    return frame[~repeat], [*rejects, _rejected(twins, "interactions", "exact repeat of another row")]
+    return frame[~repeat], [*rejects, rejected(twins, "interactions", "exact repeat of another row")]
 
 
-def _join_events(path: Path, sides: _Sides, now: int) -> tuple[pa.Table, list[pd.DataFrame]]:
-    part = pq.ParquetFile(path).read()
-    user, item, usable, rejects = sides.match(part, "interactions", part["time"].to_numpy() >= now)
-    joined = pa.table(
-        {"time": part["time"], "user": user, "item": item, "kind": part["kind"], "rating": part["rating"]}
-    )
-    return joined.filter(usable), rejects
-
-
-def _impressions(files: list[Path], sides: _Sides, timeline: Timeline, folder: Path) -> tuple[History, list[Any]]:
-    """Distinct user-day-jobs of the days that some fold sees, shuffled by user through files in `folder`."""
+def _slot_edges(timeline: Timeline) -> I64:
+    """The days that some fold sees. One that holds a cutoff is split, so that nothing moves into an earlier fold."""
     cutoffs = list(timeline.cutoffs.values())
-    first = (cutoffs[0] // DAY - IMPRESSION_DAYS) * DAY
-    # A day that holds a cutoff is split at it, so that no impression moves into an earlier fold.
-    edges = np.union1d(np.arange(first, timeline.now, DAY), cutoffs[:-1])
-    shards = [folder / f"shard-{n}" for n in range(len(sides.users) // USERS_PER_SHARD + 1)]
-    for shard in shards:
-        shard.mkdir()
-    scatter = dask.delayed(_scatter)
-    rejects = dask.compute(*(scatter(path, n, _opaque(sides), edges, timeline, shards) for n, path in enumerate(files)))
-    merged = dask.compute(*(dask.delayed(_gather)(shard, len(edges), len(sides.items)) for shard in shards))
-    sizes = np.concatenate([sizes for sizes, _, _ in merged])[: len(sides.users)]
-    slot, item = (np.concatenate([shard[n] for shard in merged]) for n in (1, 2))
-    ends = np.cumsum(sizes)
-    history = History(
-        ends - sizes, ends, item, np.zeros(len(item), np.int8), edges[slot], len(sides.items), timeline.now
-    )
-    return history, [found for part in rejects for found in part]
+    return np.union1d(np.arange((cutoffs[0] // DAY - IMPRESSION_DAYS) * DAY, timeline.now, DAY), cutoffs[:-1])
 
 
-def _scatter(path: Path, number: int, sides: _Sides, edges: I64, timeline: Timeline, shards: list[Path]) -> list[Any]:
-    part = pq.ParquetFile(path).read()
-    part = part.filter(part["time"].to_numpy() >= edges[0])
-    time = part["time"].to_numpy()
-    # A weekly impression is stamped with the end of its week, which may lie just past the last event.
-    user, item, usable, rejects = sides.match(part, "impressions", time >= timeline.now + 14 * DAY)
-    slot = np.searchsorted(edges, time[usable], side="right") - 1
-    keys = np.sort((user[usable].astype(np.int64) * len(edges) + slot) * len(sides.items) + item[usable])
-    span = USERS_PER_SHARD * len(edges) * len(sides.items)
-    for shard, piece in zip(shards, np.split(keys, keys.searchsorted(np.arange(1, len(shards)) * span)), strict=True):
-        np.save(shard / f"{number}.npy", piece % span)
-    return rejects
-
-
-def _gather(shard: Path, slots: int, jobs: int) -> tuple[Array, Array, Array]:
-    files = list(shard.iterdir())
-    keys = np.sort(np.concatenate([np.zeros(0, np.int64), *(np.load(path) for path in files)]))
-    for path in files:
+def _impressions(files: list[Path], scratch: Path, compute: Compute) -> tuple[History, Rejects]:
+    """Distinct user-day-jobs, shuffled by user through files."""
+    sides, gather = partitions.Sides(scratch), dask.delayed(partitions.gather_impressions)
+    scattered = compute([dask.delayed(partitions.scatter_impressions)(path, scratch) for path in files])
+    pieces = ([(path, at[n], at[n + 1]) for path, at, _ in scattered] for n in range(len(sides.shards) - 1))
+    gathered = compute([gather(shard, own, scratch) for shard, own in enumerate(pieces)])
+    for path, _, _ in scattered:
         path.unlink()
-    shard.rmdir()
-    user_slot, item = np.divmod(keys[np.diff(keys, prepend=-1) > 0], jobs)
-    user, slot = np.divmod(user_slot, slots)
-    return np.bincount(user, minlength=USERS_PER_SHARD), slot.astype(np.int32), item.astype(np.int32)
-
-
-def _opaque(value: object) -> Any:
-    """Hand an object to Dask tasks whole: Dask would hash it, and take a dataclass apart."""
-    return dask.delayed(value, name=f"{type(value).__name__}-{id(value)}", traverse=False)
-
-
-def _rejected(ids: pa.Table, table: str, reason: str) -> pd.DataFrame:
-    counted = ids.group_by(ids.column_names, use_threads=False).aggregate([([], "count_all")])
-    return counted.to_pandas().rename(columns={"count_all": "rows"}).assign(table=table, reason=reason)
+    sizes = np.concatenate([sizes for sizes, _ in gathered])
+    ends, first = np.cumsum(sizes), 0
+    item, time = np.empty(ends[-1], np.int32), np.empty(ends[-1], np.int64)
+    for _, path in gathered:
+        slots, jobs = np.load(path)
+        place = slice(first, first := first + len(jobs))
+        item[place], time[place] = jobs, sides.edges[slots]
+    history = History(ends - sizes, ends, item, np.zeros(len(item), np.int8), time, len(sides.items), sides.now)
+    return history, [found for _, _, rejects in scattered for found in rejects]
 
 
 def _seconds(column: pa.ChunkedArray) -> Array:

@@ -15,7 +15,7 @@ from jobrec.pipeline.arrays import Array
 from jobrec.pipeline.catalogue import item_rows, read_rows, user_rows
 from jobrec.pipeline.encode import Features, Vocabulary, encode
 from jobrec.pipeline.fold import Fold
-from jobrec.pipeline.join import join
+from jobrec.pipeline.join import join, on_threads
 from jobrec.pipeline.log import Log
 from jobrec.pipeline.names import DAY, Direction, Layout, SideName
 from jobrec.pipeline.plan import Timeline, plan
@@ -80,7 +80,7 @@ def build(
                 ingest(path, table, layout, settings.data, parts)
                 ingested.setdefault(table, []).append(parts)
         timeline = plan(ingested["interactions"], settings.folds, settings.sample)
-        join(ingested, timeline, layout, settings.sample, folder, 2)
+        join(ingested, timeline, layout, settings.sample, folder, on_threads(2))
         targets = read_rows(ingested["target_users"]) if "target_users" in ingested else None
         users = user_rows(read_rows(ingested["users"]), targets, settings.sample)
         features, vocabulary = encode(

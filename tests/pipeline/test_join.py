@@ -1,10 +1,12 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from jobrec.pipeline import join
 from jobrec.pipeline.catalogue import in_sample
 from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.id_index import IdIndex
 from jobrec.pipeline.names import DAY
 from tests.worlds import EVENTS, build, csv, day
 
@@ -41,6 +43,21 @@ def test_ids_that_look_alike_stay_distinct_and_unchanged():
     assert events_of(world) == events
 
 
+@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.text("07\0é", max_size=9), unique=True), st.lists(st.none() | st.text("07\0é", max_size=9)))
+def test_the_id_index_finds_what_a_dict_finds(known, others):
+    asked = pa.array(["cut off", *others, *known], pa.string())
+    found = IdIndex.of(pa.chunked_array([known], pa.string())).rows(pa.chunked_array([asked[1:3], asked[3:]]))
+    rows = {name: row for row, name in enumerate(known)}
+    assert found.tolist() == [rows.get(name, -1) for name in (*others, *known)]
+
+
+def test_long_ids_with_one_hash_stay_distinct():
+    """A Thue-Morse word and its complement collide under every polynomial hash modulo 2**64."""
+    one, other = ("".join(letters[n.bit_count() % 2] for n in range(2048)) for letters in ("ab", "ba"))
+    assert IdIndex.of(pa.chunked_array([[one]])).rows(pa.chunked_array([[other, one]])).tolist() == [-1, 0]
+
+
 def test_repeats_and_unknown_ids_are_counted_in_the_rejects():
     good = ("u", "a", 1, day(1))
     events = [good, good, good, ("ghost", "a", 1, day(0)), ("ghost", "a", 1, day(1)), ("u", "gone", 1, day(1))]
@@ -66,13 +83,12 @@ def test_ids_that_never_match_are_an_error():
         world_of(["7"], ["a"], [("007", "a", 1, day(0))])
 
 
-def test_the_split_into_partitions_and_the_order_of_rows_change_nothing(monkeypatch):
+def test_the_split_into_partitions_and_the_order_of_rows_change_nothing():
     random = np.random.default_rng(0)
     events = [(f"u{u}", f"j{j}", k, day(d)) for u, j, k, d in random.integers(0, [11, 6, 4, 9], (400, 4))]
     users, items = csv("user_id,a", [(f"u{n}", 1) for n in range(10)] + [("", 1)]), "item_id\nj0\nj1\nj2\nj3\nj4\nj0\n"
     found = []
-    for parts, users_per_shard in ((1, 100), (2, 5), (129, 3)):
-        monkeypatch.setattr(join, "USERS_PER_SHARD", users_per_shard)
+    for parts in (1, 2, 129):
         files = [csv(EVENTS, [events[n] for n in part]) for part in np.array_split(random.permutation(400), parts)]
         world = build({"users": users, "items": items, "interactions": files})
         found.append((events_of(world), rows_of(world.log.impressions, world.users, world.items), rejects_of(world)))

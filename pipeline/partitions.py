@@ -1,0 +1,106 @@
+"""The join's work on one partition, which any Dask worker may do, and may do twice.
+
+Tasks take paths, and each attempt writes a file of its own and returns its name, so a lost worker spoils nothing.
+"""
+
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from jobrec.pipeline import store
+from jobrec.pipeline.arrays import I64, Array
+from jobrec.pipeline.catalogue import in_sample
+from jobrec.pipeline.id_index import IdIndex
+from jobrec.pipeline.names import DAY, Table
+
+Rejects = list[pd.DataFrame]
+# A weekly impression is stamped with the end of its week, which may lie just past the last event.
+IMPRESSIONS_RUN_ON = 14 * DAY
+
+
+class Sides:
+    """The small sides of the join, which every partition is matched against, and how impressions are keyed."""
+
+    def __init__(self, scratch: Path) -> None:
+        shared = store.load(scratch / "sides")
+        self.users: IdIndex = shared["users"]
+        self.items: IdIndex = shared["items"]
+        self.sample: float = shared["sample"]
+        self.now: int = shared["now"]
+        self.edges: I64 = shared["edges"]  # Where each slot of time starts.
+        self.shards: I64 = shared["shards"]  # The first user of each shard, and then the number of users.
+
+    def match(self, part: pa.Table, table: Table, end: int) -> tuple[Array, Array, Array, Rejects]:
+        """User rows, job rows, which rows are usable, and why the others are not."""
+        user, item = self.users.rows(part["user_id"]), self.items.rows(part["item_id"])
+        late = part["time"].to_numpy() >= end
+        unknown = rejected(part.select(["user_id"]).filter(user < 0), table, "unknown user")
+        rejects = [
+            unknown[in_sample(pa.chunked_array([pa.array(unknown["user_id"], pa.string())]), self.sample)],
+            rejected(part.select(["item_id"]).filter((user >= 0) & (item < 0)), table, "unknown job"),
+            rejected(part.select(["user_id", "item_id"]).filter(late), table, "dated far after the other events"),
+        ]
+        return user, item, (user >= 0) & (item >= 0) & ~late, rejects
+
+
+def join_events(path: Path, scratch: Path) -> tuple[pa.Table, Rejects]:
+    sides, part = Sides(scratch), pq.ParquetFile(path).read(use_threads=False)
+    user, item, usable, rejects = sides.match(part, "interactions", sides.now)
+    columns = {"time": part["time"], "user": user, "item": item, "kind": part["kind"], "rating": part["rating"]}
+    return pa.table(columns).filter(usable), rejects
+
+
+def scatter_impressions(path: Path, scratch: Path) -> tuple[Path, I64, Rejects]:
+    """A file of sorted user-slot-job keys, and where each shard starts in it."""
+    sides, file = Sides(scratch), pq.ParquetFile(path)
+    slots, jobs, found, rejects = len(sides.edges), len(sides.items), [np.zeros(0, np.int64)], []
+    for group in range(file.num_row_groups):
+        if file.metadata.row_group(group).column(file.schema.names.index("time")).statistics.max < sides.edges[0]:
+            continue
+        part = file.read_row_group(group, use_threads=False)
+        if not (seen := part["time"].to_numpy() >= sides.edges[0]).all():
+            part = part.filter(seen)
+        user, item, usable, unusable = sides.match(part, "impressions", sides.now + IMPRESSIONS_RUN_ON)
+        slot = np.searchsorted(sides.edges, part["time"].to_numpy(), side="right") - 1
+        found.append(((user.astype(np.int64) * slots + slot) * jobs + item)[usable])
+        rejects += unusable
+    keys = _distinct(found)
+    return _save(keys, scratch), keys.searchsorted(sides.shards * slots * jobs), rejects
+
+
+def gather_impressions(shard: int, pieces: list[tuple[Path, int, int]], scratch: Path) -> tuple[I64, Path]:
+    """How many impressions each of the shard's users has, and a file with a row of their slots over one of jobs."""
+    sides = Sides(scratch)
+    keys = _distinct([np.zeros(0, np.int64), *(np.load(path, mmap_mode="r")[start:end] for path, start, end in pieces)])
+    slots, jobs = len(sides.edges), len(sides.items)
+    sizes = np.diff(keys.searchsorted(np.arange(sides.shards[shard], sides.shards[shard + 1] + 1) * slots * jobs))
+    columns = np.empty((2, len(keys)), np.int32)
+    columns[1] = keys % jobs
+    keys //= jobs
+    columns[0] = keys % slots
+    return sizes, _save(columns, scratch)
+
+
+def rejected(ids: pa.Table, table: str, reason: str) -> pd.DataFrame:
+    counted = ids.group_by(ids.column_names, use_threads=False).aggregate([([], "count_all")])
+    return counted.to_pandas().rename(columns={"count_all": "rows"}).assign(table=table, reason=reason)
+
+
+def _distinct(pieces: list[I64]) -> I64:
+    """Sorted. Empties `pieces`, to free them early."""
+    keys = np.concatenate(pieces)
+    pieces.clear()
+    keys.sort()
+    first = np.ones(len(keys), bool)
+    first[1:] = keys[1:] != keys[:-1]
+    return keys[first]
+
+
+def _save(array: Array, scratch: Path) -> Path:
+    path = scratch / f"{uuid4().hex}.npy"
+    np.save(path, array)
+    return path
