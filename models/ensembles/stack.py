@@ -1,6 +1,6 @@
 """Ensembles nested to any depth: fitting their weights, and applying them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,7 @@ from jobrec.pipeline.settings.models import EnsembleSettings
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.store import storable
 
-BLOCK = 4096
+BLOCK = 256
 NEGATIVES = 40
 # Fitted weights are pulled towards 1, so that a few tune pairs cannot swing them far.
 PULL = 1.0
@@ -34,8 +34,7 @@ class Node:
 
     def combine(self, lists: Mapping[str, Lists]) -> Lists:
         members = [lists[name] for name in self.members]
-        blocks = [slice(first, first + BLOCK) for first in range(0, max(len(members[0]), 1), BLOCK)]
-        return Lists.stack([self._block([member.take(rows) for member in members]) for rows in blocks])
+        return Lists.stack([self._block(block) for _, block in _blocks(members)])
 
     def _block(self, members: Sequence[Lists]) -> Lists:
         union, depth = Union.of(members), members[0].best.shape[1]
@@ -53,6 +52,12 @@ class Node:
             case _:
                 scores = votes.cascade(union.ranks, depth)
         return union.best(scores, depth)
+
+
+def _blocks(members: Sequence[Lists]) -> Iterator[tuple[slice, list[Lists]]]:
+    for first in range(0, max(len(members[0]), 1), BLOCK):
+        rows = slice(first, first + BLOCK)
+        yield rows, [member.take(rows) for member in members]
 
 
 def fit(settings: Settings, lists: Mapping[str, Lists], truth: Sparse) -> dict[str, Node]:
@@ -83,25 +88,37 @@ def _fit_node(settings: EnsembleSettings, lists: dict[str, Lists], truth: Sparse
         if points.any():
             weights = points / np.maximum([(member.best[:, :30] >= 0).sum() for member in members], 1)
     elif settings.kind in ("linear", "weighted"):
-        union = Union.of(members)
-        hits = union.hits(truth)
-        kept, offsets = listwise.sample(union.rows, hits, NEGATIVES, random)
-        union = union.take(kept)
-        loss = listwise.Listwise.of(union.rows, hits[kept], offsets)
+        loss, terms = _examples(settings.kind, members, truth, random)
         if settings.kind == "weighted":
-            weights = _minimise(loss, votes.relative_scores(union, members), fixed)
+            weights = _minimise(loss, terms, fixed)
         else:
-            # A vote is a floor plus a slope, both at least zero, so it stays positive to the end of a list.
-            listed = union.ranks > 0
-            terms = np.hstack([listed, listed * (1 - union.ranks / (depth + 1))])
             floor, slope = np.split(_minimise(loss, terms, np.concatenate([0 * fixed, fixed])), 2)
             weights, decays = floor + slope, slope / (depth + 1)
     return Node(settings.kind, list(lists), np.where(np.isnan(fixed), weights, fixed), decays, settings.min_entries)
 
 
-def _minimise(loss: listwise.Listwise, terms: Array, fixed: Array) -> Array:
-    terms = terms.astype(np.float32)
+def _examples(
+    kind: str, members: Sequence[Lists], truth: Sparse, random: np.random.Generator
+) -> tuple[listwise.Listwise, Array]:
+    """The loss over sampled pairs, and the terms whose weighted sum is a pair's score."""
+    found = []
+    for rows, block in _blocks(members):
+        union = Union.of(block)
+        hits = union.hits(truth[rows])
+        kept, offsets = listwise.sample(union.rows, hits, NEGATIVES, random)
+        union = union.take(kept)
+        if kind == "weighted":
+            terms = votes.relative_scores(union, block)
+        else:
+            # A vote is a floor plus a slope, both at least zero, so it stays positive to the end of a list.
+            listed = union.ranks > 0
+            terms = np.hstack([listed, listed * (1 - union.ranks / (block[0].best.shape[1] + 1))], dtype=np.float32)
+        found.append((union.rows + rows.start, hits[kept], offsets, terms))
+    groups, hits, offsets, terms = map(np.concatenate, zip(*found, strict=True))
+    return listwise.Listwise.of(groups, hits, offsets), terms
 
+
+def _minimise(loss: listwise.Listwise, terms: Array, fixed: Array) -> Array:
     def objective(weights: Array) -> tuple[float, Array]:
         value, gradient, _ = loss(terms @ weights.astype(np.float32))
         return value + PULL * ((weights - 1) ** 2).sum() / 2, gradient @ terms + PULL * (weights - 1)

@@ -1,12 +1,14 @@
 """How each kind of ensemble scores the pairs in its members' lists."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np
 
 from jobrec.models.engine.lists import Lists
 from jobrec.models.engine.union import Union
-from jobrec.pipeline.arrays import Array
+from jobrec.pipeline.arrays import F32, Array, F32x2, I32x2, kernel
 
 # The 2016 score of one hit at each rank, for a user with 30 relevant jobs.
 EVALUATION_RANKS = np.array([0, 2, 4, 6, 20])
@@ -15,12 +17,33 @@ EVALUATION_POINTS = np.array([0, 37.83, 27.83, 22.83, 21.17, 20.67])
 
 def linear(ranks: Array, weights: Array, decays: Array) -> Array:
     """Each list votes weight - rank x decay."""
-    return np.asarray((ranks > 0) @ weights - ranks @ decays)
+    return _tally(ranks, weights - _places(ranks)[:, None] * decays)
 
 
 def evaluation_score(ranks: Array, weights: Array) -> Array:
     """Each list votes its points per listed entry, times the worth of the rank."""
-    return np.asarray(EVALUATION_POINTS[np.searchsorted(EVALUATION_RANKS, ranks)] @ weights)
+    return _tally(ranks, EVALUATION_POINTS[np.searchsorted(EVALUATION_RANKS, _places(ranks)), None] * weights)
+
+
+def _places(ranks: Array) -> Array:
+    return np.arange(ranks.max(initial=0) + 1)
+
+
+def _tally(ranks: Array, votes: Array) -> Array:
+    """`votes` is ranks x members. Rank 0, for a pair that a member does not list, has no vote."""
+    votes[0] = 0
+    return _sum_votes(np.ascontiguousarray(ranks, np.int32), votes.astype(np.float32))
+
+
+@kernel
+def _sum_votes(ranks: I32x2, votes: F32x2) -> F32:
+    totals = np.empty(len(ranks), np.float32)
+    for pair in range(len(ranks)):
+        total = np.float32(0)
+        for member in range(ranks.shape[1]):
+            total += votes[np.uint32(ranks[pair, member]), member]
+        totals[pair] = total
+    return totals
 
 
 def relative_scores(union: Union, members: Sequence[Lists]) -> Array:

@@ -48,7 +48,7 @@ def test_the_evaluation_score_ensembles_worked_example():
 
 def test_a_ranks_worth_is_the_2016_score_of_one_hit_among_thirty():
     worth = votes.evaluation_score(np.arange(32)[:, None], np.ones(1))
-    assert worth.tolist() == [0] + [37.83] * 2 + [27.83] * 2 + [22.83] * 2 + [21.17] * 14 + [20.67] * 11
+    assert worth.tolist() == pytest.approx([0] + [37.83] * 2 + [27.83] * 2 + [22.83] * 2 + [21.17] * 14 + [20.67] * 11)
     assert worth[1:31] == pytest.approx(metrics.score_2016(np.eye(30, dtype=bool), np.full(30, 30)), abs=0.005)
 
 
