@@ -31,7 +31,7 @@ Compute = Callable[[Sequence[Any]], Sequence[Any]]
 
 
 def on_threads(cores: int) -> Compute:
-    return lambda calls: dask.compute(*calls, scheduler="threads", num_workers=cores)  # type: ignore[no-untyped-call]
+    return lambda calls: dask.compute(*calls, scheduler="threads", num_workers=cores)
 
 
 def join(

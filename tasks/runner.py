@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jobrec.pipeline.errors import InputError, refusing_os_errors
-from jobrec.tasks import machine, selection
+from jobrec.tasks import cluster, machine, selection
 from jobrec.tasks.errors import GateError, TaskError
 from jobrec.tasks.events import Event
 from jobrec.tasks.graph import Pipeline
@@ -62,6 +62,8 @@ def run(
     with ExitStack() as held:
         with refusing_os_errors(root.request.out):
             held.enter_context(root.held())
+            if dask_address and (forced or order.due()):
+                cluster.check(dask_address, root.request.cache)
             for step in forced:
                 step.entry.invalidate()
         ran = _build(root, order, listener)

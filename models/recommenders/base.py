@@ -1,6 +1,7 @@
 """What a recommender is: a fitted state, a row for each user and a row for each job. The engine does the rest."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,7 @@ class Prepared:
 class Recommender(ABC):
     settings: ModelSettings
     threads: int = 1
+    top: Callable[[Product, int, Barred, int], Lists] = Product.top  # Or its equal on a cluster.
 
     def lacks(self, fold: Fold) -> str | None:
         """The input that this model needs and the exports do not have, if any."""
@@ -68,7 +70,7 @@ class Recommender(ABC):
         """The lists, and the product behind them without the prior, from which the ranker scores pairs."""
         own = self.product(self.rows(state, targets), prepared.plain.targets)
         weighted = prepared.weighted.with_targets_of(own.weighted(np.ones(0)) if self.settings.prior else own)
-        return weighted.top(depth, barred, self.threads), prepared.plain.with_targets_of(own)
+        return self.top(weighted, depth, barred, self.threads), prepared.plain.with_targets_of(own)
 
     def recommend(
         self, state: State, fold: Fold, direction: Direction, quest: Quest, prior: Array, depth: int

@@ -40,7 +40,7 @@ class Neighbourhood(Recommender):
         itself = from_parts(np.append(0, np.cumsum(known)), own_rows[known], np.ones(known.sum()), len(pool.norm))
         cosine = Product.cosine(rows, pool.targets, self.settings.shrink)
         product = replace(pool.with_targets_of(cosine), targets=scaled(rows, columns=everyone["rare"]))
-        return product.top(self.settings.neighbours, Barred.of(itself), self.threads).matrix(len(pool.norm))
+        return self.top(product, self.settings.neighbours, Barred.of(itself), self.threads).matrix(len(pool.norm))
 
 
 class UserKNN(Neighbourhood):
