@@ -1,9 +1,11 @@
 PYTHON ?= python3
+KILLS ?= 50
+PORT ?= 8082
 BIN := .venv/bin
 READY := .venv/.ready
 PACKAGES := jobrec.pipeline jobrec.models jobrec.tasks
 
-.PHONY: demo test lint types smoke wheel scheduler bench
+.PHONY: demo test faults lint types smoke wheel scheduler bench
 
 $(READY): setup.cfg requirements-dev.txt
 	$(PYTHON) -m venv .venv
@@ -17,6 +19,9 @@ demo: $(READY)
 
 test: lint types wheel
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+
+faults: $(READY)
+	JOBREC_KILLS=$(KILLS) $(BIN)/pytest --quiet -m "" tests/faults
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -40,4 +45,4 @@ wheel: $(READY)
 
 scheduler: $(READY)
 	mkdir -p output/luigid
-	$(BIN)/luigid --address 127.0.0.1 --state-path output/luigid/state
+	$(BIN)/luigid --address 127.0.0.1 --port $(PORT) --state-path output/luigid/state

@@ -26,7 +26,7 @@ from jobrec.tasks.cache import Entry
 from jobrec.tasks.errors import GateError
 from jobrec.tasks.fingerprints import code_digests, digest, library_versions
 from jobrec.tasks.request import Request, resolve
-from jobrec.tasks.work import Work
+from jobrec.tasks.work import Work, input_name
 
 Task = TypeVar("Task", bound="Step")
 HIDDEN = ParameterVisibility.HIDDEN  # luigid names a task by its other parameters.
@@ -96,6 +96,10 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
     def settings_read(self) -> tuple[str, ...]:
         return self.reads
 
+    def files_read(self) -> list[Path]:
+        """The user's files that it opens itself."""
+        return []
+
     def modules(self) -> list[str]:
         return [f"jobrec.tasks.steps.{self.step}"]
 
@@ -104,6 +108,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
         return {
             "task": self.name,
             "layout": self.request.layout,
+            "files": {input_name(path, self.request.data): self.request.digests[path] for path in self.files_read()},
             "settings": {path: reduce(dict.get, path.split("."), everything) for path in self.settings_read()},  # type: ignore[arg-type]
             "upstream": {need.name: need.key for need in self.needs()},
             "libraries": library_versions(),
@@ -194,7 +199,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
         )
         step, *_ = [import_module(module) for module in self.modules()]
         # Steps run their own threads over blocks; BLAS threads inside those would fight them, and change sums.
-        with threadpool_limits(1, user_api="blas"):
+        with threadpool_limits(1, user_api="blas"), request.unchanged(self.files_read()):
             rows = step.run(work)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         return {"key": self.key_parts(), "rows": rows, "seconds": time.perf_counter() - started, "peak_bytes": peak}

@@ -9,6 +9,7 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from importlib import import_module
 
 import luigi
@@ -17,7 +18,7 @@ from jobrec.tasks import events, machine
 from jobrec.tasks.fingerprints import digest
 from jobrec.tasks.launch import Order
 
-LUIGI_SETTINGS: dict[str, dict[str, object]] = {
+LUIGI_SETTINGS: dict[str, Mapping[str, object]] = {
     "worker": {"force_multiprocessing": True, "check_complete_on_run": True, "wait_interval": 0.2, "keep_alive": False},
     "core": {"rpc-retry-attempts": 15, "rpc-retry-wait": 1},  # Time for luigid to restart.
     "scheduler": {"stable_done_cooldown_secs": 0},
@@ -28,7 +29,8 @@ def build(order: Order) -> None:
     # The same run keeps its id, so luigid hands back at once the tasks of an attempt that was killed.
     worker = f"jobrec-{socket.gethostname()}-{digest([task.task_id for task in order.wanted])}"
     capacities, config = machine.capacities(order.gigabytes), luigi.configuration.get_config()
-    for section, values in (*LUIGI_SETTINGS.items(), ("resources", capacities), ("worker", {"id": worker})):
+    config.set("worker", "id", worker)
+    for section, values in (LUIGI_SETTINGS | {"resources": capacities}).items():
         for name, value in values.items():
             config.set(section, name, str(value))
     if multiprocessing.get_start_method() == "fork":

@@ -42,16 +42,12 @@ class Ingest(Step):
             raise InputError(f"Ingest: {self.subject!r} is not one of the export files.")
         return path
 
+    def files_read(self) -> list[Path]:
+        return [self.path]
+
     def key_parts(self) -> dict[str, Any]:
         table = next(table for table, paths in self.request.files.items() if self.path in paths)
-        return super().key_parts() | {"table": table, "file": self.request.digests[self.path]}
-
-    def make(self, folder: Path) -> dict[str, Any]:
-        try:
-            return super().make(folder)
-        finally:  # Also in place of the error that a half-written file gives.
-            if self.request.has_changed(self.path):
-                raise InputError(f"{self.path} changed during the run. Run again once it is complete.")
+        return super().key_parts() | {"table": table}
 
 
 class Plan(Step):
@@ -81,12 +77,8 @@ class Split(Step):
     def needs(self) -> list[Step]:
         return [self.need(JoinFeatures), self.need(EncodeFeatures), *_ingests(self, "blocked")]
 
-    def key_parts(self) -> dict[str, Any]:
-        request = self.request
-        files = {
-            input_name(p, request.data): request.digests[p] for p in request.settings.rules.block.files(request.data)
-        }
-        return super().key_parts() | {"block lists": files}
+    def files_read(self) -> list[Path]:
+        return self.request.settings.rules.block.files(self.request.data)
 
 
 class TrainFM(Step):

@@ -1,7 +1,8 @@
 """One run as the user asked for it, resolved to files, settings and hashes."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +37,15 @@ class Request:
 
     def has_changed(self, path: Path) -> bool:
         return not path.exists() or stamp(path) != self.stamps[path]
+
+    @contextmanager
+    def unchanged(self, paths: Sequence[Path]) -> Iterator[None]:
+        """What was read must be what was hashed. A change also explains any error that a half-written file gave."""
+        try:
+            yield
+        finally:
+            for path in filter(self.has_changed, paths):
+                raise InputError(f"{path} changed during the run. Run again once it is complete.")
 
     def remember_hashes(self) -> None:
         # Written in place: a torn file only costs hashing again.

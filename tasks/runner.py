@@ -51,9 +51,8 @@ def run(
 
     Raises `InputError`, `TaskError` or `GateError`; the earlier outputs then stay as they were.
     """
-    root = selection.pipeline(
-        data, out, config, settings, sample, fail_under=fail_under, dask_address=dask_address or ""
-    )
+    bound = None if fail_under is None else float(fail_under)
+    root = selection.pipeline(data, out, config, settings, sample, fail_under=bound, dask_address=dask_address or "")
     wanted, forced = selection.named(root, task), selection.forced(root, force)
     gigabytes = memory or machine.default_gigabytes()
     order = Order(wanted, workers or machine.default_workers(gigabytes), gigabytes, scheduler_url, verbose)

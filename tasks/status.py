@@ -36,26 +36,24 @@ def _reasons(task: Step) -> Iterator[str]:
     elif task.entry.folder.exists():
         yield "its files in the cache are missing or cut short"
     elif earlier := task.earlier_records.get(task.name):
-        yield from _changes(task, earlier["key"], task.key_parts())
+        yield from _changes(earlier["key"], task.key_parts())
     elif task.entry.scratch.exists():
         yield "it is running, or was interrupted"
     else:
         yield "it is not in the cache"
 
 
-def _changes(task: Step, old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+def _changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
     for (part, *path), before, after in _differences(old, new):
         name = ".".join(path)
-        if part == "file":
-            yield f"file {task.subject} changed"
+        if part == "files":
+            yield f"file {name} changed"
         elif part == "settings":
             yield f"setting {name} changed from {json.dumps(before)} to {json.dumps(after)}"
         elif part == "code":
             yield f"code in {name} changed"
         elif part == "libraries":
             yield f"library {name} changed from {before} to {after}"
-        elif part == "block lists":
-            yield f"file {name} changed"
         elif part == "upstream":
             yield f"{name} {'is new' if before is None else 'is gone' if after is None else 'changed'}"
         else:

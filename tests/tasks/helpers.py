@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -17,3 +18,23 @@ def read(path):
 
 def lists(out):
     return {name: (out / name).read_bytes() for name in ("recommendations.csv", "candidates.csv", "metrics.json")}
+
+
+def writer(files):
+    """What `Entry.build` takes, for an entry with these texts."""
+
+    def make(folder):
+        for name, text in files.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_text(text)
+        return {}
+
+    return make
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 240
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return found

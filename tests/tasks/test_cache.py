@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 import sys
 
@@ -7,7 +6,7 @@ import pytest
 
 from jobrec.tasks import Pipeline, run
 from jobrec.tasks.cache import Entry
-from tests.tasks.helpers import lists, read
+from tests.tasks.helpers import lists, read, writer
 
 
 def due(data, out, *overrides):
@@ -17,6 +16,7 @@ def due(data, out, *overrides):
 
 def test_a_second_run_does_nothing_and_imports_nothing_heavy(board):
     script = "import sys, jobrec.tasks as t; print(t.run(*sys.argv[1:], config='smoke').ran, 'numpy' in sys.modules)"
+    script = f"import jobrec.tasks.cli; {script}"
     assert subprocess.check_output([sys.executable, "-P", "-c", script, *board], text=True) == "[] False\n"
 
 
@@ -52,30 +52,43 @@ def test_one_task_reruns_alone_after_its_file_is_cut_short(board):
     assert run(*board, config="smoke", task="item_knn").ran == ["Recommend:item_knn"]
 
 
-def test_one_worker_and_a_deleted_cache_give_the_same_lists_from_a_process_that_used_torch(board):
-    import torch
-
-    (torch.ones(512, 512) @ torch.ones(512, 512)).sum()
-    before = lists(board[1])
-    shutil.rmtree(board[1] / "cache")
-    assert lists(board[1]) == before
-    assert "TrainFM:fm" in run(*board, config="smoke", workers=1).ran
-    assert lists(board[1]) == before
-
-
 def test_an_interrupted_build_publishes_nothing_and_leaves_no_stale_part(tmp_path):
     def interrupted(folder):
         (folder / "stale").write_text("half")
         raise KeyboardInterrupt
 
-    def whole(folder):
-        (folder / "part").write_text("all")
-        return {}
-
     entry = Entry(tmp_path / "entry")
     with pytest.raises(KeyboardInterrupt):
         entry.build(interrupted)
     assert not entry.exists()
-    entry.build(whole)
+    entry.build(writer({"inner/part": "all"}))
     assert entry.exists()
-    assert entry.record()["files"] == {"part": 3}
+    assert entry.record()["files"] == {"inner/part": 3}
+
+
+def test_a_failed_build_keeps_no_checkpoint_that_could_fail_the_next(tmp_path):
+    def failing(folder):
+        (folder / "resume" / "checkpoint").write_text("damaged")
+        raise ValueError
+
+    entry = Entry(tmp_path / "entry")
+    with pytest.raises(ValueError):
+        entry.build(failing)
+    assert not entry.scratch.exists()
+
+
+def test_a_daily_run_ingests_only_the_new_file(board):
+    data, out = board
+    header, *rows = (data / "interactions.csv").read_text().splitlines(keepends=True)
+    (data / "interactions.csv").unlink()
+    (data / "interactions-2026-01-01.csv").write_text("".join([header, *rows[:-100]]))
+    run(data, out, config="smoke", task="Ingest")
+    (data / "interactions-2026-01-02.csv").write_text("".join([header, *rows[-100:]]))
+    assert run(data, out, config="smoke", task="Ingest").ran == ["Ingest:interactions-2026-01-02.csv"]
+    assert {"JoinFeatures", "EncodeFeatures"} & due(data, out) == {"JoinFeatures"}
+
+
+def test_force_rebuilds_and_publishes_a_task_and_what_depends_on_it(board):
+    release = (board[1] / "current").resolve()
+    assert run(*board, config="smoke", force="Export").ran == ["Export", "Pipeline"]
+    assert (board[1] / "current").resolve() != release

@@ -1,8 +1,14 @@
+import os
+import re
+import subprocess
+from pathlib import Path
+
 import pytest
 
 from jobrec.pipeline.errors import InputError
-from jobrec.tasks import TaskError, run
-from tests.tasks.helpers import command, lists
+from jobrec.pipeline.report.facts import CHALLENGE_SCORE
+from jobrec.tasks import GateError, run
+from tests.tasks.helpers import BIN, command, lists
 
 
 def remove_items(data):
@@ -48,6 +54,7 @@ def test_bad_input_gets_a_short_message_and_leaves_the_outputs(board, damage, wo
         ({"settings": {"ensembles.cf.members": ["stack"]}}, "cycle"),
         ({"settings": {"ensembles.cf.members": ["popolar"]}}, "Did you mean popular"),
         ({"task": "Ensamble"}, "Did you mean Ensemble"),
+        ({"settings": {"use": ["fm"], "ensembles.stack.members": ["fm"]}, "fail_under": 1}, "compares with popular"),
     ],
 )
 def test_a_mistyped_request_is_refused_before_any_work(board, options, message):
@@ -64,9 +71,38 @@ def test_a_users_own_file_is_never_replaced(board):
     assert (out / "metrics.json").read_text() == "mine"
 
 
-def test_a_failed_task_names_its_cause_and_the_command_that_reruns_it(board):
+def test_a_failed_task_names_its_cause_its_log_and_the_command_that_reruns_it(board):
+    data, out = board[0], board[1].rename(board[1].with_name("it's $HOME; out"))
+    before, options = lists(out), ["--out", out, "--config", "smoke", "--set", "models.fm = {prior = 0.5}"]
+    state = next(out.glob("cache/TrainFM*/final.json"))
+    intact = state.read_bytes()
+    state.write_bytes(b"?" * len(intact))
+    done = command("run", data, *options, "--set", "models.newest.prior=1", "--workers", 1)
+    cause, log, rerun = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert cause.startswith("jobrec: Recommend:fm failed: JSONDecodeError")
+    assert "Traceback" in Path(log.removeprefix("  Log: ")).read_text()
+    assert lists(out) == before
+    states = command("status", data, *options, "--set", "models.newest.prior=1").stdout
+    assert re.search(r"failed +Recommend:fm +JSONDecodeError", states)
+    assert re.search(r"cached +Recommend:newest", states), "another branch should have finished"
+    state.write_bytes(intact)
+    path = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    said = subprocess.check_output(rerun.removeprefix("  Rerun it: "), shell=True, env=os.environ | path, text=True)
+    assert re.findall(r"done (\S+)", said.replace("done Loading", "")) == ["Recommend:fm"]
+
+
+def test_a_model_below_the_bound_is_not_published(board):
     data, out = board
-    kinds = next(out.glob("cache/EncodeFeatures-*/kinds.json"))
-    kinds.write_text("?" * kinds.stat().st_size)
-    with pytest.raises(TaskError, match=r"(?s)Export failed: JSONDecodeError.*Log: .*--task Export"):
-        run(data, out, config="smoke", force="Export")
+    scores, before = run(data, out, config="smoke").metrics, lists(out)
+    lift = min(scores[d]["final"][m] / scores[d]["popular"][m] for d, m in CHALLENGE_SCORE.items())
+    assert run(data, out, config="smoke", fail_under=lift * 0.999).ran == []
+    with pytest.raises(GateError, match=f"a lift of {lift:.3f}"):
+        run(data, out, config="smoke", fail_under=lift * 1.001)
+    options = [data, "--out", out, "--config", "smoke", "--set", "ranker.enabled=false", "--fail-under"]
+    done = command("run", *options, 100)
+    assert done.returncode == 3
+    assert Path(done.stderr.split("Report: ")[1].strip()).is_file()
+    assert lists(out) == before
+    assert command("run", *options, 0).returncode == 0
+    assert lists(out) != before

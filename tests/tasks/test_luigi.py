@@ -1,84 +1,60 @@
-import json
-import socket
+import signal
 import subprocess
-import sys
-import time
 from pathlib import Path
-from urllib.request import urlopen
 
-import psutil
+import luigi
 import pytest
 
 from jobrec.pipeline.errors import InputError
-from jobrec.tasks import run
+from jobrec.tasks import machine, run, selection
+from jobrec.tasks.base import KILLED
 from tests.tasks.helpers import BIN, lists
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+def by_kind(resources):
+    return {name.partition("@")[0].removeprefix("jobrec_"): amount for name, amount in resources.items()}
 
 
-def accepts(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def test_a_run_under_luigid_gives_the_same_lists_and_shows_names_progress_and_resources(board, luigid):
+    data, out = board
+    before = lists(out)
+    ran = run(data, out, config="smoke", force="Recommend:fm", memory=7, scheduler_url=luigid.url).ran
+    assert set(ran) == {"Recommend:fm", "Ensemble", "Ranker", "Evaluate", "Export", "Report", "Pipeline"}
+    assert lists(out) == before
+    tasks = {task["display_name"]: task for task in luigid.ask("task_list").values()}
+    assert {task["status"] for task in tasks.values()} == {"DONE"}
+    shown = tasks[f"Recommend(out={out}, subject=fm)"]
+    assert shown["progress_percentage"] == 100
+    assert shown["status_message"].startswith("Built cache/Recommend-fm-")
+    assert by_kind(shown["resources"]) == {"cores": 1, "memory_gb": 3, "gpu": 1}
+    totals = {resource["name"]: resource["num_total"] for resource in luigid.ask("resource_list")}
+    assert by_kind(totals) == {"cores": machine.cores(), "memory_gb": 7, "gpu": 1}
 
 
-@pytest.fixture
-def port():
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        return free.getsockname()[1]
-
-
-@pytest.fixture
-def luigid(port, tmp_path):
-    arguments = ["--address", "127.0.0.1", "--port", str(port), "--state-path", tmp_path / "state"]
-    with subprocess.Popen([BIN / "luigid", *arguments], stderr=subprocess.DEVNULL, cwd=tmp_path) as server:
-        try:
-            wait_until(lambda: accepts(port))
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.kill()
-
-
-def test_a_run_under_luigid_gives_the_same_lists_and_can_be_forced_at_once(board, luigid):
-    before = lists(board[1])
-    for _ in range(2):
-        assert "Evaluate" in run(*board, config="smoke", force="Evaluate", scheduler_url=luigid).ran
-    assert lists(board[1]) == before
-    with urlopen(f"{luigid}/api/graph") as answer:
-        statuses = {task["name"]: task["status"] for task in json.load(answer)["response"].values()}
-    assert statuses["Evaluate"] == statuses["Export"] == "DONE"
-
-
-def test_no_luigid_is_a_clear_error(board, port):
+def test_no_luigid_is_a_clear_error(board, luigid):
+    luigid.stop(signal.SIGKILL)
     with pytest.raises(InputError, match="No luigid answers"):
-        run(*board, scheduler_url=f"http://127.0.0.1:{port}")
+        run(*board, scheduler_url=luigid.url)
 
 
-def test_plain_luigi_shares_the_cache(board):
+def test_plain_luigi_works_with_luigid_and_shares_the_cache(board, luigid):
     data, out = board
     task = ["Pipeline", "--data", data, "--out", out, "--config", "smoke", "--overrides", '["ranker.enabled=false"]']
-    luigi = [sys.executable, "-P", "-m", "luigi", "--module", "jobrec.tasks", "--local-scheduler", "--workers", "2"]
-    subprocess.run([*luigi, *task], check=True, cwd=Path(__file__).parents[2], timeout=300)
+    plain = [BIN / "luigi", "--module", "jobrec.tasks", "--scheduler-url", luigid.url, "--workers", "2"]
+    subprocess.run([*plain, *task], check=True, cwd=Path(__file__).parents[2], timeout=300)
     result = run(data, out, config="smoke", settings={"ranker.enabled": False})
     assert result.ran == []
     assert "ranker" not in result.metrics["jobs"]
 
 
-def test_a_killed_run_leaves_no_process_and_resumes_to_the_same_lists(board):
-    data, out = board
-    before = lists(out)
-    arguments = [BIN / "jobrec", "run", data, "--out", out, "--config", "smoke", "--force", "Split"]
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL) as process:
-        wait_until(lambda: any(out.glob("cache/TrainFM*.scratch")))
-        family = psutil.Process(process.pid).children(recursive=True)
-        process.kill()
-    assert family
-    wait_until(lambda: not [p for p in psutil.process_iter(["status"]) if p in family and p.info["status"] != "zombie"])
-    assert lists(out) == before
-    assert "Export" in run(data, out, config="smoke").ran
-    assert lists(out) == before
+def test_a_task_claims_the_memory_that_it_took_last_time_and_all_of_it_after_a_kill(board, monkeypatch):
+    config = luigi.configuration.get_config()
+    task = selection.pipeline(*board, "smoke", {"fm.factors": 3}).upstream["TrainFM:fm"]
+    task.earlier_records[task.name]["peak_bytes"] = 4.2e9
+    assert by_kind(task.process_resources()) == {"memory_gb": 1, "gpu": 1}, "undeclared, there is one of each"
+    monkeypatch.setattr(config, "getintdict", lambda section: machine.capacities(8))
+    assert by_kind(task.process_resources()) == {"cores": 1, "memory_gb": 5, "gpu": 1}
+    task.fail("failed", KILLED)
+    assert by_kind(task.process_resources())["memory_gb"] == 8
+    on_cpu = selection.pipeline(*board, "smoke", {"fm.device": "cpu"}).upstream["TrainFM:fm"]
+    assert "gpu" not in by_kind(on_cpu.process_resources())
