@@ -6,12 +6,13 @@ from functools import partial
 
 import numpy as np
 from implicit.cpu.topk import topk
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 from benchmarks.exports import Export
 from benchmarks.results import same_work, timed
 from jobrec.models.engine.product import Product
-from jobrec.pipeline.arrays import Array, Sparse
+from jobrec.pipeline.arrays import Array
+from jobrec.pipeline.rules import Barred
 
 K, FACTORS, USERS, JOBS = 100, 32, 10_000, 330_000
 
@@ -19,8 +20,7 @@ K, FACTORS, USERS, JOBS = 100, 32, 10_000, 330_000
 def rows(export: Export, threads: int) -> Iterator[str]:
     jobs = round(JOBS * export.scale) if export.scale else len(export.fold("final").jobs)
     users, pool = (np.random.default_rng(size).standard_normal((size, FACTORS), np.float32) for size in (USERS, jobs))
-    with threadpool_limits(1, user_api="blas"):  # As in every task.
-        ours, lists = timed(lambda: Product.dot(users, pool).top(K, Sparse((USERS, jobs), dtype=np.float32), threads))
+    ours, lists = timed(lambda: Product.dot(users, pool).top(K, Barred.nothing(USERS, jobs), threads))
     peers = {}
     for name, peer in {"implicit": _implicit, "faiss": _faiss}.items():
         peers[name], scores = timed(partial(peer, users, pool, threads))

@@ -7,7 +7,6 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from lightfm import LightFM
-from threadpoolctl import threadpool_limits
 
 from benchmarks.exports import Export
 from benchmarks.results import Reached, noted, once, race, until_no_gain
@@ -36,12 +35,11 @@ class Case:
         quest = export.load("Split", "quests")["jobs"]["test"]
         kept = np.random.default_rng(0).permutation(len(quest.targets))[:MOST_TARGETS]
         self.targets, self.pool = self.fold.users.take(quest.targets[kept]), self.fold.jobs.take(quest.pool)
-        self.barred, self.truth = quest.barred[kept], quest.truth[kept]
+        self.barred, self.truth = quest.barred.take(kept), quest.truth[kept]
         self.prior = priors.chances(self.table, self.pool, self.fold.cutoff, self.fold.horizon)
 
     def recall(self, users: Array, jobs: Array, prior: float) -> float:
-        with threadpool_limits(1, user_api="blas"):
-            lists = Product.dot(users, jobs).weighted(self.prior**prior).top(K, self.barred, self.threads)
+        lists = Product.dot(users, jobs).weighted(self.prior**prior).top(K, self.barred, self.threads)
         hits = metrics.listed_hits(lists.best, self.truth).sum(axis=1)
         return float((hits / metrics.relevant_counts(self.truth)).mean())
 

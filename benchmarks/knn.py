@@ -14,6 +14,7 @@ from benchmarks.results import same_work, timed
 from jobrec.models.engine.product import Product
 from jobrec.pipeline.arrays import Sparse, column_counts, scaled, unit_rows
 from jobrec.pipeline.history import ALL_EVENTS
+from jobrec.pipeline.rules import Barred
 
 K = 100
 CHECKED_ROWS = 2000
@@ -38,7 +39,7 @@ def rows(export: Export, threads: int) -> Iterator[str]:
 
 
 def _jobrec(matrix: Sparse, threads: int):
-    return Product.cosine(matrix, matrix).top(K, Sparse((matrix.shape[0],) * 2, dtype=np.float32), threads)
+    return Product.cosine(matrix, matrix).top(K, Barred.nothing(matrix.shape[0], matrix.shape[0]), threads)
 
 
 def _similaripy(matrix: Sparse, threads: int):

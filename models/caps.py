@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from jobrec.models.engine.kernels import find, near
 from jobrec.models.engine.lists import Lists
 from jobrec.models.engine.product import Product
+from jobrec.models.engine.selection import find, near
 from jobrec.pipeline.arrays import F32, F64, I32, I64, Array, F32x2, F64x2, I32x2, from_pairs, kernel
 from jobrec.pipeline.rules import Barred
 
@@ -59,7 +59,8 @@ class _Places:
         short, free = np.flatnonzero(self.sizes < self.length), np.flatnonzero(self.room)
         if not len(short) or not len(free):
             return False
-        barred, targets, pool = self._taken().take(short).among(free), spare.targets[short], spare.pool[free]
+        left, right = spare.factors()
+        barred, targets, pool = self._taken().take(short).among(free), left[short], right[free]
         # The scarce side chooses. The other would all ask for the same few.
         if self.room.sum() < (self.length - self.sizes).sum():
             columns, rows, _ = _by_score(Product.dot(pool, targets).top(SEARCH_DEPTH, barred.transposed(), threads))

@@ -2,12 +2,15 @@
 
 import inspect
 import threading
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
 import scipy.sparse as sp
+from numba.core.serialize import ReduceMixin
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -45,12 +48,16 @@ def kernel(function: Function) -> Function:
     Kernels release the GIL and never use numba's own thread pool, which would not survive a fork.
     """
     signature = tuple(_NUMBA_TYPES[p.annotation] for p in inspect.signature(function).parameters.values())
-    return cast(Function, numba.njit(signature, nogil=True, cache=True)(function))
+    # numba's cache watches the kernel's own file alone, so its name carries a checksum of those it takes pieces from.
+    pieces = (piece.__wrapped__ for piece in function.__globals__.values() if isinstance(piece, ReduceMixin))
+    sources = sorted(set(map(inspect.getfile, pieces)) - {inspect.getfile(function)})
+    function.__qualname__ += f"_{zlib.crc32(b''.join(Path(source).read_bytes() for source in sources))}"
+    return cast(Function, numba.njit(signature, nogil=True, cache=True, error_model="numpy")(function))
 
 
 def inline(function: Function) -> Function:
-    """A piece of a kernel, compiled into its callers."""
-    return cast(Function, numba.njit(inline="always")(function))
+    """A piece of a kernel, compiled into its callers. It cannot allocate, which spares it atomic reference counts."""
+    return cast(Function, numba.njit(forceinline=True, _nrt=False, error_model="numpy")(function))
 
 
 def scratch(size: int) -> F32:
@@ -84,11 +91,6 @@ def from_pairs(rows: Array, columns: Array, shape: tuple[int, int], values: Arra
 def entry_rows(matrix: Sparse) -> I32:
     """The row of each stored entry."""
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
-
-
-def sizes(matrix: Sparse, rows: Array) -> Array:
-    """The number of entries in each of these rows."""
-    return np.asarray(matrix.indptr[rows + 1] - matrix.indptr[rows])
 
 
 def scaled(matrix: Sparse, rows: Array | None = None, columns: Array | None = None) -> Sparse:

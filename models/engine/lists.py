@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jobrec.models.engine import kernels
-from jobrec.pipeline.arrays import Array, F32x2, I32x2, Sparse, from_parts
+from jobrec.models.engine.intrinsics import WORD
+from jobrec.models.engine.selection import key_of, near, write_list
+from jobrec.pipeline.arrays import F32, F64, I32, I64, Array, F32x2, F64x2, I32x2, Sparse, from_parts, kernel
 from jobrec.pipeline.rules import Barred
 from jobrec.pipeline.store import storable
 
@@ -26,21 +27,19 @@ class Lists:
         return cls(np.full((targets, length), -1, np.int32), np.full((targets, length), -np.inf, np.float32))
 
     @classmethod
+    def unset(cls, targets: int, length: int) -> Lists:
+        """For a kernel to fill."""
+        return cls(np.empty((targets, length), np.int32), np.empty((targets, length), np.float32))
+
+    @classmethod
     def stack(cls, blocks: Sequence[Lists]) -> Lists:
         return cls(np.concatenate([block.best for block in blocks]), np.concatenate([block.scores for block in blocks]))
 
     @classmethod
     def of_pairs(cls, rows: Array, columns: Array, scores: Array, targets: int, length: int) -> Lists:
         """The best of some scored pairs, which are sorted by row. Of equal scores, the earlier pair wins."""
-        starts = np.searchsorted(rows, np.arange(targets + 1))
-        places = np.arange(len(rows)) - starts[rows]
-        tile = np.full((targets, places.max(initial=0) + 1), -np.inf, np.float32)
-        tile[rows, places] = scores
-        lists = cls.empty(targets, length)
-        kernels.dense_top(tile, 0, *Barred.nothing(*tile.shape).parts(), lists.best, lists.scores)
-        kernels.sort_heaps(lists.best, lists.scores)
-        listed = lists.best >= 0
-        lists.best[listed] = columns[(lists.best + starts[:-1, None])[listed]]
+        starts, lists = np.searchsorted(rows, np.arange(targets + 1)), cls.unset(targets, length)
+        _best_of(starts, columns.astype(np.int32), scores.astype(np.float32), lists.best, lists.scores)
         return lists
 
     def __len__(self) -> int:
@@ -60,7 +59,40 @@ class Lists:
     def filled(self, order: Array, barred: Barred) -> Lists:
         """Short lists completed from `order`. The added entries repeat the list's lowest score, or 0."""
         best = self.best.copy()
-        kernels.fill(order.astype(np.int32), *barred.parts(), best)
+        _fill(np.ascontiguousarray(order, np.int32), *barred.parts(), best)
         lowest = np.where(self.best >= 0, self.scores, np.inf).min(axis=1, keepdims=True)
         added = (best >= 0) & (self.best < 0)
         return Lists(best, np.where(added, np.nan_to_num(lowest, posinf=0), self.scores))
+
+
+@kernel
+def _best_of(starts: I64, columns: I32, values: F32, best: I32x2, scores: F32x2) -> None:
+    keys, spare = np.empty(len(values) + WORD, np.int64), np.empty(WORD, np.int64)
+    for row in range(len(best)):
+        size = 0
+        for pair in range(starts[row], starts[row + 1]):
+            if values[pair] > -np.inf:
+                keys[size] = key_of(values[pair], pair - starts[row])
+                size += 1
+        write_list(keys, size, spare, best[row], scores[row])
+        for rank in range(min(size, best.shape[1])):
+            best[row, rank] = columns[starts[row] + best[row, rank]]
+
+
+@kernel
+def _fill(
+    order: I32, barred_starts: I64, barred: I32, points: F64x2, pool_points: F64x2, limits: F64, best: I32x2
+) -> None:
+    """Complete sorted lists with the first columns of `order` that they may hold and lack."""
+    taken = np.zeros(len(pool_points), np.bool_)
+    for row in range(len(best)):
+        size, own_barred = (best[row] >= 0).sum(), barred[barred_starts[row] : barred_starts[row + 1]]
+        listed = best[row, :size]
+        taken[listed] = taken[own_barred] = True
+        for column in order:
+            if size == best.shape[1]:
+                break
+            if not taken[column] and near(points, row, pool_points, column, limits):
+                best[row, size] = column
+                size += 1
+        taken[listed] = taken[own_barred] = False

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from jobrec.models.engine import kernels
+from jobrec.models.engine import dense, sparse
 from jobrec.models.engine.lists import Lists
-from jobrec.pipeline.arrays import F32, I32, I64, Array, Sparse, norms, parts, sizes
+from jobrec.pipeline.arrays import F32, I32, I64, Array, F32x2, Sparse, norms, parts, scratch
 from jobrec.pipeline.rules import Barred
 from jobrec.pipeline.store import storable
 
-SPARSE_BLOCK = 2048
-# A tile of dense scores this size stays in a core's cache between the multiplication and the scan.
-DENSE_BLOCK, DENSE_TILE = 256, 1024
+# Targets per call of a kernel. A dense block reads the whole pool once, while its own rows stay in the core's cache.
+SPARSE_BLOCK, DENSE_BLOCK = 2048, 504
 
 
 @storable
@@ -26,7 +25,8 @@ DENSE_BLOCK, DENSE_TILE = 256, 1024
 class Product:
     """score(t, p) = dot(targets[t], pool[p]) x scale[p] / (slope[t] x norm[p] + intercept[t]).
 
-    The divisor expresses both a shrunk cosine and the Dice coefficient. Dense products have neither it nor a scale.
+    The divisor expresses both a shrunk cosine and the Dice coefficient. Dense products have none, and because their
+    scores are log-odds, they add the scale's log.
     """
 
     targets: Any
@@ -53,12 +53,14 @@ class Product:
         return cls(targets, pool, norms(targets), plain.intercept + np.float32(shrink), norms(pool), plain.scale)
 
     def weighted(self, prior: Array) -> Product:
-        """Multiply each pool entry's scores by its prior; dense scores are log-odds, so there its log is added."""
-        if sp.issparse(self.targets):
-            scale = (self.scale * prior).astype(np.float32)
-            return Product(self.targets, self.pool, self.slope, self.intercept, self.norm, scale)
-        ones = np.ones(len(self.targets))
-        return Product.dot(np.column_stack([self.targets, ones]), np.column_stack([self.pool, np.log(prior)]))
+        """Multiply each pool entry's scale by its prior."""
+        index = self.index if sp.issparse(self.pool) else None
+        return replace(self, scale=(self.scale * prior).astype(np.float32), index=index)
+
+    def factors(self) -> tuple[F32x2, F32x2]:
+        """A dense product's two sides with the scale as one more factor, so that a score is a plain dot product."""
+        ones = np.ones(len(self.targets), np.float32)
+        return np.column_stack([self.targets, ones]), np.column_stack([self.pool, np.log(self.scale)])
 
     def indexed(self) -> Product:
         """With all that a search needs of the pool alone, so that searches for a few targets do not repeat it."""
@@ -66,56 +68,58 @@ class Product:
             return self
         if sp.issparse(self.pool):
             return replace(self, index=parts(self.pool.T.tocsr()))
-        return replace(self, index=np.argsort(-self.pool[:, 0], kind="stable") if self.pool.shape[1] == 1 else ())
+        bias = np.log(self.scale)
+        one_order = self.pool.shape[1] == 1 and not bias.any()
+        order = np.argsort(-self.pool[:, 0], kind="stable").astype(np.int32) if one_order else None
+        return replace(self, index=(order, bias, *dense.index(self.pool, bias)))
 
     def with_targets_of(self, other: Product) -> Product:
         return replace(self, targets=other.targets, slope=other.slope, intercept=other.intercept)
 
     def top(self, length: int, barred: Barred, threads: int = 1) -> Lists:
         """The best eligible pool entries for each target. The lists do not depend on `threads`."""
-        lists = Lists.empty(self.targets.shape[0], length)
+        index, targets = self.indexed().index, self.targets.shape[0]
         if sp.issparse(self.targets):
-            block, search = SPARSE_BLOCK, self._sparse_search()
-        elif self.pool.shape[1] == 1 and (self.targets > 0).all():
+            block, search = SPARSE_BLOCK, partial(self._sparse_search, parts(self.targets), index)
+        elif index[0] is not None and (self.targets > 0).all():
             # One order serves every target.
-            best = lists.filled(self.indexed().index, barred).best
+            lists = Lists.empty(targets, length)
+            best = lists.filled(index[0], barred).best
             lists.scores[best >= 0] = self.pool[best[best >= 0], 0]
             return Lists(best, self.targets * lists.scores)
         else:
-            block, search = DENSE_BLOCK, self._dense_search
+            block, search = DENSE_BLOCK, partial(self._dense_search, index[1:])
+        lists = Lists.unset(targets, length)
 
         def run(first: int) -> None:
             rows = slice(first, first + block)
             search(rows, *barred.parts(rows), lists.best[rows], lists.scores[rows])
-            kernels.sort_heaps(lists.best[rows], lists.scores[rows])
 
         with ThreadPoolExecutor(threads) as executor:
-            list((executor.map if len(lists) > block else map)(run, range(0, len(lists), block)))
+            list((executor.map if threads > 1 and targets > block else map)(run, range(0, targets, block)))
         return lists
 
     def pairs(self, targets: I32, pool: I32) -> F32:
         if not sp.issparse(self.targets):
-            return kernels.dense_pairs(self.targets, self.pool, targets, pool)
+            return dense.pairs(self.targets, self.pool, targets, pool) + np.log(self.scale[pool])
         # The side with the longer rows is spread out once per row; the other is read once per pair.
-        sides = [(self.targets, targets), (self.pool, pool)]
-        (long, rows), (short, others) = sorted(sides, key=lambda side: -sizes(*side).sum())
-        order = np.argsort(rows, kind="stable")
-        dots = np.empty(len(rows), np.float32)
-        dots[order] = kernels.sparse_pairs(*parts(long), *parts(short), long.shape[1], rows[order], others[order])
+        sides = [_stretches(self.targets, targets), _stretches(self.pool, pool)]
+        long, short = sorted(sides, key=lambda side: (side[0] - side[1]).sum())
+        dots = sparse.pairs(np.argsort(long[0], kind="stable"), *long, *short, scratch(self.pool.shape[1]))
         divisor = self.slope[targets] * self.norm[pool] + self.intercept[targets]
         return np.asarray(np.divide(dots * self.scale[pool], divisor, out=np.zeros_like(dots), where=divisor > 0))
 
-    def _sparse_search(self) -> Callable[..., None]:
-        starts, terms, weights = parts(self.targets)
-        postings: tuple[I64, I32, F32] = self.indexed().index
+    def _sparse_search(self, own: Any, postings: Any, rows: slice, *barred_and_lists: Any) -> None:
+        starts, terms, weights = own
+        targets = starts[rows.start : rows.stop + 1], terms, weights, self.slope[rows], self.intercept[rows]
+        pool: Any = *postings, self.norm, self.scale, scratch(len(self.norm))
+        sparse.top(*targets, *pool, *barred_and_lists)
 
-        def search(rows: slice, *barred_and_lists: Any) -> None:
-            own = starts[rows.start : rows.stop + 1], terms, weights
-            divisor = self.slope[rows], self.intercept[rows], self.norm, self.scale
-            kernels.sparse_top(*own, *postings, *divisor, *barred_and_lists)
+    def _dense_search(self, index: Any, rows: slice, *barred_and_lists: Any) -> None:
+        dense.top(self.targets[rows], self.pool, *index, *barred_and_lists)
 
-        return search
 
-    def _dense_search(self, rows: slice, *barred_and_lists: Any) -> None:
-        for first in range(0, len(self.pool), DENSE_TILE):
-            kernels.dense_top(self.targets[rows] @ self.pool[first : first + DENSE_TILE].T, first, *barred_and_lists)
+def _stretches(matrix: Sparse, rows: I32) -> tuple[I64, I64, I32, F32]:
+    """Where each of these rows starts and ends, and the matrix's entries."""
+    starts, ends = (matrix.indptr[at].astype(np.int64) for at in (rows, rows + 1))
+    return starts, ends, matrix.indices.astype(np.int32, copy=False), matrix.data.astype(np.float32, copy=False)

@@ -69,7 +69,7 @@ class Recommender(ABC):
     ) -> tuple[Lists, Product]:
         """The lists, and the product behind them without the prior, from which the ranker scores pairs."""
         own = self.product(self.rows(state, targets), prepared.plain.targets)
-        weighted = prepared.weighted.with_targets_of(own.weighted(np.ones(0)) if self.settings.prior else own)
+        weighted = prepared.weighted.with_targets_of(own)
         return self.top(weighted, depth, barred, self.threads), prepared.plain.with_targets_of(own)
 
     def recommend(

@@ -17,7 +17,7 @@ from jobrec.pipeline.rules import Barred
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 randoms = st.integers(0, 2**32).map(np.random.default_rng)
-rows, columns, lengths = st.integers(0, 9), st.integers(0, 150), st.integers(1, 12)
+rows, columns, lengths = st.integers(0, 9), st.integers(0, 700), st.integers(1, 12)
 shares = st.sampled_from([0.0, 0.3, 0.9, 1.0])
 
 
@@ -74,7 +74,7 @@ def test_the_shrunk_cosine_divides_by_the_norms_plus_the_shrinkage(random, targe
 def test_dense_lists_hold_the_best_allowed_scores(random, targets, pool, length, barred, factors):
     left, right = integers(random, (targets, factors)), integers(random, (pool, factors))
     allowed = random.random((targets, pool)) >= barred
-    with patch.multiple(products, DENSE_BLOCK=4, DENSE_TILE=70):
+    with patch.object(products, "DENSE_BLOCK", 7):
         found = Product.dot(left, right).top(length, mask(allowed))
     assert_same(found, plain_top(left @ right.T, allowed, length))
 
@@ -180,3 +180,39 @@ def test_a_pair_at_69999_is_scored():
     assert product.top(1, Barred.nothing(*matrix.shape)).matrix(70_000).nonzero() == ([69_999], [69_999])
     assert product.pairs(last, last).tolist() == [1]
     assert (product.top(1, Barred.of(matrix)).best == -1).all()
+
+
+@quick
+@given(randoms, st.sampled_from([1, 7, 34]), st.sampled_from([1, 30, 300]), st.sampled_from([1e-12, 1, 1e12]))
+def test_rounding_never_loses_a_dense_entry(random, factors, length, size):
+    """Scores that differ by less than the 16-bit screen can see, factors of very unequal size, and an outlier."""
+    left = random.normal(size=(8, factors)) * random.choice([0, 1e-3, 1], (8, factors))
+    right = size * (random.normal(size=factors) + random.normal(size=(3000, factors)) * 10 ** random.uniform(-5, 0))
+    right[random.integers(3000)] *= random.choice([1, 1000])
+    product = Product.dot(left, right).weighted(random.choice([1, random.choice([0.5, 1])], 3000))
+    scores = product.pairs(*np.indices((8, 3000), np.int32).reshape(2, -1)).reshape(8, 3000)
+    np.testing.assert_allclose(scores, left @ right.T + np.log(product.scale), 1e-5, 1e-5 * np.abs(right).max())
+    assert_same(product.top(length, Barred.nothing(8, 3000)), plain_top(scores, np.isfinite(scores), length))
+
+
+@quick
+@given(randoms, st.sampled_from([1, 30, 300]), st.sampled_from([0.02, 0.1, 0.5]), st.booleans())
+def test_long_sparse_rows_give_the_same_lists_in_any_order_of_the_pool(random, length, density, rising):
+    left, right = integers(random, (4, 30), 0.4), integers(random, (3000, 30), density)
+    right = right[np.argsort(right @ left[0])] if rising else right
+    scores, allowed = left @ right.T, random.random((4, 3000)) > 0.1
+    found = Product.dot(Sparse(left), Sparse(right)).top(length, mask(allowed))
+    assert_same(found, plain_top(scores, allowed & (scores > 0), length))
+
+
+@pytest.mark.parametrize(("form", "build"), [(Sparse, Product.cosine), (np.asarray, Product.dot)])
+def test_a_target_against_a_standing_pool_gets_its_list_of_the_batch(form, build):
+    random = np.random.default_rng(0)
+    left, right = (form(random.random((size, 12), np.float32)) for size in (9, 400))
+    prior = random.random(400) + 0.1
+    batch, standing = (build(targets, right).weighted(prior) for targets in (left, left[:0]))
+    expected = batch.top(10, Barred.nothing(9, 400))
+    for row in range(9):
+        found = standing.indexed().with_targets_of(build(left[[row]], right[:0])).top(10, Barred.nothing(1, 400))
+        np.testing.assert_array_equal(found.best[0], expected.best[row])
+        np.testing.assert_array_equal(found.scores[0], expected.scores[row])
