@@ -107,3 +107,7 @@ def test_metrics_of_a_small_example():
     assert curves["confusion"] == [[1, 1], [1, 2]]
     assert [scores[name] for name in ("accuracy", "auc", "f1_macro")] == pytest.approx([3 / 5, 5 / 6, 7 / 12])
     assert [axis[-1] for axis in curves["roc"]] == [1, 1]
+
+
+def test_constant_scores_have_an_auc_of_one_half():
+    assert classification.scores(np.array([0, 0, 0, 1, 1]), np.full(5, 0.7))["auc"] == 0.5
