@@ -109,6 +109,7 @@ def _deal(
 ) -> None:  # fmt: skip
     """Like cards: one entry to each of the shortest lists, and round again. All of `order` has room at the start."""
     reached, onward = np.zeros(len(best), np.int64), np.arange(len(order) + 1)
+    in_order = pool_points[order]
     for size in range(best.shape[1]):
         for row in range(len(best)):
             at = reached[row]
@@ -120,7 +121,7 @@ def _deal(
                 if at == len(order):
                     break
                 column = order[at]
-                allowed = near(points, row, pool_points, column, limits)
+                allowed = near(points, row, in_order, at, limits)
                 if allowed and find(barred, barred_starts[row], barred_starts[row + 1], column) < 0:
                     best[row, size] = column
                     sizes[row] += 1

@@ -85,14 +85,20 @@ def _fill(
 ) -> None:
     """Complete sorted lists with the first columns of `order` that they may hold and lack."""
     taken = np.zeros(len(pool_points), np.bool_)
+    # Under a narrow rule a list walks far down the order, so the points are laid out in it, as far as any has gone.
+    in_order, laid = np.empty((len(order), len(limits))), 0
     for row in range(len(best)):
         size, own_barred = (best[row] >= 0).sum(), barred[barred_starts[row] : barred_starts[row + 1]]
         listed = best[row, :size]
         taken[listed] = taken[own_barred] = True
-        for column in order:
+        for at, column in enumerate(order):
             if size == best.shape[1]:
                 break
-            if not taken[column] and near(points, row, pool_points, column, limits):
+            if at == laid:
+                for axis in range(len(limits)):
+                    in_order[at, axis] = pool_points[column, axis]
+                laid += 1
+            if near(points, row, in_order, at, limits) and not taken[column]:
                 best[row, size] = column
                 size += 1
         taken[listed] = taken[own_barred] = False
