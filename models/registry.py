@@ -26,6 +26,7 @@ RECOMMENDERS = {
 }
 # Kinds whose state comes from a TrainFM task.
 FACTORIZED = ("fm", "mf")
+DEVICE_SEARCH = "jobrec.models.engine.device:search_on"
 
 
 def model_settings(settings: Settings, name: str) -> ModelSettings:

@@ -105,7 +105,8 @@ class Recommend(Step):
         return (f"models.{self.subject}", *LENGTHS)
 
     def modules(self) -> list[str]:
-        return [*super().modules(), registry.location(self.kind).partition(":")[0]]
+        code = [registry.location(self.kind), *[registry.DEVICE_SEARCH] * self.uses_torch]
+        return [*super().modules(), *(location.partition(":")[0] for location in code)]
 
     def needs(self) -> list[Step]:
         return [self.need(TrainFM, self.kind) if self.kind in registry.FACTORIZED else self.need(Split)]

@@ -3,7 +3,7 @@
 They check no bounds, and take every integer as 64 bits.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any
 
@@ -131,23 +131,31 @@ def screen(builder: Any, left: Any, group: Any, right: Any, panel: Any, steps: A
     return builder.load(found)
 
 
+def _along(builder: Any, factors: Any, *rows: tuple[Any, Any]) -> Iterator[tuple[int, list[Any]]]:
+    """Loops over rows of equal length, by vectors and then singly. Gives the lanes, and a pointer into each row."""
+    whole = builder.and_(factors, INT64(-SUMMED_TOGETHER))
+    for first, end, lanes in ((INT64(0), whole, SUMMED_TOGETHER), (whole, factors, 1)):
+        with cgutils.for_range_slice(builder, first, end, INT64(lanes)) as (at, _):
+            starts = [(array, builder.add(builder.mul(row, factors), at)) for array, row in rows]
+            yield lanes, [_vector_at(builder, *start, FLOAT, lanes) for start in starts]
+
+
 @_operation(types.float32)
 def dot(builder: Any, left: Any, row: Any, right: Any, other: Any, factors: Any) -> Any:
     """The dot product of two rows. Its terms are summed in one order, whichever kernel asks."""
-    vector = ir.VectorType(FLOAT, SUMMED_TOGETHER)
-    whole = builder.and_(factors, INT64(-SUMMED_TOGETHER))
-    sums, total = cgutils.alloca_once_value(builder, vector(None)), cgutils.alloca_once_value(builder, FLOAT(0))
-
-    def add_products(into: Any, kind: Any, first: Any, end: Any, step: int) -> None:
-        with cgutils.for_range_slice(builder, first, end, INT64(step)) as (at, _):
-            starts = (builder.gep(array, [builder.add(builder.mul(own, factors), at)]) for array, own in sides)
-            terms = (builder.load(builder.bitcast(start, kind.as_pointer()), align=4) for start in starts)
-            builder.store(builder.fadd(builder.load(into), builder.fmul(*terms)), into)
-
-    sides = (left, row), (right, other)
-    add_products(sums, vector, INT64(0), whole, SUMMED_TOGETHER)
-    add_products(total, FLOAT, whole, factors, 1)
-    lanes = [builder.extract_element(builder.load(sums), INT32(lane)) for lane in range(SUMMED_TOGETHER)]
+    sums = {size: cgutils.alloca_once_value(builder, ir.VectorType(FLOAT, size)(None)) for size in (SUMMED_TOGETHER, 1)}
+    for size, pointers in _along(builder, factors, (left, row), (right, other)):
+        product = builder.fmul(*(builder.load(pointer, align=4) for pointer in pointers))
+        builder.store(builder.fadd(builder.load(sums[size]), product), sums[size])
+    *lanes, rest = (builder.extract_element(builder.load(sums[size]), INT32(at)) for size in sums for at in range(size))
     while len(lanes) > 1:
         lanes = list(map(builder.fadd, lanes[: len(lanes) // 2], lanes[len(lanes) // 2 :]))
-    return builder.fadd(lanes[0], builder.load(total))
+    return builder.fadd(lanes[0], rest)
+
+
+@_operation(types.void)
+def blend(builder: Any, left: Any, row: Any, kept: Any, right: Any, other: Any, added: Any, factors: Any) -> None:
+    """left[row] = kept x left[row] + added x right[other], without the checks that make short loops slow in numba."""
+    for lanes, (own, source) in _along(builder, factors, (left, row), (right, other)):
+        terms = [(builder.load(at, align=4), _spread(builder, by, lanes)) for at, by in ((own, kept), (source, added))]
+        builder.store(builder.fadd(*(builder.fmul(*term) for term in terms)), own, align=4)

@@ -1,13 +1,18 @@
 """The FM as a classifier: one tower over a whole one-hot row, whose own part plus a bias is the log-odds."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 import torch
+from scipy.special import logit
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from jobrec.models.engine.product import Product
+from jobrec.models.fm import online
 from jobrec.models.fm.network import Bags, Pass, Tower
-from jobrec.pipeline.arrays import Array, Sparse
+from jobrec.pipeline.arrays import Array, Sparse, parts
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.settings.models import ClassifierSettings
 
@@ -17,25 +22,43 @@ class Classifier:
         self.settings, self.device, self.random = settings, device, np.random.default_rng(settings.seed)
         weights = settings.initial_deviation * self.random.standard_normal((features, settings.factors + 1), np.float32)
         weights[:, -1] = 0
-        # Adam keeps its own moments, so the tower's Adagrad sums stay empty.
+        # Each optimiser keeps its own state, so the tower's Adagrad sums stay empty.
         self.tower = Tower(torch.from_numpy(weights).to(device), torch.zeros(0))
         self.bias = torch.zeros(1, device=device)
 
     def fit(self, x: Sparse, labels: Array) -> list[float]:
         """Returns the mean training loss of each epoch."""
-        rows, wanted = Bags.of(x, self.device), torch.tensor(labels, dtype=torch.float32, device=self.device)
-        adam, losses = torch.optim.Adam([self.tower.weights, self.bias], self.settings.learning_rate, fused=True), []
-        for _ in range(self.settings.epochs):
-            total = torch.zeros((), device=self.device)
-            for batch in (
-                torch.from_numpy(self.random.permutation(len(labels))).to(self.device).split(self.settings.batch)
-            ):
+        return list(islice(self.epochs(x, labels), self.settings.epochs))
+
+    def epochs(self, x: Sparse, labels: Array) -> Iterator[float]:
+        """Trains for one more epoch each time it is asked for a loss."""
+        for loss in (self._adam if self.settings.optimizer == "adam" else self._adagrad)(x, labels.astype(np.float32)):
+            if not np.isfinite(loss):
+                raise InputError(f"The classifier diverged at a learning rate of {self.settings.learning_rate}.")
+            yield loss / len(labels)
+
+    def _adam(self, x: Sparse, labels: Array) -> Iterator[float]:
+        rows, wanted = Bags.of(x, self.device), torch.tensor(labels, device=self.device)
+        adam = torch.optim.Adam([self.tower.weights, self.bias], self.settings.learning_rate, fused=True)
+        while True:
+            total, order = torch.zeros((), device=self.device), torch.from_numpy(self.random.permutation(len(labels)))
+            for batch in order.to(self.device).split(self.settings.batch):
                 total += self.backward(self.tower.forward(*rows.take(batch)), wanted[batch]) * len(batch)
                 adam.step()
-            losses.append(float(total) / len(labels))
-            if not np.isfinite(losses[-1]):
-                raise InputError(f"The classifier diverged at a learning rate of {self.settings.learning_rate}.")
-        return losses
+            yield float(total)
+
+    def _adagrad(self, x: Sparse, labels: Array) -> Iterator[float]:
+        """The bias stays at the labels' log-odds."""
+        weights, rows, settings = self.tower.weights.cpu().numpy(), parts(x), self.settings
+        factors, linear, squares = weights[:, :-1].copy(), weights[:, -1].copy(), np.ones(len(weights), np.float32)
+        self.bias.fill_(bias := float(logit((labels.sum() + 1) / (len(labels) + 2))))
+        while True:
+            order = self.random.permutation(len(labels))
+            loss = online.epoch(
+                order, *rows, labels, factors, linear, squares, bias, settings.learning_rate, settings.l2
+            )
+            self.tower.weights.copy_(torch.from_numpy(np.column_stack([factors, linear])))
+            yield loss
 
     def backward(self, done: Pass, labels: Tensor) -> Tensor:
         """The batch's mean log loss. Leaves its gradients where the optimiser reads them."""

@@ -55,9 +55,14 @@ class ClassifierSettings(Section):
     job_fields: list[str] | None = Field(None, description="The same for postings.")
     test_share: float = Field(0.2, gt=0, lt=1, description="Share of the rows that each split holds out.")
     factors: int = Field(6, ge=1, le=1024, description="Length of each feature's vector.")
-    learning_rate: float = Field(0.01, gt=0, description="Step size of Adam.")
+    optimizer: Literal["adam", "adagrad"] = Field(
+        "adam",
+        description="The thesis's `adam` steps by batch. `adagrad` steps by row on the CPU, and learns far sooner.",
+    )
+    learning_rate: float = Field(0.01, gt=0, description="Step size. About 0.1 suits `adagrad`.")
+    l2: float = Field(0.0, ge=0, description="With `adagrad`, weight decay on a row's features. Try 0.02.")
     epochs: int = Field(50, ge=1, description="Passes over the training rows.")
-    batch: int = Field(1024, ge=1, description="Rows per step.")
+    batch: int = Field(1024, ge=1, description="Rows per step of `adam`.")
     initial_deviation: float = Field(0.01, gt=0, description="Standard deviation of the initial factors.")
     seed: int = Field(42, ge=0, lt=2**32, description="Seed of the experiment's random choices.")
     sweep: list[PositiveFloat] = Field([0.001, 0.01, 0.02, 0.03, 0.04, 0.05], description="Learning rates to compare.")

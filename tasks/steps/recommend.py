@@ -16,10 +16,12 @@ from jobrec.tasks.work import Work
 
 
 def run(work: Work) -> None:
-    if not work.dask_address:
-        return _recommend(work, Product.top)
-    with connect(work.dask_address) as cluster:
-        return _recommend(work, partial(spread.top, cluster, work.folder))
+    if work.dask_address:
+        with connect(work.dask_address) as cluster:
+            return _recommend(work, partial(spread.top, cluster, work.folder))
+    if registry.kind_of(work.settings, work.subject) in registry.FACTORIZED:  # The other kinds need no PyTorch.
+        return _recommend(work, resolve_name(registry.DEVICE_SEARCH)(work.settings.fm.device))
+    return _recommend(work, Product.top)
 
 
 def _recommend(work: Work, top: Callable[..., Lists]) -> None:

@@ -5,7 +5,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import dask
-from threadpoolctl import threadpool_limits
 
 from jobrec.models.engine.lists import Lists
 from jobrec.models.engine.product import Product
@@ -13,7 +12,6 @@ from jobrec.pipeline import store
 from jobrec.pipeline.rules import Barred
 from jobrec.tasks.cluster import Cluster
 
-# A multiple of the engine's own blocks, so that BLAS multiplies the same shapes and rounds alike.
 BLOCK = 2048
 
 
@@ -27,7 +25,6 @@ def top(cluster: Cluster, folder: Path, product: Product, length: int, barred: B
 
 
 def search_block(stem: Path, first: int, length: int) -> Lists:
-    threadpool_limits(1, user_api="blas")  # As in a local task: BLAS rounds differently on several threads.
     (product, barred), rows = store.load(stem), slice(first, first + BLOCK)
     own: Product = replace(
         product, targets=product.targets[rows], slope=product.slope[rows], intercept=product.intercept[rows]

@@ -1,5 +1,6 @@
 """The FM classifier and the thesis's table."""
 
+import copy
 import itertools
 
 import numpy as np
@@ -49,6 +50,34 @@ def test_loss_and_gradient_match_the_formula_under_autograd():
     torch.testing.assert_close(fm.backward(fm.forward(Sparse(x.numpy())), labels), loss.detach())
     torch.testing.assert_close(fm.tower.weights.grad, weights.grad)
     torch.testing.assert_close(fm.bias.grad, bias.grad)
+
+
+@pytest.mark.parametrize("factors", [3, 19])
+def test_adagrad_steps_row_by_row_along_autograds_gradient(factors):
+    random = np.random.default_rng(0)
+    x, labels = (random.random((20, 7)) * (random.random((20, 7)) < 0.5)).astype("f4"), random.integers(2, size=20)
+    settings = ClassifierSettings(
+        optimizer="adagrad", factors=factors, initial_deviation=0.3, learning_rate=0.2, l2=0.1
+    )
+    fm = Classifier(7, settings, CPU)
+    weights, squares, total = fm.tower.weights.clone().requires_grad_(), torch.ones(7), 0
+    order, mean_loss = copy.deepcopy(fm.random).permutation(20), next(fm.epochs(Sparse(x), labels))
+    for row, label in zip(torch.tensor(x[order]), torch.tensor(labels[order]).float(), strict=True):
+        terms = weights[:, :-1] * row[:, None]
+        logit = fm.bias[0] + row @ weights[:, -1] + (terms @ terms.T).triu(1).sum()
+        loss = torch.nn.functional.binary_cross_entropy_with_logits(logit, label)
+        (gradient,) = torch.autograd.grad(loss + 0.1 / 2 * weights[row > 0, :-1].square().sum(), weights)
+        squares, total = squares + gradient[:, -1] ** 2, total + loss.item()
+        weights.data -= 0.2 * gradient / squares.sqrt()[:, None]
+    torch.testing.assert_close(fm.tower.weights, weights.data)
+    assert mean_loss == pytest.approx(total / 20, rel=1e-5)
+
+
+def test_a_huge_learning_rate_is_a_clear_failure():
+    table = table_of(world())
+    fm = Classifier(table.x.shape[1], ClassifierSettings(optimizer="adagrad", learning_rate=1e30), CPU)
+    with pytest.raises(InputError, match="diverged"):
+        fm.fit(table.x, table.labels)
 
 
 def test_it_learns_an_interaction_and_lists_by_the_same_scores():

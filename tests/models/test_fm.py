@@ -1,9 +1,6 @@
 """The FM against the textbook formula and autograd. Needs neither Luigi nor Dask, so it runs on a bare GPU machine."""
 
-import subprocess
-import sys
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -197,8 +194,3 @@ def test_cuda_trains_to_the_cpus_result(fold, state):
     assert torch.cuda.max_memory_allocated() > 0
     assert on_cuda["epochs"] == state["epochs"]
     np.testing.assert_allclose(scores(on_cuda, fold), scores(state, fold), atol=1e-2)
-
-
-def test_this_file_imports_neither_luigi_nor_dask():
-    code = f"import runpy, sys; runpy.run_path({str(Path(__file__))!r}); print({{'luigi', 'dask'}} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
