@@ -46,8 +46,10 @@ class Cluster:
 @contextmanager
 def connect(address: str) -> Iterator[Cluster]:
     from distributed import Client  # A run without a cluster is spared the import.
+    from distributed.comm import get_address_host_port
 
     try:
+        get_address_host_port(address)  # A client that fails on a malformed address prints a traceback at exit.
         client = Client(address, timeout=CONNECT_SECONDS)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise InputError(

@@ -51,12 +51,13 @@ def _outcome(world: World, direction: Direction, census: Census) -> Outcome:
     points = {name: each[CHALLENGE_SCORE[direction]] for name, each in result["per_target"].items()}
     lists, seed = {name: own.best for name, own in result["test"].items()}, world.work.settings.seed
     exposures = {name: comparisons.exposure(best, len(quests["test"].pool)) for name, best in lists.items()}
+    judged = points.get(UNCAPPED, points["final"])  # Popularity is never capped.
     return Outcome(
         direction=direction,
         chosen=result["chosen"],
         reason=result["reason"],
         metrics=result["metrics"],
-        lift=comparisons.lift(points["final"], points[BASELINE], seed) if BASELINE in points else None,
+        lift=comparisons.lift(judged, points[BASELINE], seed) if BASELINE in points else None,
         exported=len(quests["final"].targets),
         short=int((result["final"].best[:, -1] < 0).sum()),
         capping=_capping(world, direction, result, points),

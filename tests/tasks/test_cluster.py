@@ -132,6 +132,12 @@ def test_the_lists_are_the_local_ones_when_a_worker_is_killed_while_scoring(proc
     assert lists(out) == local
 
 
+@pytest.mark.parametrize("address", ["nonsense://127.0.0.1:1", "tcp://127.0.0.1:port", "127.0.0.1"])
+def test_a_malformed_address_is_refused(address, tmp_path):
+    with pytest.raises(InputError, match="No Dask scheduler answers"):
+        cluster.check(address, tmp_path)
+
+
 def test_no_cluster_is_a_clear_error_that_leaves_the_outputs(board):
     data, out = board
     before = lists(out)
