@@ -74,9 +74,10 @@ class _Growth:
         parameters = {
             "max_depth": settings.depth,
             "eta": settings.learning_rate,
-            "min_child_weight": 3,
+            "min_child_weight": 1,
             "lambda": 20,
-            "colsample_bytree": 0.35,
+            "colsample_bynode": 0.2,
+            "subsample": 0.6,
             "max_bin": BINS,
             "base_score": 0,
             "seed": seed,

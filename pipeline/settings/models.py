@@ -88,6 +88,6 @@ class RankerSettings(Section):
     candidates: int = Field(200, ge=1, description="Candidates for a target, taken from the lists in turn.")
     negatives: int = Field(30, ge=1, description="False candidates sampled for each target in training.")
     min_targets: int = Field(100, ge=2, description="With fewer tune targets that have a true candidate, no ranker.")
-    depth: int = Field(5, ge=1, le=12, description="Depth of each tree.")
-    learning_rate: float = Field(0.12, gt=0, le=1, description="Shrinkage of each tree.")
+    depth: int = Field(4, ge=1, le=12, description="Depth of each tree.")
+    learning_rate: float = Field(0.08, gt=0, le=1, description="Shrinkage of each tree.")
     max_trees: int = Field(200, ge=1, description="Most trees; cross-validation usually stops sooner.")
