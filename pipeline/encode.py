@@ -1,5 +1,7 @@
 """Feature columns to one sparse matrix per side. This only numbers the tokens: each fold picks and weighs its own."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,6 +21,7 @@ from jobrec.pipeline.store import storable
 WORD_BREAK = r"[^\pL\pM\pN+#]+"
 BUCKETS_PER_DOUBLING = 4
 GRID_DEGREES = (0.25, 1.0)
+TITLE_NAMES = ("^title$", "title|titel", "^(job_?)?(position|role|name|headline|vacancy)$")
 
 
 @storable
@@ -77,6 +80,10 @@ class Vocabulary:
     labels: pa.Array  # For each term, "space=token".
     notes: dict[str, str]  # For each column, its kind or why it was left out.
 
+    @property
+    def title(self) -> str | None:
+        return title_column(self.notes)
+
     @cached_property
     def _terms(self) -> Finder:
         return Finder(self.labels)
@@ -126,6 +133,14 @@ def encode(
     shares = np.split(term_of, np.cumsum([len(side_labels) for side_labels in labels]))
     features = {s: replace(sides[s], term_of=own, terms=len(terms)) for s, own in zip(sides, shares, strict=False)}
     return features, Vocabulary(fields, terms, notes)
+
+
+def title_column(notes: Mapping[str, str]) -> str | None:
+    """The column by which people know a posting: one that is named so, or else the first free text."""
+    kinds = {name.removeprefix("items."): kind for name, kind in notes.items() if name.startswith("items.")}
+    usable = [name for name, kind in kinds.items() if "personal" not in kind]
+    named = [name for pattern in TITLE_NAMES for name in usable if re.search(pattern, name)]
+    return next(iter(named + [name for name in usable if kinds[name] == "text"]), None)
 
 
 def _encode_side(table: pa.Table, fields: list[Field]) -> tuple[Features, pa.Array]:

@@ -1,11 +1,11 @@
 """Lists as files, with the ids exactly as they came in."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 import pyarrow.parquet as pq
 
 from jobrec.pipeline.arrays import Array
@@ -14,6 +14,9 @@ from jobrec.pipeline.names import Direction
 FILE_STEMS: dict[Direction, str] = {"jobs": "recommendations", "push": "candidates"}
 ID_COLUMNS: dict[Direction, tuple[str, str]] = {"jobs": ("user_id", "item_id"), "push": ("item_id", "user_id")}
 FORMULA, NUMBER = r"^[=+\-@\t\r]", r"^[+\-]?\d+([.,]\d+)?([eE][+\-]?\d+)?$"
+# A spreadsheet may split at a semicolon or a tab, and would run what follows one outside quotes.
+NEEDS_QUOTES = r'[",;\t\r\n]'
+CSV_ROWS = 1 << 19
 
 
 def lists_table(direction: Direction, targets: pa.Array, pool: pa.Array, best: Array, scores: Array) -> pa.Table:
@@ -33,25 +36,33 @@ def write_parquet(table: pa.Table, path: Path) -> None:
 
 
 def write_csv(table: pa.Table, path: Path) -> None:
-    """Text that a spreadsheet would run gets a leading apostrophe. Quotes appear only if some value needs them."""
-    columns = [_as_text(column) for column in table.combine_chunks().columns]
-    texts = [column for column in columns if pa.types.is_string(column.type) or pa.types.is_large_string(column.type)]
-    texts += [chunk.dictionary for column in columns if pa.types.is_dictionary(column.type) for chunk in column.chunks]
-    quoted = any(pc.any(pc.match_substring_regex(text, r'[",\r\n]')).as_py() for text in texts)
     with path.open("wb") as file:
-        file.write(f"{','.join(table.column_names)}\n".encode())
-        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
-        pyarrow.csv.write_csv(pa.table(columns, table.column_names), file, options)
+        file.writelines(csv_blocks(table))
 
 
-def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_dictionary(column.type):
-        chunks = [pa.DictionaryArray.from_arrays(chunk.indices, _as_text(chunk.dictionary)) for chunk in column.chunks]
-        return pa.chunked_array(chunks, column.type)
-    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
-        return column
-    runs = pc.and_not(pc.match_substring_regex(column, FORMULA), pc.match_substring_regex(column, NUMBER))
-    return pc.if_else(runs, pc.utf8_replace_slice(column, 0, 0, "'"), column)
+def csv_blocks(table: pa.Table) -> Iterator[bytes]:
+    """Text that a spreadsheet would run gets a leading apostrophe. Only the values that need quotes have them.
+
+    Arrow's writer quotes either all text or none, so one reason with a comma would put every id in quotes.
+    """
+    yield f"{','.join(table.column_names)}\n".encode()
+    for batch in table.to_batches(CSV_ROWS):
+        lines = pc.binary_join_element_wise(*map(_cells, batch.columns), ",", null_handling="replace")
+        if len(lines):
+            yield pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer().to_pybytes()
+            yield b"\n"
+
+
+def _cells(column: pa.Array) -> pa.Array:
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return column.cast(pa.string())
+    # Each distinct text is looked at once.
+    encoded = column.cast(pa.string()).dictionary_encode()
+    text = encoded.dictionary
+    runs = pc.and_not(pc.match_substring_regex(text, FORMULA), pc.match_substring_regex(text, NUMBER))
+    text = pc.if_else(runs, pc.utf8_replace_slice(text, 0, 0, "'"), text)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, NEEDS_QUOTES), quoted, text).take(encoded.indices)
 
 
 def write_submission(targets: pa.Array, pool: pa.Array, best: Array, path: Path) -> None:

@@ -37,7 +37,10 @@ class Node:
         return Lists.stack([self._block(block) for _, block in _blocks(members)])
 
     def _block(self, members: Sequence[Lists]) -> Lists:
-        union, depth = Union.of(members), members[0].best.shape[1]
+        union = Union.of(members)
+        return union.best(self.scores(union, members), members[0].best.shape[1])
+
+    def scores(self, union: Union, members: Sequence[Lists]) -> Array:
         match self.kind:
             case "linear":
                 scores = votes.linear(union.ranks, self.weights, self.decays)
@@ -50,8 +53,8 @@ class Node:
             case "mixed":
                 scores = votes.mixed(union.ranks)
             case _:
-                scores = votes.cascade(union.ranks, depth)
-        return union.best(scores, depth)
+                scores = votes.cascade(union.ranks, members[0].best.shape[1])
+        return scores
 
 
 def _blocks(members: Sequence[Lists]) -> Iterator[tuple[slice, list[Lists]]]:
@@ -77,6 +80,16 @@ def apply(nodes: Mapping[str, Node], lists: Mapping[str, Lists]) -> dict[str, Li
     for name, node in nodes.items():
         known[name] = node.combine(known)
     return {name: known[name] for name in nodes}
+
+
+def default(nodes: Mapping[str, Node], recommenders: Sequence[str]) -> str:
+    """What serves where nothing could be chosen by its results."""
+    return "stack" if "stack" in nodes else [*reversed(list(nodes)), *recommenders][0]
+
+
+def under(name: str, nodes: Mapping[str, Node]) -> set[str]:
+    """A name, and all that it contains at any depth."""
+    return {name}.union(*(under(member, nodes) for member in (nodes[name].members if name in nodes else ())))
 
 
 def _fit_node(settings: EnsembleSettings, lists: dict[str, Lists], truth: Sparse, random: np.random.Generator) -> Node:

@@ -12,19 +12,16 @@ from jobrec.models.engine.product import Product
 from jobrec.models.engine.union import Union
 from jobrec.models.ranker import affinity
 from jobrec.models.ranker.background import Background
+from jobrec.models.ranker.forest import Forest
 from jobrec.models.ranker.traits import Columns, JobTraits, UserTraits
 from jobrec.pipeline.arrays import I32, Array, F32x2
+from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.fold import Cohort
 from jobrec.pipeline.names import Direction
-from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.store import storable
 
 EARTH_KM = 6371
 MISSING = -1e9
-
-
-def candidate_limit(settings: Settings, direction: Direction) -> int:
-    return max(settings.ranker.candidates, 2 * settings.length(direction))
 
 
 @storable
@@ -95,3 +92,20 @@ class Describer:
         for field, terms in jobs.shared.items():
             columns[f"profile {field} match"] = Product.dot(users.profiles, terms).pairs(user, job)
         return columns
+
+
+@storable
+@dataclass(frozen=True)
+class Ranker:
+    """The final fold's, as a saved model holds it."""
+
+    describer: Describer
+    forest: Forest
+    names: list[str]
+    candidates: int
+
+    def features(self, targets: Cohort, union: Union, products: Mapping[str, Product], first: int = 0) -> F32x2:
+        names, features = self.describer.describe(targets, union, products, first)
+        if names != self.names:
+            raise InputError("The model's ranker was trained on other features than this jobrec's. Run again.")
+        return features

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -19,6 +19,12 @@ from jobrec.pipeline.settings.models import ModelSettings
 from jobrec.pipeline.store import storable
 
 State = dict[str, Any]
+# What a score rests on, which decides how a reason words it. "Past jobs", "concepts" and "profile terms" promise that
+# the product's columns are jobs or terms, so that the largest can be named; "profile" promises nothing.
+Grounds = Literal[
+    "activity", "recency", "events", "impressions", "past jobs", "neighbours", "concepts", "profile terms", "profile",
+    "factors", "nothing to name",
+]  # fmt: skip
 
 
 @storable
@@ -35,6 +41,7 @@ class Recommender(ABC):
     settings: ModelSettings
     threads: int = 1
     top: Callable[[Product, int, Barred, int], Lists] = Product.top  # Or its equal on a cluster.
+    rests_on: ClassVar[Grounds] = "nothing to name"
 
     def lacks(self, fold: Fold) -> str | None:
         """The input that this model needs and the exports do not have, if any."""

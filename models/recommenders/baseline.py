@@ -1,9 +1,11 @@
 """XING's 2016 baseline. Its conditions are crossed into the terms, so a search meets only jobs that score."""
 
+from typing import ClassVar
+
 import numpy as np
 import scipy.sparse as sp
 
-from jobrec.models.recommenders.base import Recommender, State
+from jobrec.models.recommenders.base import Grounds, Recommender, State
 from jobrec.models.recommenders.columns import category, lacks_roles, terms
 from jobrec.pipeline.arrays import Array, Sparse, entry_rows, from_pairs
 from jobrec.pipeline.encode import Features
@@ -16,6 +18,8 @@ REGIONAL_POINTS = {"discipline_id": 2, "industry_id": 1}
 
 class Baseline(Recommender):
     """Among jobs of the user's career level: points for role terms, and for a discipline or industry in the region."""
+
+    rests_on: ClassVar[Grounds] = "profile"
 
     def lacks(self, fold: Fold) -> str | None:
         return lacks_roles(fold) or (None if "career_level" in fold.jobs.side.fields else "no career levels")

@@ -1,9 +1,11 @@
 """Matching by what postings and profiles say. These models need no events for a job."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from jobrec.models.engine.product import Product
-from jobrec.models.recommenders.base import Recommender, State
+from jobrec.models.recommenders.base import Grounds, Recommender, State
 from jobrec.pipeline.arrays import Sparse, column_counts, scaled, unit_rows
 from jobrec.pipeline.fold import Cohort, Fold
 from jobrec.pipeline.history import POSITIVE_EVENTS, weights_of
@@ -13,6 +15,8 @@ LIKES_LESS_DELETES = POSITIVE_EVENTS - weights_of([Event.delete])
 
 
 class Concepts(Recommender):
+    rests_on: ClassVar[Grounds] = "concepts"
+
     def lacks(self, fold: Fold) -> str | None:
         return None if fold.jobs.side.columns_of(self.settings.fields).any() else "no posting features"
 
@@ -65,6 +69,8 @@ class ConceptItems(Concepts):
 
 class ProfileMatch(Concepts):
     """The cosine of a user's own profile and a job, over the terms that the two sides share."""
+
+    rests_on: ClassVar[Grounds] = "profile terms"
 
     def lacks(self, fold: Fold) -> str | None:
         shared = np.isin(fold.users.side.term_of, fold.jobs.side.term_of).any()

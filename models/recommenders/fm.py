@@ -1,15 +1,19 @@
 """The trained factorization machine as a recommender. Scoring needs its weights, and not PyTorch."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from jobrec.models.fm.inputs import design
-from jobrec.models.recommenders.base import Recommender, State
+from jobrec.models.recommenders.base import Grounds, Recommender, State
 from jobrec.pipeline.arrays import Array
 from jobrec.pipeline.fold import Cohort
 
 
 class FM(Recommender):
     """A side's row is the sum of its factors, its own part of the score, and a 1 that picks up the other side's."""
+
+    rests_on: ClassVar[Grounds] = "factors"
 
     def user_rows(self, state: State, users: Cohort) -> Array:
         sums, own = _side(state["users"], users)

@@ -1,11 +1,12 @@
 """Nearest neighbours by the shrunk cosine, over ratings of log(all interactions / the job's interactions)."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
 from jobrec.models.engine.product import Product
-from jobrec.models.recommenders.base import Recommender, State
+from jobrec.models.recommenders.base import Grounds, Recommender, State
 from jobrec.pipeline.arrays import Array, Sparse, column_counts, from_parts, scaled
 from jobrec.pipeline.fold import NEW, Cohort, Fold
 from jobrec.pipeline.history import POSITIVE_EVENTS, weights_of
@@ -46,6 +47,8 @@ class Neighbourhood(Recommender):
 class UserKNN(Neighbourhood):
     """Neighbours x their histories."""
 
+    rests_on: ClassVar[Grounds] = "neighbours"
+
     def fit(self, fold: Fold) -> State:
         pairs, recent = self.pairs(fold.users, self.settings.neighbours_from), self.recent(fold.users)
         rarity = self.rarity(pairs)
@@ -62,6 +65,8 @@ class UserKNN(Neighbourhood):
 
 class ItemKNN(Neighbourhood):
     """History x each job's neighbours."""
+
+    rests_on: ClassVar[Grounds] = "past jobs"
 
     def fit(self, fold: Fold) -> State:
         pairs = self.pairs(fold.users, self.settings.neighbours_from)

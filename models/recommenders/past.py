@@ -1,14 +1,18 @@
 """People return to jobs that they have met: history x identity, ordered by recency and count."""
 
+from typing import ClassVar
+
 import numpy as np
 
-from jobrec.models.recommenders.base import Recommender, State
+from jobrec.models.recommenders.base import Grounds, Recommender, State
 from jobrec.pipeline.arrays import Sparse, from_pairs
 from jobrec.pipeline.fold import NEW, Cohort, Fold
 from jobrec.pipeline.history import ALL_EVENTS
 
 
 class PastInteractions(Recommender):
+    rests_on: ClassVar[Grounds] = "events"
+
     def fit(self, fold: Fold) -> State:
         return {"jobs": len(fold.jobs)}
 
@@ -21,6 +25,8 @@ class PastInteractions(Recommender):
 
 
 class PastImpressions(PastInteractions):
+    rests_on: ClassVar[Grounds] = "impressions"
+
     def lacks(self, fold: Fold) -> str | None:
         return None if fold.users.log("impressions").sizes.any() else "no impressions"
 

@@ -4,12 +4,13 @@ The two are one method, transposed. A *subject* is a row of the side that has ne
 """
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
 from jobrec.models.engine.lists import Lists
 from jobrec.models.engine.product import Product
-from jobrec.models.recommenders.base import State
+from jobrec.models.recommenders.base import Grounds, State
 from jobrec.models.recommenders.knn import Neighbourhood
 from jobrec.models.recommenders.rescorer import Rescorer, Scorer
 from jobrec.pipeline.arrays import I32, Array, Sparse, entry_rows, from_pairs, from_parts
@@ -57,6 +58,8 @@ class RatingKNN(Rescorer, Neighbourhood):
 
 
 class PearsonKNN(RatingKNN):
+    rests_on: ClassVar[Grounds] = "neighbours"
+
     def fit(self, fold: Fold) -> State:
         return self.fitted(*_ratings(fold))
 
@@ -71,6 +74,8 @@ class PearsonKNN(RatingKNN):
 
 
 class AdjustedCosineKNN(RatingKNN):
+    rests_on: ClassVar[Grounds] = "past jobs"
+
     def fit(self, fold: Fold) -> State:
         return self.fitted(*(matrix.T.tocsr() for matrix in _ratings(fold)))
 

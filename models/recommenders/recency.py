@@ -1,8 +1,10 @@
 """Lists that are the same for every target."""
 
+from typing import ClassVar
+
 import numpy as np
 
-from jobrec.models.recommenders.base import Recommender, State
+from jobrec.models.recommenders.base import Grounds, Recommender, State
 from jobrec.pipeline.arrays import Array
 from jobrec.pipeline.fold import Cohort
 
@@ -13,6 +15,8 @@ FLOOR = 1e-6
 class Popular(Recommender):
     """Jobs by their recent positive events, and users by theirs."""
 
+    rests_on: ClassVar[Grounds] = "activity"
+
     def user_rows(self, state: State, users: Cohort) -> Array:
         return users.events.totals(half_life_days=self.settings.half_life_days)[:, None] + FLOOR
 
@@ -22,6 +26,8 @@ class Popular(Recommender):
 
 class Newest(Recommender):
     """Jobs by how near their date is to the cutoff, and users by how near their last event is."""
+
+    rests_on: ClassVar[Grounds] = "recency"
 
     def user_rows(self, state: State, users: Cohort) -> Array:
         return np.asarray(np.nan_to_num(1 / (1 + users.events.days_since()), nan=FLOOR)[:, None])

@@ -1,12 +1,13 @@
 """XING's 2017 baseline: small boosted trees over six ways in which a profile can match a posting."""
 
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 import xgboost as xgb
 
 from jobrec.models.engine.product import Product
-from jobrec.models.recommenders.base import State
+from jobrec.models.recommenders.base import Grounds, State
 from jobrec.models.recommenders.columns import category, lacks_roles, terms
 from jobrec.models.recommenders.rescorer import Rescorer, Scorer
 from jobrec.pipeline.arrays import I32, Array, Sparse
@@ -24,6 +25,8 @@ CASE_FEATURES = np.column_stack([_CASES >> len(COMPARED), _CASES[:, None] >> np.
 
 class XGBoostBaseline(Rescorer):
     """Candidates share a term between job roles and title. The label is 0 for a delete and 1 for any other event."""
+
+    rests_on: ClassVar[Grounds] = "profile terms"
 
     def lacks(self, fold: Fold) -> str | None:
         return lacks_roles(fold)

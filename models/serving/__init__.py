@@ -1,1 +1,1 @@
-"""The saved model: lists and reasons between runs, with no retraining."""
+"""The saved model, which makes lists between runs."""

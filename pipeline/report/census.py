@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from jobrec.pipeline.catalogue import item_rows, part_files, user_rows
+from jobrec.pipeline.encode import title_column
 from jobrec.pipeline.log import Log
 from jobrec.pipeline.names import Event, SideName, Table
 
@@ -21,8 +22,7 @@ class Census:
     def __init__(self, ingested: Mapping[Table, Sequence[Path]], kinds: Mapping[str, str], sample: float) -> None:
         self.kinds = kinds
         self.charted = {side: self._charted(side) for side in USUAL}
-        named = [name.removeprefix("items.") for name in kinds if name.startswith("items.") and "title" in name]
-        self.title = "title" if "title" in named else next(iter(named + self._of_kind("items", "text")), None)
+        self.title = title_column(kinds)
         targets = _read(ingested["target_users"], []) if "target_users" in ingested else None
         self.tables: dict[SideName, pa.Table] = {
             "items": item_rows(_read(ingested["items"], [*self.charted["items"], self.title or "id"])),

@@ -71,8 +71,7 @@ class _Evaluation:
                 gains.setdefault(name, []).extend(metrics.ndcg(metrics.listed_hits(lists.best, truth), relevant))
         validated = {name: float(np.mean(each)) for name, each in gains.items() if each}
         if "skipped" in self.ranker and (self.world.work.settings.ranker.enabled or not validated):
-            names = ["stack", *reversed(self.ensembles["nodes"]), *self.world.lists(self.direction, "test")]
-            fallback = next(name for name in names if name != "stack" or name in self.ensembles["nodes"])
+            fallback = stack.default(self.ensembles["nodes"], list(self.world.lists(self.direction, "test")))
             return fallback, f"There is no ranker: {self.ranker['skipped']}.", validated
         best = max(validated, key=lambda name: validated[name])
         if "ranker" in validated and best != "ranker":

@@ -2,18 +2,24 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from jobrec.models.engine.lists import Lists
+from jobrec.models.reasons.explainer import Explainer
+from jobrec.models.serving.route import Found
 from jobrec.pipeline import outputs
 from jobrec.pipeline.arrays import entry_rows
 from jobrec.pipeline.names import Direction, Event
+from jobrec.tasks.steps import saved_model
 from jobrec.tasks.steps.world import World
 from jobrec.tasks.work import Work
 
+PAIRS_PER_BLOCK = 50_000
 # For each challenge, the direction that it scored and its longest list.
 SUBMISSIONS: dict[str, tuple[Direction, int]] = {"xing2016": ("jobs", 30), "xing2017": ("push", 100)}
 
@@ -21,9 +27,12 @@ SUBMISSIONS: dict[str, tuple[Direction, int]] = {"xing2016": ("jobs", 30), "xing
 def run(work: Work) -> None:
     world = World(work)
     evaluation = world.load("Evaluate", "evaluation")
+    chosen = {direction: result["chosen"] for direction, result in evaluation.items()}
+    explainers = saved_model.write(world, chosen, work.folder / "model")
     for direction, result in evaluation.items():
         final, stem = result["final"], outputs.FILE_STEMS[direction]
         table = outputs.lists_table(direction, *_ids(world, direction, "final"), final.best, final.scores)
+        table = table.append_column("reason", _reasons(world, explainers[direction], final))
         outputs.write_parquet(table, work.folder / f"{stem}.parquet")
         outputs.write_csv(table, work.folder / f"{stem}.csv")
     if work.layout in SUBMISSIONS and SUBMISSIONS[work.layout][0] in evaluation:
@@ -42,7 +51,7 @@ def run(work: Work) -> None:
     rejects = pq.ParquetFile(work.upstream["JoinFeatures"] / "rejects.parquet").read()
     outputs.write_csv(rejects, work.folder / "rejects.csv")
     summary = {
-        "exported": {direction: result["chosen"] for direction, result in evaluation.items()},
+        "exported": chosen,
         "left_out": world.left_out,
         "columns": json.loads((work.upstream["EncodeFeatures"] / "kinds.json").read_text()),
         "rejected": {
@@ -51,6 +60,22 @@ def run(work: Work) -> None:
         },
     }
     (work.folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+
+
+def _reasons(world: World, explainer: Explainer, lists: Lists) -> pa.ChunkedArray:
+    route = explainer.route
+    made = {name: world.load(f"Recommend:{name}", f"{route.direction}-final") for name in route.members}
+    products = {name: each["product"] for name, each in made.items()}
+    side, targets = world.fold("final").sides(route.direction)[0], world.quests[route.direction]["final"].targets
+    size = max(PAIRS_PER_BLOCK // route.length, 1)
+
+    def explain(first: int) -> pa.Array:
+        rows = slice(first, first + size)
+        members = {name: each["lists"].take(rows) for name, each in made.items()}
+        return explainer.reasons(Found(side.take(targets[rows]), members, products, first), lists.take(rows))
+
+    with ThreadPoolExecutor(world.work.threads) as executor:
+        return pa.chunked_array(executor.map(explain, range(0, len(lists), size)), pa.string())
 
 
 def _ids(world: World, direction: Direction, fold: str) -> tuple[pa.Array, pa.Array]:

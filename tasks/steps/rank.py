@@ -11,7 +11,7 @@ from jobrec.models.engine.lists import Lists
 from jobrec.models.engine.union import Union
 from jobrec.models.ranker import trees
 from jobrec.models.ranker.background import Background
-from jobrec.models.ranker.features import Describer, candidate_limit
+from jobrec.models.ranker.features import Describer, Ranker
 from jobrec.models.ranker.forest import Forest
 from jobrec.models.ranker.trees import Examples
 from jobrec.pipeline import metrics, store
@@ -37,6 +37,7 @@ class _Ranking:
     def __init__(self, work: Work, world: World, direction: Direction) -> None:
         self.work, self.world, self.direction = work, world, direction
         self.settings, self.names = work.settings.ranker, list[str]()
+        self.limit = max(self.settings.candidates, 2 * work.settings.length(direction))
         self.quests, self.tune = world.quests[direction], world.timeline.tune
         self.members = {fold: world.lists(direction, fold) for fold in self.quests}
         self.half = dict(
@@ -63,7 +64,7 @@ class _Ranking:
         self.work.progress(0.8)
         describer = self._describer("final")
         lists |= self._rank({"final": self._bound("final", describer)}, [final])
-        store.save(self.work.folder / self.direction, {"describer": describer, "forest": final, "names": self.names})
+        store.save(self.work.folder / self.direction, Ranker(describer, final, self.names, self.limit))
         importance = final.gains(self.names)
         return {"lists": lists, "trees": size, "importance": importance, "candidates": self._candidate_recall()}
 
@@ -86,8 +87,7 @@ class _Ranking:
         return range(0, max(len(self.quests[fold].targets), 1), BLOCK)
 
     def _union(self, fold: str, first: int) -> Union:
-        limit = candidate_limit(self.work.settings, self.direction)
-        return Union.of([lists.take(slice(first, first + BLOCK)) for lists in self.members[fold].values()], limit)
+        return Union.of([lists.take(slice(first, first + BLOCK)) for lists in self.members[fold].values()], self.limit)
 
     def _examples(self, fold: str, describe: Describe) -> Examples:
         quest, number, blocks = self.quests[fold], list(self.quests).index(fold), []

@@ -13,6 +13,8 @@ import pytest
 from jobrec.models import registry
 from jobrec.models.fm.training import Trainer
 from jobrec.pipeline.arrays import Sparse, from_pairs
+from jobrec.pipeline.fold import NEW
+from jobrec.pipeline.history import ALL_EVENTS
 from jobrec.pipeline.names import DIRECTIONS
 from jobrec.pipeline.rules import Barred
 from tests.worlds import EVENTS, build, csv, day, generated, generated_tables
@@ -217,3 +219,18 @@ def test_closed_and_applied_jobs_are_absent_and_nothing_pads_a_list(kind, direct
     users, jobs = sides if direction == "jobs" else sides[::-1]
     listed = sorted((source.users[user], source.items[job]) for user, job in zip(users, jobs, strict=True))
     assert listed == [("ann", "c"), *((user, job) for user in ("bob", "cy", "no-profile") for job in "abc")]
+
+
+def test_a_target_that_arrives_later_scores_as_a_known_one_with_its_features_and_no_events(kind, direction):
+    targeted, ranked = world(home(kind)).fold("test").sides(direction)
+    shown = world(home(kind)).fold("test").users.impressions.matrix(ALL_EVENTS)
+    idle = (targeted.events.sizes == 0) & (shown.sum(axis=int(direction == "jobs")) == 0)
+    quest = quest_for(kind, np.flatnonzero(idle)[:20], direction)
+    model, state, _ = fitted(home(kind), "test", kind)
+    known, pool = targeted.take(quest.targets), ranked.take(quest.pool)
+    later = replace(known, rows=np.full(len(known), NEW, np.int32), given=known.features)
+    prepared = model.prepare(model.rows(state, pool), np.ones(len(pool)))
+    one, other = (model.search(state, targets, pool, prepared, quest.barred, DEPTH) for targets in (known, later))
+    assert len(known)
+    np.testing.assert_array_equal(one[0].best, other[0].best)
+    np.testing.assert_array_equal(one[0].scores, other[0].scores)

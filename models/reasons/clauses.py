@@ -1,0 +1,232 @@
+"""What can truly be said of a pair on behalf of one part of its score. Where nothing can, the part stays silent."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from jobrec.models.engine.product import Product
+from jobrec.models.reasons import kernels
+from jobrec.models.reasons.parts import Part
+from jobrec.models.reasons.words import NEAR_KM, WORDY, Words
+from jobrec.models.serving.route import Member
+from jobrec.pipeline.arrays import I8, I32, I64, Array, parts, scratch
+from jobrec.pipeline.fold import Cohort
+from jobrec.pipeline.history import History
+from jobrec.pipeline.names import DAY, Direction
+
+SILENT = -1
+# Two clauses on one topic would say the same. Each field of the postings is a further topic.
+LIKE, PEOPLE, SEEN, PLACE, TIMING, POPULAR, FIRST_FIELD = range(7)
+RECENT_DAYS, POPULAR_EVENTS = 14, 3
+
+
+@dataclass(frozen=True)
+class Said:
+    """A clause for each of some pairs. A number stands for all of them."""
+
+    template: Array  # Its place in `Clauses.templates`, or SILENT.
+    topic: Array | int
+    text: Array | int = 0  # Its place in `Words.texts`.
+    past_job: Array | int = -1  # The row of the job in the user's history that the clause rests on,
+    field: Array | int = -1  # and the field that the two jobs share.
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Places among the users and among the jobs, and the same as rows of the products."""
+
+    user: I32
+    job: I32
+    target: I32
+    entry: I32
+    features: Callable[[str], Array]  # The ranker's, by name.
+
+
+class Clauses:
+    def __init__(self, words: Words, direction: Direction, users: Cohort, jobs: Cohort, tokens: Tokens) -> None:
+        self.words, self.direction, self.users, self.jobs, self.tokens = words, direction, users, jobs, tokens
+        self.you, self.your, self.object = ("you", "your", "you") if direction == "jobs" else ("they", "their", "them")
+        self.numbers: dict[str, int] = {}
+
+    def number(self, template: str) -> int:
+        return self.numbers.setdefault(template, len(self.numbers))
+
+    def of_part(self, part: Part, pairs: Pairs) -> Said:
+        field = self.jobs.side.fields.index(part.subject) if part.theme in ("history", "profile", "appeal") else 0
+        match part.theme:
+            case "history":
+                return self._history(pairs, np.full(len(pairs.job), field, np.int32))
+            case "profile":
+                return self._profile(self._shared_token(pairs, field))
+            case "appeal":
+                drawing = pairs.features(f"job {part.subject}_appeal") > 0
+                return self._where(drawing, f"{self._its(field)} draws interest", POPULAR)
+            case "seen" | "shown":
+                return self._met(pairs, "events" if part.theme == "seen" else "impressions")
+            case "km_from_profile" | "km_from_history":
+                km, own = pairs.features(part.theme), part.theme == "km_from_profile"
+                template = f"\0 km from {self.object}" if own else f"near the jobs {self.you} looked at"
+                said = self._where((km >= 0) & (km <= NEAR_KM), template, PLACE)
+                return Said(said.template, PLACE, self.words.distance(km) * own)
+            case "routine":
+                usual = pairs.features("active at posting hour") > 1.5 / 24
+                return self._where(usual, f"posted at an hour when {self.you} are often active", TIMING)
+            case "age":
+                return self._recent(pairs)
+            case _:  # Activity: models have `of_model`, and other parts are never asked.
+                return self._active(pairs)
+
+    def of_model(self, member: Member, product: Product, pairs: Pairs) -> Said:
+        log, model = member.model.settings.jobs_from, member.model
+        match model.rests_on:
+            case "activity":
+                return self._active(pairs)
+            case "recency":
+                return self._recent(pairs)
+            case "events" | "impressions":
+                return self._met(pairs, model.rests_on)
+            case "past jobs":
+                rows, events = largest_terms(product, pairs.target, pairs.entry), self.users.log(log)
+                return self._like(events, self._latest(events, pairs.user, rows))
+            case "neighbours":
+                verb = "chosen by" if log == "events" else "shown to"
+                found = largest_terms(product, pairs.target, pairs.entry) >= 0
+                return self._where(found, f"{verb} people like {self.object}", PEOPLE)
+            case "concepts":
+                token = self._token_with(pairs.job, largest_terms(product, pairs.target, pairs.entry))
+                return self._history(pairs, np.where(token >= 0, self.words.field_of[token], -1).astype(np.int32))
+            case "profile terms":
+                return self._profile(self._token_with(pairs.job, largest_terms(product, pairs.target, pairs.entry)))
+            case "profile":
+                return self._profile(self._shared_token(pairs, kernels.ANY_FIELD))
+            case "factors":
+                return self._taste(member, product, pairs)
+            case "nothing to name":
+                return Said(np.full(len(pairs.job), SILENT), SILENT)
+
+    def shortened(self, first_past_job: Array, second: Said, pairs: Pairs) -> Array:
+        """After "like Barista", "same city as a job you viewed" is just "same city" if Barista's is the same too."""
+        templates, fields = second.template.copy(), np.asarray(second.field)
+        chosen = np.flatnonzero((first_past_job >= 0) & (np.asarray(second.past_job) >= 0) & (fields >= 0))
+        if len(chosen):
+            # A history for each pair, of that one job.
+            ends, kinds = np.arange(len(chosen)) + 1, np.zeros(len(chosen), np.int8)
+            history = ends - 1, ends, first_past_job[chosen].astype(np.int32), kinds
+            shared = self._closest(history, fields[chosen], ends.astype(np.int32) - 1, pairs.job[chosen]) >= 0
+            templates[chosen[shared]] = self._by_field(self.words.same)[fields[chosen[shared]]]
+        return templates
+
+    def _where(self, true: Array, template: str, topic: int) -> Said:
+        return Said(np.where(true, self.number(template), SILENT), topic)
+
+    def _by_field(self, template: Callable[[int], str]) -> Array:
+        """With one more at the end, for field -1."""
+        return np.array([*(self.number(template(field)) for field in range(len(self.words.names))), SILENT])
+
+    def _by_event(self, template: str, events: History, entries: Array) -> Array:
+        numbers, found = [self.number(template.replace("\1", verb)) for verb in self.words.verbs], entries >= 0
+        templates = np.full(len(entries), SILENT)
+        templates[found] = np.take(numbers, events.kind[entries[found]])
+        return templates
+
+    def _topics(self, fields: Array) -> Array:
+        return np.where(np.append(self.words.locating, False)[fields], PLACE, FIRST_FIELD + fields)
+
+    def _same_as(self, field: int) -> str:
+        return self.words.same(field) + (" to" if self.words.kinds[field] == "number" else " as")
+
+    def _its(self, field: int) -> str:
+        return "its area" if self.words.kinds[field] == "coordinates" else f"its {self.words.names[field]}"
+
+    def _latest(self, events: History, users: I32, rows: Array) -> I64:
+        return kernels.latest_event(events.start, events.end, events.other, events.kind, users, rows.astype(np.int32))
+
+    def _met(self, pairs: Pairs, log: str) -> Said:
+        events = self.users.log(log)
+        entries = self._latest(events, pairs.user, self.jobs.rows[pairs.job])
+        return Said(self._by_event(f"{self.you} \1 it before", events, entries), SEEN)
+
+    def _like(self, events: History, entries: Array) -> Said:
+        rows = _others(events, entries)
+        templates = self._by_event(f"like \0, which {self.you} \1", events, entries)
+        return Said(templates, LIKE, self.words.title(rows), rows)
+
+    def _closest(self, history: tuple[I64, I64, I32, I8], fields: Array, users: I32, jobs: I32) -> I64:
+        words, rows = self.words, self.jobs.rows[jobs].astype(np.int32)
+        known = *history, words.token_starts, words.tokens, *self.tokens.of_jobs, words.field_of, words.idf
+        return kernels.closest_event(*known, fields.astype(np.int32), users, jobs, rows, scratch(len(words.idf)))
+
+    def _history(self, pairs: Pairs, fields: I32) -> Said:
+        events, words = self.users.events, self.words
+        entries = self._closest((events.start, events.end, events.other, events.kind), fields, pairs.user, pairs.job)
+        like, templates = self._like(events, entries), np.full(len(fields), SILENT)
+        wordy = words.are_wordy(fields) | (fields == words.title_field)
+        for field in np.unique(fields[~wordy & (entries >= 0)]):
+            template = f"{self._same_as(field)} a job {self.you} \1"
+            templates[fields == field] = self._by_event(template, events, entries[fields == field])
+        templates, topics = np.where(wordy, like.template, templates), np.where(wordy, LIKE, self._topics(fields))
+        return Said(templates, topics, wordy * like.text, like.past_job, np.where(wordy, -1, fields))
+
+    def _token_with(self, jobs: I32, terms: I32) -> I32:
+        return kernels.token_with(*self.tokens.of_jobs, self.words.term_of, jobs, terms)
+
+    def _shared_token(self, pairs: Pairs, field: int) -> I32:
+        own = *self.tokens.of_users, self.users.features.term_of
+        known = *own, *self.tokens.of_jobs, self.words.term_of, self.words.field_of, self.words.idf
+        return kernels.shared_token(*known, field, pairs.user, pairs.job)
+
+    def _of_token(self, tokens: Array, wordy: str, other: Callable[[int], str]) -> Said:
+        words, fields = self.words, np.full(len(tokens), -1)
+        fields[tokens >= 0] = words.field_of[tokens[tokens >= 0]]
+        templates = self._by_field(lambda field: wordy if words.kinds[field] in WORDY else other(field))[fields]
+        return Said(templates, self._topics(fields), words.are_wordy(fields) * words.token(tokens))
+
+    def _profile(self, tokens: Array) -> Said:
+        mentions = f"{self.your} profile mentions '\0'"
+        return self._of_token(tokens, mentions, lambda field: f"{self._same_as(field)} {self.your} profile")
+
+    def _taste(self, member: Member, product: Product, pairs: Pairs) -> Said:
+        assert member.token_rows is not None
+        rows, users = (product.targets, pairs.target) if self.direction == "jobs" else (product.pool, pairs.entry)
+        tokens = kernels.favourite_token(rows, member.token_rows, *self.tokens.of_jobs, users, pairs.job)
+        people = f"people like {self.object} go for"
+        said = self._of_token(tokens, f"{people} '\0'", lambda field: f"{people} {self._its(field)}")
+        # Without a token, the product rests on the job's id, which was learned from who chose it.
+        by_id = (tokens < 0) & (self.jobs.events.take(pairs.job).sizes > 0)
+        chosen = self.number(f"chosen by people like {self.object}")
+        return Said(np.where(by_id, chosen, said.template), PEOPLE, said.text)
+
+    def _recent(self, pairs: Pairs) -> Said:
+        if self.direction == "push":
+            return self._active(pairs)
+        assert self.jobs.posted is not None
+        return self._where(self.jobs.posted[pairs.job] > self.jobs.events.now - 7 * DAY, "newly posted", TIMING)
+
+    def _active(self, pairs: Pairs) -> Said:
+        ranked, places = (self.jobs, pairs.job) if self.direction == "jobs" else (self.users, pairs.user)
+        count = ranked.events.take(places).since(ranked.events.now - RECENT_DAYS * DAY).totals()
+        if self.direction == "push":
+            return self._where(count > 0, "active lately", POPULAR)
+        popular, new = count >= POPULAR_EVENTS, self._recent(pairs)
+        return Said(np.where(popular, self.number("popular lately"), new.template), np.where(popular, POPULAR, TIMING))
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The two sides' tokens, as kernels take them."""
+
+    of_users: tuple[I64, I32]
+    of_jobs: tuple[I64, I32]
+
+
+def largest_terms(product: Product, targets: I32, pool: I32) -> I32:
+    return kernels.largest_terms(*parts(product.targets), *parts(product.pool), targets, pool)
+
+
+def _others(events: History, entries: Array) -> Array:
+    rows = np.full(len(entries), -1)
+    rows[entries >= 0] = events.other[entries[entries >= 0]]
+    return rows

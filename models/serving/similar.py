@@ -1,0 +1,41 @@
+"""Similar jobs: the mean of two cosines, over what postings say and over the people who chose them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from jobrec.models.engine.product import Product
+from jobrec.pipeline.arrays import Array, Sparse, column_counts, scaled, unit_rows
+from jobrec.pipeline.fold import Cohort, Fold
+from jobrec.pipeline.store import storable
+
+# A token or a person that more open jobs share costs much and says little, so it counts in the norms alone.
+MAX_POSTINGS = 20_000
+
+
+@storable
+@dataclass(frozen=True)
+class Similarity:
+    """Its product's columns are the jobs' tokens, then the users."""
+
+    idf: Array
+    rarity: Array
+    pool: Product
+
+    @classmethod
+    def of(cls, fold: Fold, pool: Cohort) -> Similarity:
+        rarity = 1 / np.log2(2 + fold.users.events.sizes)
+        rows = _rows(pool, fold.job_idf, rarity)
+        rows = scaled(rows, columns=(column_counts(rows) <= MAX_POSTINGS) / 2)
+        return cls(fold.job_idf, rarity, Product.dot(rows[:0], rows).indexed())
+
+    def product(self, jobs: Cohort) -> Product:
+        return self.pool.with_targets_of(Product.dot(_rows(jobs, self.idf, self.rarity), self.pool.targets))
+
+
+def _rows(jobs: Cohort, idf: Array, rarity: Array) -> Sparse:
+    halves = scaled(jobs.features.tokens, columns=idf), scaled(jobs.events.matrix().sign(), columns=rarity)
+    return sp.hstack([unit_rows(half) for half in halves], format="csr")

@@ -1,0 +1,137 @@
+"""Export's `model` folder: the final fold, and each direction's pool made ready for single calls."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from jobrec.models import priors, registry
+from jobrec.models.ensembles import stack
+from jobrec.models.reasons.explainer import Explainer
+from jobrec.models.reasons.words import Words
+from jobrec.models.recommenders.base import Recommender, State
+from jobrec.models.serving import folder
+from jobrec.models.serving.catalogue import Catalogue
+from jobrec.models.serving.route import Member, Route, places_of, recommender
+from jobrec.models.serving.similar import Similarity
+from jobrec.pipeline import store
+from jobrec.pipeline.arrays import Array, Sparse
+from jobrec.pipeline.catalogue import item_rows, read_rows
+from jobrec.pipeline.encode import Vocabulary
+from jobrec.pipeline.fold import NEW, Cohort, excluded_pairs
+from jobrec.pipeline.history import History
+from jobrec.pipeline.names import DIRECTIONS, Direction, SideName
+from jobrec.pipeline.quests import quest
+from jobrec.tasks.steps.world import World
+
+# These have nothing to say of a posting without events.
+NEED_EVENTS = ("events", "impressions", "past jobs", "neighbours")
+
+
+def write(world: World, chosen: dict[Direction, str], target: Path) -> dict[Direction, Explainer]:
+    """Returns what explains the batch's lists, which reads the files just written."""
+    target.mkdir()
+    saver = _Saver(world, chosen)
+    routes = {direction: saver.route(direction) for direction in DIRECTIONS}
+    names, members = dict.fromkeys(name for route in routes.values() for name in route.members), {}
+    for number, name in enumerate(names):
+        # One at a time, so that only one's prepared pools are ever in memory.
+        store.save(target / f"recommender-{number:02}", saver.member(name, routes))
+        members[name] = store.load(target / f"recommender-{number:02}")
+    store.save(target / "similar", Similarity.of(saver.fold, routes["jobs"].pool))
+    catalogue, words = saver.catalogue(), saver.words()
+    store.save(target / "catalogue", {"catalogue": catalogue, "words": words, "routes": routes})
+    as_of = f"{np.datetime64(saver.fold.cutoff, 's')}Z"
+    lists = {d: {"model": route.chosen, "evaluated": d in chosen} for d, route in routes.items()}
+    folder.seal(target, {"as_of": as_of, "lists": lists, "recommenders": list(names)})
+    return {direction: Explainer(routes[direction], members, words) for direction in chosen}
+
+
+class _Saver:
+    def __init__(self, world: World, chosen: dict[Direction, str]) -> None:
+        self.world, self.chosen, self.settings, self.fold = world, chosen, world.work.settings, world.fold("final")
+        self.vocabulary: Vocabulary = world.load("EncodeFeatures", "vocabulary")
+        self.chances: dict[Direction, Array] = {}
+
+    @cached_property
+    def ids(self) -> dict[SideName, pa.Array]:
+        return {side: self.world.ids(side).combine_chunks() for side in ("users", "items")}
+
+    def catalogue(self) -> Catalogue:
+        world, log = self.world, self.world.log
+        reading = self.settings.data.model_dump(mode="json", include={"columns", "events", "date_order"})
+        active = np.ones(len(log.closes), bool) if log.active is None else log.active
+        fold = replace(self.fold, ratings=log.ratings[:0])
+        exclude = self.settings.rules.exclude
+        return Catalogue(log.layout, reading, exclude, fold, self.ids, self.vocabulary, world.rules, log.closes, active)
+
+    def words(self) -> Words:
+        titles, column = None, self.vocabulary.title
+        if column:
+            titles = item_rows(read_rows(self.world.work.ingested()["items"], ["id", column]))[column].combine_chunks()
+        return Words.of(self.fold, self.vocabulary, self.ids["items"], titles, self.settings.data.events)
+
+    def route(self, direction: Direction) -> Route:
+        """A direction that the run did not make borrows the other's stack."""
+        world, fold, trained = self.world, self.fold, direction in self.chosen
+        source = direction if trained else world.directions[0]
+        if trained:
+            rows, prior = world.quests[direction]["final"].pool, world.priors[direction]["final"]
+        else:
+            rows = quest(world.log, world.timeline, "final", direction, self.settings, world.rules).pool
+            prior = priors.fit(fold, direction)
+        ranked, standing = (fold.jobs, world.rules.jobs) if direction == "jobs" else (fold.users, world.rules.users)
+        pool, ran = ranked.take(rows), list(world.lists(source, "final"))
+        self.chances[direction] = priors.chances(prior, pool, fold.cutoff, fold.horizon)
+        nodes = world.load("Ensemble", "ensembles")[source]["nodes"]
+        chosen = self.chosen.get(direction) or stack.default(nodes, ran)
+        under = stack.under(chosen, nodes)
+        seen = None
+        if direction == "push":
+            seen = excluded_pairs(pool.events, pool.log("impressions"), self.settings.rules.exclude).T.tocsr()
+        return Route(
+            direction=direction,
+            chosen=chosen,
+            length=self.settings.length(direction),
+            depth=self.settings.depth(direction),
+            pool=pool,
+            standing=standing.take(rows),
+            place_of=places_of(rows, len(ranked)),
+            order=np.argsort(-self.chances[direction], kind="stable").astype(np.int32),
+            seen=seen,
+            members=[name for name in ran if chosen == "ranker" or name in under],
+            nodes={name: node for name, node in nodes.items() if name in under},
+            ranker=world.load("Ranker", direction) if chosen == "ranker" else None,
+        )
+
+    def member(self, name: str, routes: dict[Direction, Route]) -> Member:
+        kind, settings = registry.kind_of(self.settings, name), registry.model_settings(self.settings, name)
+        model, state, prepared = recommender(kind, settings), self.world.load(f"Recommend:{name}", "state"), {}
+        for direction, route in routes.items():
+            useless = direction == "push" and direction not in self.chosen and model.rests_on in NEED_EVENTS
+            if name in route.members and not useless:
+                prepared[direction] = model.prepare(self._pool_rows(name, model, state, route), self.chances[direction])
+        token_rows = _token_rows(model, state, self.fold.jobs) if model.rests_on == "factors" else None
+        return Member(name, kind, settings.model_dump(mode="json"), state, prepared, token_rows)
+
+    def _pool_rows(self, name: str, model: Recommender, state: State, route: Route) -> Array | Sparse:
+        """The batch has made them already, as its pool's or as the other direction's targets', or else nobody has."""
+        made = route.direction if route.direction in self.chosen else self.world.directions[0]
+        product = self.world.load(f"Recommend:{name}", f"{made}-final")["product"]
+        if made == route.direction:
+            return product.pool
+        same = np.array_equal(self.world.quests[made]["final"].targets, route.pool.rows)
+        return product.targets if same else model.rows(state, route.pool)
+
+
+def _token_rows(model: Recommender, state: State, jobs: Cohort) -> Array:
+    """What each token adds to a job's row: the row of a new job with it alone, less that of one with none."""
+    count = len(jobs.side.term_of)
+    blank = jobs.take(np.zeros(count + 1, np.int32))
+    features = replace(jobs.side, tokens=sp.eye_array(count + 1, count, dtype=np.float32, format="csr"))
+    events: History = replace(blank.events, end=blank.events.start)
+    rows = model.job_rows(state, replace(blank, rows=np.full(count + 1, NEW), events=events, given=features))
+    return np.asarray(rows[:-1] - rows[-1], np.float32)

@@ -1,0 +1,60 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from jobrec.models import load
+from jobrec.pipeline.errors import InputError
+
+
+@pytest.fixture
+def folder(first_run, tmp_path):
+    return shutil.copytree(first_run / "out/model", tmp_path / "model")
+
+
+def flip_a_byte(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("name", ["catalogue.bin", "catalogue.json", "recommender-00.bin"])
+@pytest.mark.parametrize("damage", [flip_a_byte, lambda path: path.unlink(), lambda path: path.write_bytes(b"")])
+def test_a_damaged_file_is_named(folder, name, damage):
+    damage(folder / name)
+    with pytest.raises(InputError, match=rf"damaged \({name}"):
+        load(folder)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "[]", '{"format": 1}', '{"format": "1"}', '{"format": 1, "files": {}, "recommenders": []}']
+)
+def test_a_damaged_manifest_is_named(folder, text):
+    (folder / "manifest.json").write_text(text)
+    with pytest.raises(InputError, match=r"damaged \(manifest.json"):
+        load(folder)
+
+
+def test_a_newer_format_asks_for_an_upgrade(folder):
+    manifest = json.loads((folder / "manifest.json").read_text())
+    (folder / "manifest.json").write_text(json.dumps({"format": manifest["format"] + 1, "jobrec": "9.0"}))
+    with pytest.raises(InputError, match=r"newer jobrec \(9.0\).*Upgrade"):
+        load(folder)
+
+
+def test_the_output_folder_is_pointed_to_its_model(first_run):
+    with pytest.raises(InputError, match=r"not a model folder.*out/model\?"):
+        load(first_run / "out")
+
+
+def test_the_registry_stays_light_and_serving_needs_no_training_library(folder):
+    script = f"""
+import sys, jobrec.models.registry
+assert not {{"numpy", "pandas"}} & sys.modules.keys()
+import pandas
+assert len(jobrec.models.load({str(folder)!r}).jobs_for(pandas.DataFrame({{"user_id": ["new"]}}))) == 30
+assert not {{"torch", "xgboost", "luigi", "dask"}} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

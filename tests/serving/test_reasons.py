@@ -1,0 +1,88 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jobrec.models import load
+from jobrec.models.engine.product import Product
+from jobrec.models.reasons.clauses import largest_terms
+from jobrec.pipeline.arrays import Sparse
+from jobrec.pipeline.errors import InputError
+from tests.tasks.helpers import read
+
+EVENTS = {"viewed": "click", "saved": "bookmark", "applied to": "apply", "were shown": "impression"}
+EVENTS["were approached for"] = "recruiter"
+VERB = f"(?:you|they) ({'|'.join(EVENTS)})"
+
+
+@pytest.mark.parametrize("kind", ["ranker", "stack"])
+@pytest.mark.parametrize("stem", ["recommendations", "candidates"])
+def test_what_a_reason_says_is_true_of_the_exports(first_run, exported, kind, stem):
+    users, items, events = (read(first_run / "data" / f"{name}.csv") for name in ("users", "items", "interactions"))
+    users, items = users.set_index("user_id").to_dict("index"), items.set_index("item_id").to_dict("index")
+    past = events.groupby(["user_id", "interaction_type"]).item_id.agg(set).to_dict()
+    checked = 0
+    for row in read(exported(kind) / f"{stem}.csv").itertuples():
+        user, job, earlier = users[row.user_id], items[row.item_id], []
+        for clause in row.reason.split("; "):
+            if found := re.fullmatch(f"like (.+), which {VERB}", clause):
+                earlier = [items[j] for j in past[row.user_id, EVENTS[found[2]]] if items[j]["title"] == found[1]]
+                assert earlier
+            elif found := re.fullmatch(f"{VERB} it before", clause):
+                assert row.item_id in past[row.user_id, EVENTS[found[1]]]
+            elif found := re.fullmatch(f"same (city|company) as a job {VERB}", clause):
+                others = past[row.user_id, EVENTS[found[2]]] - {row.item_id}
+                assert job[found[1]] in {items[other][found[1]] for other in others}
+            elif found := re.fullmatch("same (city|company)", clause):
+                assert job[found[1]] in {other[found[1]] for other in earlier}
+            elif found := re.fullmatch("same (city|country) as (your|their) profile", clause):
+                assert user[found[1]] == job[found[1]]
+            elif found := re.fullmatch("(your|their) profile mentions '(.+)'", clause):
+                assert found[2] in f"{user['roles']} {user['skills']}".lower()
+                assert found[2] in f"{job['title']} {job['skills']}".lower()
+            elif found := re.fullmatch("people like (you|them) go for '(.+)'", clause):
+                assert found[2] in f"{job['title']} {job['skills']}".lower()
+            checked += bool(found)
+    assert checked > 500
+
+
+@pytest.mark.parametrize("kind", ["ranker", "stack", "mixed"])
+def test_the_parts_sum_to_the_score_and_the_strongest_clause_opens_the_reason(exported, kind):
+    model, batch = load(exported(kind) / "model"), pd.read_parquet(exported(kind) / "recommendations.parquet")[:3000]
+    parts = model.explain_job(batch.user_id.unique()).groupby(["user_id", "rank"], sort=False)
+    np.testing.assert_allclose(parts.contribution.sum(), batch.score, atol=1e-4)
+    strongest = parts.reason.first().to_numpy()
+    reasons = batch.reason.str.replace(r"^from \w+: ", "", regex=True)
+    assert (strongest != "").mean() > 0.5
+    assert all(reason.startswith(clause) for reason, clause in zip(reasons, strongest, strict=True))
+
+
+def test_a_mixed_list_names_each_entrys_source(exported):
+    listed = read(exported("mixed") / "recommendations.csv")
+    turn = (1 / listed.score).round().astype(int)
+    assert listed.reason.str.extract(r"^from (\w+): ")[0].tolist() == np.where(turn % 2, "inner", "fm").tolist()
+
+
+def test_explain_says_why_a_job_is_absent(model, first_run):
+    items, events = (read(first_run / "data" / f"{name}.csv") for name in ("items", "interactions"))
+    still_open = items.item_id[items.closes_at > (model.as_of + pd.Timedelta(days=1)).isoformat()]
+    applied = events[(events.interaction_type == "apply") & events.item_id.isin(still_open)].iloc[0]
+    with pytest.raises(InputError, match="ruled out"):
+        model.explain_job(applied.user_id, applied.item_id)
+    closed = items.item_id[(items.closes_at != "") & (items.closes_at < str(model.as_of.date()))].iloc[0]
+    with pytest.raises(InputError, match="closed"):
+        model.explain_job(applied.user_id, closed)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6))
+def test_the_largest_term_equals_a_plain_reference(seed):
+    random = np.random.default_rng(seed)
+    left, right = ((random.normal(size=(5, 9)) * (random.random((5, 9)) < 0.5)).astype(np.float32) for _ in "lr")
+    rows, columns = np.indices((5, 5), np.int32).reshape(2, -1)
+    terms = left[rows] * right[columns]
+    found = largest_terms(Product.dot(Sparse(left), Sparse(right)), rows, columns)
+    np.testing.assert_array_equal(found, np.where(terms.max(axis=1) > 0, terms.argmax(axis=1), -1))
