@@ -46,7 +46,7 @@ class Cluster:
 @contextmanager
 def connect(address: str) -> Iterator[Cluster]:
     from distributed import Client  # A run without a cluster is spared the import.
-    from distributed.comm import get_address_host_port
+    from distributed.comm.addressing import get_address_host_port
 
     try:
         get_address_host_port(address)  # A client that fails on a malformed address prints a traceback at exit.
