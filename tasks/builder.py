@@ -44,9 +44,18 @@ def build(order: Order) -> None:
         tops = [task for task in due if task.name not in covered]
         if not luigi.build(tops, workers=order.workers, log_level="INFO" if order.verbose else "CRITICAL", **where):
             return
-        if order.due():  # Luigi returns when it is given no work, though another run may soon finish ours.
-            events.emit("", "waiting")
-            time.sleep(1)
+        if order.scheduler_url and order.due():
+            _wait(order)
+
+
+def _wait(order: Order) -> None:
+    """Luigi returns when it is given no work. Another run may soon finish ours, but none will run a disabled task."""
+    disabled = luigi.RemoteScheduler(order.scheduler_url).task_list(status="DISABLED", limit=False)
+    for task in order.due():
+        if task.task_id in disabled:
+            sys.exit(f"luigid has disabled {task.name} after repeated failures. Enable it on luigid's page.")
+    events.emit("", "waiting")
+    time.sleep(1)
 
 
 def _preload(order: Order) -> None:

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from jobrec.tasks import run
+from jobrec.tasks import TaskError, run, selection
 from tests.faults.watch import Run, reading, recovered, snapshot, wait_for_the_end_of
 from tests.tasks.helpers import command, lists, wait_until
 
@@ -90,3 +90,14 @@ def test_a_run_killed_under_luigid_resumes_without_waiting(board, right, luigid)
 def test_a_task_can_be_forced_again_while_luigid_still_holds_it_done(board, luigid):
     for _ in range(2):
         assert "Export" in run(*board, config="smoke", force="Export", scheduler_url=luigid.url).ran
+
+
+@slow
+def test_a_task_that_luigid_has_disabled_is_an_error_and_not_a_wait(board, luigid):
+    export = selection.pipeline(*board, "smoke").upstream["Export"]
+    for _ in range(2):
+        luigid.ask(
+            "add_task", task_id=export.task_id, worker="w", status="FAILED", retry_policy_dict={"retry_count": 1}
+        )
+    with pytest.raises(TaskError, match="luigid has disabled Export"):
+        run(*board, config="smoke", force="Export", scheduler_url=luigid.url)
