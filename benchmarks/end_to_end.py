@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,20 +17,24 @@ from jobrec.pipeline.metrics import score_2016
 from jobrec.tasks import run
 
 PAIR, TARGET_SHARE = ["user_id", "item_id"], 0.11  # The share of XING's users that were targets.
-# The script's three models. jobrec also fits their blend, tests it, and writes its report and its saved model.
+# The script's three models. jobrec also tests their blend, and writes its report and its saved model.
 SETTINGS = ['use=["item_knn", "concept_items", "fm"]', "ranker.enabled=false"]
+EFFORTS = {"default training": [], "one FM epoch, no tune fold": ["fm.max_epochs=1", "folds.max_tune=0"]}
 
 
 def rows(export: Export, threads: int) -> Iterator[str]:
     past, truth = _withhold_last_week(export)
     with tempfile.TemporaryDirectory() as scratch:
-        out, listed = Path(scratch, "out"), Path(scratch, "script.csv")
-        ours, _ = once(lambda: run(past, out, settings=SETTINGS, workers=threads))
+        listed = Path(scratch, "script.csv")
         command = [sys.executable, "-m", "benchmarks.script", past, listed, str(threads)]
-        theirs, _ = once(lambda: subprocess.run(command, check=True))
-        own, other = (_score(path, truth) for path in (out / "recommendations.csv", listed))
-    check = f"2016 score per user {own:.2f} against {other:.2f}{'' if own >= other else ': WORSE'}"
-    yield same_work("CSV files to top-30 lists", export.name, ours, {"script": theirs}, 3, check)
+        theirs, other = once(partial(subprocess.run, command, check=True))[0], _score(listed, truth)
+        for effort, settings in EFFORTS.items():
+            ours, result = once(
+                partial(run, past, Path(scratch, effort), settings=SETTINGS + settings, workers=threads)
+            )
+            own = _score(result.out / "recommendations.csv", truth)
+            check = f"2016 score per user {own:.2f} against {other:.2f}{'' if own >= other else ': WORSE'}"
+            yield same_work(f"CSV files to top-30 lists ({effort})", export.name, ours, {"script": theirs}, 3, check)
 
 
 def _withhold_last_week(export: Export) -> tuple[Path, pd.DataFrame]:
