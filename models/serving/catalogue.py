@@ -52,7 +52,7 @@ class Asked:
 @dataclass(frozen=True)
 class Catalogue:
     layout: Layout
-    reading: dict[str, Any]  # The `data` settings.
+    reading: dict[Table, dict[str, Any]]  # The `data` settings for each.
     exclude: list[EventName]
     fold: Fold
     ids: dict[SideName, pa.Array]
@@ -64,10 +64,6 @@ class Catalogue:
     @cached_property
     def _finders(self) -> dict[SideName, Finder]:
         return {side: Finder(ids) for side, ids in self.ids.items()}
-
-    @cached_property
-    def _settings(self) -> DataSettings:
-        return DataSettings.model_validate(self.reading)
 
     def users(self, subjects: Subjects, events: Rows | None = None) -> Asked:
         happened = None if events is None else self._read(events, "interactions")
@@ -92,9 +88,10 @@ class Catalogue:
         return Asked(table["id"].combine_chunks(), replace(cohort, posted=seen_as), standing, eligible)
 
     def _read(self, rows: Rows, table: Table) -> pa.Table:
+        settings = DataSettings.model_validate(self.reading[table])
         if isinstance(rows, pd.DataFrame):
-            return read_frame(rows, table, self.layout, self._settings)
-        return read_file(Path(rows), table, self.layout, self._settings)
+            return read_frame(rows, table, self.layout, settings)
+        return read_file(Path(rows), table, self.layout, settings, complete=table == "interactions")
 
     def _table(self, subjects: Subjects, side: SideName, vouched: pa.Array | None = None) -> tuple[pa.Table, Array]:
         """With each one's row. A bare id must be known, or among `vouched`: a mistyped one is not a new one."""

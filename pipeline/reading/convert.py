@@ -37,7 +37,7 @@ class Converter:
         self.is_xing = layout != "plain"
         self.settings = settings
         self.skipped: Counter[str] = Counter()
-        self._date_orders: dict[str, DateOrder | None] = {}
+        self.date_orders: dict[str, DateOrder | None] = {}
 
     def tables(self, progress: Progress = no_progress) -> Iterator[pa.Table]:
         """A typed table for each batch, and an empty one for a source with no rows."""
@@ -102,9 +102,9 @@ class Converter:
 
     def _times(self, text: pa.Array, name: str) -> pa.Array:
         def order() -> DateOrder | None:
-            if name not in self._date_orders:
-                self._date_orders[name] = decide_order(self._whole_column(name)) or self.settings.date_order
-            return self._date_orders[name]
+            if name not in self.date_orders:
+                self.date_orders[name] = decide_order(self._whole_column(name)) or self.settings.date_order
+            return self.date_orders[name]
 
         return parse_times(text, name, order, end_of_day=name == "closes_at")
 

@@ -23,8 +23,9 @@ def read_frame(frame: pd.DataFrame, table: Table, layout: Layout, settings: Data
     return pa.concat_tables(Converter(Source(names, lambda: iter([batch])), table, layout, settings).tables())
 
 
-def read_file(path: Path, table: Table, layout: Layout, settings: DataSettings) -> pa.Table:
-    return pa.concat_tables(Converter(file_source(path, table, layout, settings), table, layout, settings).tables())
+def read_file(path: Path, table: Table, layout: Layout, settings: DataSettings, complete: bool = True) -> pa.Table:
+    source = file_source(path, table, layout, settings, complete)
+    return pa.concat_tables(Converter(source, table, layout, settings).tables())
 
 
 def _to_arrow(series: pd.Series) -> pa.Array:

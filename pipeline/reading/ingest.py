@@ -1,5 +1,6 @@
 """Streams one export into typed Parquet parts."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -15,6 +16,7 @@ from jobrec.pipeline.settings.inputs import DataSettings
 
 PART_ROWS = 4_000_000
 _GROUP_BYTES = 16 << 20
+_DATE_ORDERS = "date_orders.txt"
 
 
 def ingest(
@@ -39,7 +41,16 @@ def ingest(
                 impressions.add(pairs.filter(shown) if shown.false_count else pairs)
             if shown.false_count:
                 events.add(typed.filter(pc.invert(shown)) if shown.true_count else typed)
+    if orders := {order for order in converter.date_orders.values() if order}:
+        (folder / _DATE_ORDERS).write_text(" ".join(sorted(orders)))
     return {"rows": written, **converter.skipped}
+
+
+def date_order(folders: Sequence[Path]) -> str | None:
+    """How these ingested files wrote 03/04/2026, if they did, and all alike. A later row alone could not show it."""
+    files = [folder / _DATE_ORDERS for folder in folders]
+    orders = {order for file in files if file.exists() for order in file.read_text().split()}
+    return orders.pop() if len(orders) == 1 else None
 
 
 class _Parts:

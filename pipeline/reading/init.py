@@ -29,6 +29,25 @@ _INTRODUCTION = """\
 # Commented settings show what is understood with no help; remove the # to change one.
 # Check each line marked GUESS, and settle each one marked UNDECIDED.
 """
+_RULES = """
+# Examples of rules, which name your own columns. To use one, remove the # from it and from its [heading].
+# [rules]
+# max_age_days = 60
+# exclude = ["click", "bookmark", "apply", "delete"]  # seen jobs do not come back
+
+# [rules.match]
+# country = {}  # the same on both sides
+# commute = { within_km = 50 }
+# level = { users = "seniority", items = "grade", within = 1, levels = ["junior", "mid", "senior"] }
+
+# [rules.block]
+# users.user_id = "opted-out.csv"
+# items.company = ["Acme"]
+
+# [caps]
+# lists_per_job = 500
+# lists_per_user = 1
+"""
 _SIDES: tuple[SideName, ...] = get_args(SideName)
 
 
@@ -77,7 +96,8 @@ class _Survey:
             with self._section(f"features.{side}"):
                 if side in readable:
                     self._features(side)
-        return _INTRODUCTION + "".join(f"\n[{name}]\n" + "".join(lines) for name, lines in self.sections.items())
+        sections = (f"\n[{name}]\n" + "".join(lines) for name, lines in self.sections.items())
+        return _INTRODUCTION + "".join(sections) + _RULES
 
     def _files(self) -> None:
         found = exports(self.data)

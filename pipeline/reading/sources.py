@@ -14,9 +14,11 @@ from jobrec.pipeline.reading.typed import parquet_batches
 from jobrec.pipeline.settings.inputs import DataSettings
 
 
-def file_source(path: Path, table: Table, layout: Layout, settings: DataSettings) -> Source:
+def file_source(path: Path, table: Table, layout: Layout, settings: DataSettings, complete: bool = True) -> Source:
+    """A file that need not be complete may lack optional columns that the settings name."""
     header, batches = open_file(path, table, layout, settings)
-    check_mapped(header.names, table, settings, header.place(path))
+    if complete:
+        check_mapped(header.names, table, settings, header.place(path))
     return Source(our_names(header.names, table, settings, header.place(path)), batches)
 
 

@@ -25,6 +25,8 @@ from jobrec.pipeline.fold import NEW, Cohort, excluded_pairs
 from jobrec.pipeline.history import History
 from jobrec.pipeline.names import DIRECTIONS, Direction, SideName
 from jobrec.pipeline.quests import quest
+from jobrec.pipeline.reading.files import REQUIRED_TABLES
+from jobrec.pipeline.reading.ingest import date_order
 from jobrec.tasks.steps.world import World
 
 # These have nothing to say of a posting without events.
@@ -62,7 +64,11 @@ class _Saver:
 
     def catalogue(self) -> Catalogue:
         world, log = self.world, self.world.log
-        reading = self.settings.data.model_dump(mode="json", include={"columns", "events", "date_order"})
+        data, ingested = self.settings.data, world.work.ingested()
+        names = data.model_dump(mode="json", include={"columns", "events"})
+        reading = {
+            table: names | {"date_order": date_order(ingested[table]) or data.date_order} for table in REQUIRED_TABLES
+        }
         active = np.ones(len(log.closes), bool) if log.active is None else log.active
         fold = replace(self.fold, ratings=log.ratings[:0])
         exclude = self.settings.rules.exclude
