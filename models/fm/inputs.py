@@ -1,8 +1,10 @@
 """The FM's input rows: a user's or job's tokens, and its id."""
 
+from __future__ import annotations
+
 import numpy as np
 
-from jobrec.pipeline.arrays import Array, Sparse, column_counts, entry_rows, from_pairs
+from jobrec.pipeline.arrays import F32, I32, I64, Array, Sparse, column_counts, from_parts, kernel, parts
 from jobrec.pipeline.fold import NEW, Cohort
 
 MIN_ROWS_PER_TOKEN = 2
@@ -16,17 +18,27 @@ def vocabulary(known: Cohort, with_tokens: bool = True) -> Array:
 
 def design(cohort: Cohort, keys: Array) -> Sparse:
     """Rows x keys. The tokens of a row have unit length together; its id, if it has one, is 1 and comes last."""
-    width, tokens = cohort.side.tokens.shape[1], cohort.features.tokens
-    places = _places(keys, tokens.indices.astype(np.int64), tokens.indices < width)
-    rows, own = entry_rows(tokens)[places >= 0], _places(keys, width + cohort.rows.astype(np.int64), cohort.rows != NEW)
-    warm, lengths = np.flatnonzero(own >= 0), np.maximum(np.bincount(rows, minlength=len(cohort)), 1) ** -0.5
-    columns, values = np.append(places[places >= 0], own[warm]), np.append(lengths[rows], np.ones(len(warm)))
-    return from_pairs(np.append(rows, warm), columns, (len(cohort), len(keys)), values)
+    width = cohort.side.tokens.shape[1]
+    place_of, token_keys = np.full(width, -1, np.int32), keys[: np.searchsorted(keys, width)]
+    place_of[token_keys] = np.arange(len(token_keys))
+    ids = width + cohort.rows.astype(np.int64)
+    own = np.searchsorted(keys, ids)
+    warm = (cohort.rows != NEW) & (np.searchsorted(keys, ids, side="right") > own)
+    return from_parts(*_design(*parts(cohort.features.tokens)[:2], place_of, np.where(warm, own, -1)), len(keys))
 
 
-def _places(keys: Array, wanted: Array, usable: Array) -> Array:
-    """Where each usable one is among the keys, or -1."""
-    places = np.searchsorted(keys, wanted)
-    found = usable & (places < len(keys))
-    found[found] = keys[places[found]] == wanted[found]
-    return np.where(found, places, -1)
+@kernel
+def _design(token_starts: I64, tokens: I32, place_of: I32, own: I64) -> tuple[I64, I32, F32]:
+    starts, most = np.zeros(len(token_starts), np.int64), len(tokens) + len(own)
+    columns, values, size = np.empty(most, np.int32), np.empty(most, np.float32), 0
+    for row in range(len(own)):
+        for token in tokens[token_starts[row] : token_starts[row + 1]]:
+            if place_of[token] >= 0:
+                columns[size] = place_of[token]
+                size += 1
+        values[starts[row] : size] = max(size - starts[row], 1) ** -0.5
+        if own[row] >= 0:
+            columns[size], values[size] = own[row], 1
+            size += 1
+        starts[row + 1] = size
+    return starts, columns[:size], values[:size]

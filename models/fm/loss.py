@@ -16,12 +16,22 @@ def sampled_softmax(
     """
     size = len(queries.sums)
     positives, negatives, own = ranked.sums[:size], ranked.sums[size:], ranked.own + offsets
-    wrong = torch.addmm(own[size:], queries.sums, negatives.T)
-    wrong.masked_fill_(rows[:size, None] == rows[size:], -torch.inf)
-    right = (queries.sums * positives).sum(1) + own[:size]
-    chances = torch.cat([right[:, None], wrong], dim=1).softmax(1)
+    # One column more than there are negatives, which then takes each query's own positive: that spares a copy.
+    logits = torch.addmm(own[size - 1 :], queries.sums, ranked.sums[size - 1 :].T)
+    logits[_matches(rows[:size], rows[size - 1 :])] = -torch.inf
+    logits[:, 0] = (queries.sums * positives).sum(1) + own[:size]
+    chances = logits.softmax(1)
     by_right, by_wrong = chances[:, :1] - 1, chances[:, 1:]
     by_queries = torch.addmm(by_right * positives, by_wrong, negatives)
-    by_ranked = torch.cat([by_right * queries.sums, by_wrong.T @ queries.sums])
+    by_ranked = torch.cat([by_right * queries.sums, (queries.sums.T @ by_wrong).T])
     loss = -chances[:, 0].clamp_min(1e-30).log().sum()
     return loss, by_queries, by_ranked, torch.cat([by_right[:, 0], by_wrong.sum(0)])
+
+
+def _matches(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+    """Every pair of places that hold the same value, without comparing all with all."""
+    values, order = right.sort()
+    first = torch.searchsorted(values, left)
+    counts = torch.searchsorted(values, left, right=True) - first
+    places = torch.repeat_interleave(counts)
+    return places, order[torch.arange(len(places), device=left.device) + (first + counts - counts.cumsum(0))[places]]

@@ -32,8 +32,8 @@ class Bags:
 
     @classmethod
     def of(cls, matrix: Sparse, device: torch.device) -> Bags:
-        starts, features = (torch.tensor(array, device=device).long() for array in (matrix.indptr, matrix.indices))
-        return cls(starts, features, torch.tensor(matrix.data, device=device))
+        starts, features = (torch.tensor(array, device=device) for array in (matrix.indptr, matrix.indices))
+        return cls(starts.long(), features.int(), torch.tensor(matrix.data, device=device))
 
     def take(self, rows: Tensor) -> tuple[Bags, Tensor]:
         """These rows, and for each of their entries, which of them it is in."""
@@ -78,7 +78,7 @@ class Tower:
     within: bool = True  # Whether the side's features pair with each other too.
 
     def forward(self, x: Bags, bag: Tensor) -> Pass:
-        features, order = x.features.int().sort(stable=True)
+        features, order = x.features.sort(stable=True)
         touched, place, counts = torch.unique_consecutive(features, return_inverse=True, return_counts=True)
         weights = self.weights.index_select(0, touched)
         local = torch.empty_like(order).scatter_(0, order, place)

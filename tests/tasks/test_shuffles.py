@@ -14,14 +14,16 @@ QUICK = {"folds.max_tune": 4, "ranker.max_trees": 40, "use": ["popular", "past_i
 
 def lift(data, direction):
     settings = QUICK | {f"{'push' if direction == 'jobs' else 'jobs'}.enabled": False, "push.per_job": 10}
-    scores = run(data, data / direction, settings=settings, task="Evaluate").out.glob("cache/Evaluate-*/metrics.json")
+    scores = run(data, data.with_name(f"{data.name}-{direction}"), settings=settings, task="Evaluate").out.glob(
+        "cache/Evaluate-*/metrics.json"
+    )
     models = pd.read_json(next(scores))[direction]
     return models["ranker"]["ndcg"] / models["popular"]["ndcg"]
 
 
 def shuffled(data, folder, name, keep_together):
     """A copy in which some columns of one file have moved to other rows."""
-    shutil.copytree(data, folder, ignore=shutil.ignore_patterns("jobs", "push"))
+    shutil.copytree(data, folder)
     table = pd.read_csv(folder / name, dtype=str, keep_default_na=False)
     moved = [column for column in table if column not in keep_together]
     table[moved] = table[moved].to_numpy()[np.random.default_rng(0).permutation(len(table))]
