@@ -30,11 +30,10 @@ from jobrec.pipeline.settings.models import ClassifierSettings
 FACTORS, MOST_ROWS = 16, 1_200_000
 # A peer that creeps along its plateau would flatter the ratio, so the goal is this much below its best.
 NEAR_BEST = 0.002
-EPOCHS = (1, 2, 3, 4, 6, 9)
-GIBBS_ROUNDS = 40
+XLEARN_EPOCHS, OWN_EPOCHS, GIBBS_ROUNDS = (1, 2, 3, 4, 6, 9, 14), 20, 40
 # Both tools that follow gradients get as many settings to choose from, in hindsight.
 XLEARN_GRID = [{"lr": rate, "lambda": l2, "init": 0.1} for rate, l2 in ((0.05, 0.002), (0.1, 0.01), (0.2, 0.02))]
-OWN_GRID = [{"learning_rate": rate, "l2": 0.02, "initial_deviation": 0.03} for rate in (0.05, 0.1, 0.2)]
+OWN_GRID = [{"learning_rate": rate, "l2": l2, "initial_deviation": 0.03} for rate, l2 in ((0.1, 0.02), (0.2, 0.04), (0.3, 0.005))]
 
 
 class Case:
@@ -50,7 +49,7 @@ class Case:
 
 def rows(export: Export, threads: int) -> Iterator[str]:
     case = Case(export, threads)
-    ours = [point for tried in OWN_GRID for point in until_no_gain("jobrec", _jobrec(case, tried), patience=1)]
+    ours = [point for tried in OWN_GRID for point in until_no_gain("jobrec", _jobrec(case, tried), patience=3)]
     for name, theirs in (("xLearn", _xlearn(case)), ("myFM", _myfm(case))):
         goal = max(point.score for point in theirs) - NEAR_BEST
         yield race("FM classifier, to AUC", f"{export.name}: {len(case.train):,} rows", ours, name, theirs, goal, 2)
@@ -72,7 +71,7 @@ def _jobrec(case: Case, tried: dict[str, float]) -> Iterator[Reached]:
     settings = ClassifierSettings(**{"factors": FACTORS, "optimizer": "adagrad"} | tried)
     model = Classifier(x.shape[1], settings, torch.device("cpu"))
     epochs = model.epochs(x[case.train], case.table.labels[case.train])
-    for epoch in range(1, EPOCHS[-1] + 1):
+    for epoch in range(1, OWN_EPOCHS + 1):
         spent += once(partial(next, epochs))[0]
         yield Reached(spent, case.auc(model.chances(x[case.test])), f"{_words(tried)}, epoch {epoch}")
 
@@ -96,7 +95,7 @@ def _xlearn(case: Case) -> list[Reached]:
             return fm
 
         def trace(tried: dict[str, float]) -> Iterator[Reached]:
-            for epochs in EPOCHS:
+            for epochs in XLEARN_EPOCHS:
                 fm = fit(tried, epochs)
                 with _silenced():
                     fm.predict(model, scores)

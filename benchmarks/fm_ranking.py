@@ -22,8 +22,9 @@ from jobrec.pipeline.settings.models import FMSettings, ModelSettings
 K, MOST_TARGETS = 30, 3000
 # A peer that creeps along its plateau would flatter the ratio, so the goal is this share of its best.
 NEAR_BEST = 0.99
-PEER_EPOCHS = (1, 2, 3, 4, 6, 8, 11, 15, 20, 30)
-PEER_RATES = (0.02, 0.05)
+PEER_EPOCHS = (1, 2, 3, 4, 6, 8, 11, 15, 20)
+# WARP's draws per pair. On generated data its default rate, 0.05, beat 0.02, 0.08 and 0.15.
+PEER_DRAWS = (10, 50)
 PEER_PRIORS = (0, 0.25, 0.5, 1)
 
 
@@ -46,7 +47,7 @@ class Case:
 
 def rows(export: Export, threads: int) -> Iterator[str]:
     case = Case(export, threads)
-    theirs = [point for rate in PEER_RATES for point in until_no_gain("LightFM", _lightfm(case, rate))]
+    theirs = [point for draws in PEER_DRAWS for point in until_no_gain("LightFM", _lightfm(case, draws))]
     goal, ours = NEAR_BEST * max(point.score for point in theirs), []
     for epochs in (1, 2, 3, 5, FMSettings().max_epochs):
         ours.append(noted("jobrec", _jobrec(case, epochs)))
@@ -65,18 +66,18 @@ def _jobrec(case: Case, epochs: int) -> Reached:
     return Reached(seconds, recall, f"max_epochs={epochs}")
 
 
-def _lightfm(case: Case, rate: float) -> Iterator[Reached]:
+def _lightfm(case: Case, draws: int) -> Iterator[Reached]:
     """WARP over ids and features. The prior's weight is chosen in hindsight after every round."""
     pairs = sp.coo_matrix(case.fold.users.events.matrix().sign())
     users, jobs = _features(case.fold.users), _features(case.fold.jobs)
-    model, spent = LightFM(FMSettings().factors, loss="warp", learning_rate=rate, random_state=0), 0.0
+    model, spent = LightFM(FMSettings().factors, loss="warp", max_sampled=draws, random_state=0), 0.0
     for done, epochs in zip((0, *PEER_EPOCHS), PEER_EPOCHS, strict=False):
         spent += once(partial(model.fit_partial, pairs, users, jobs, epochs=epochs - done, num_threads=case.threads))[0]
         left = model.get_user_representations(users[case.targets.rows])[1]
         bias, right = model.get_item_representations(jobs[case.pool.rows])
         vectors = np.column_stack([left, np.ones(len(left))]), np.column_stack([right, bias])
         recall = max(case.recall(*vectors, prior) for prior in PEER_PRIORS)
-        yield Reached(spent, recall, f"rate {rate}, epoch {epochs}")
+        yield Reached(spent, recall, f"max_sampled={draws}, epoch {epochs}")
 
 
 def _features(cohort: Cohort) -> sp.csr_matrix:
