@@ -33,7 +33,10 @@ NEAR_BEST = 0.002
 XLEARN_EPOCHS, OWN_EPOCHS, GIBBS_ROUNDS = (1, 2, 3, 4, 6, 9, 14), 20, 40
 # Both tools that follow gradients get as many settings to choose from, in hindsight.
 XLEARN_GRID = [{"lr": rate, "lambda": l2, "init": 0.1} for rate, l2 in ((0.05, 0.002), (0.1, 0.01), (0.2, 0.02))]
-OWN_GRID = [{"learning_rate": rate, "l2": l2, "initial_deviation": 0.03} for rate, l2 in ((0.1, 0.02), (0.2, 0.04), (0.3, 0.005))]
+OWN_GRID = [
+    {"learning_rate": rate, "l2": l2, "initial_deviation": 0.03}
+    for rate, l2 in ((0.1, 0.02), (0.2, 0.04), (0.3, 0.005))
+]
 
 
 class Case:

@@ -47,6 +47,8 @@ def top(
                 if not crowded:
                     touched[count] = column
                     count += np.uint64(1)
+                    prefetch(norm, np.int64(column))
+                    prefetch(scale, np.int64(column))
         for entry in range(barred_starts[row], barred_starts[row + 1]):
             sums[barred[entry]] = 0
         size, floor, own_slope, own_intercept = 0, key_of(0, 0), slope[row], intercept[row]
