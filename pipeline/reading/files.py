@@ -64,7 +64,8 @@ def exports(data: Path) -> list[tuple[str, list[Path]]]:
             found.append((path.name, [path]))
         elif _EXTENSION.search(path.name):
             name = _DATE_OR_PART.sub("", _stem(path))
-            if name == _stem(path):
+            # A day's events add to a full export, since repeats count once. A dated profile file may replace one.
+            if name == _stem(path) and squeezed(name) not in (*_STEMS["interactions"], *_STEMS["impressions"]):
                 found.append((name, [path]))
             else:
                 series[name].append(path)

@@ -85,3 +85,10 @@ layout.detect_layout(files.find_files(pathlib.Path(sys.argv[1]), settings), sett
 assert not {"numpy", "pandas", "pyarrow"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
+
+
+def test_a_days_events_add_to_a_full_export(tmp_path):
+    events = ["interactions-2026-01-02.csv", "interactions.csv"]
+    for name in ("users.csv", "items.csv", *events):
+        (tmp_path / name).touch()
+    assert [path.name for path in find_files(tmp_path, DataSettings())["interactions"]] == events

@@ -60,7 +60,7 @@ def test_what_is_unclear_is_marked_and_stays_valid_toml(tmp_path):
 
 def test_unreadable_files_are_noted(tmp_path):
     text, _ = configure(tmp_path, {"users.csv": "", "items.csv": 'id,a\n1,"b\n', "events.csv": "x", "events.tsv": "x"})
-    for problem in ("the file is empty", "quote is not closed", "could each be the interactions"):
+    for problem in ("the file is empty", "quote is not closed", "looks like a copy of events.csv"):
         assert problem in text
 
 
