@@ -18,6 +18,8 @@ from jobrec.pipeline.store import storable
 
 # Targets per call of a kernel. A dense block reads the whole pool once, while its own rows stay in the core's cache.
 SPARSE_BLOCK, DENSE_BLOCK = 2048, 504
+# What sorting costs for each pair that is out of order, in entries read.
+SORTING = 100
 
 
 @storable
@@ -102,9 +104,9 @@ class Product:
     def pairs(self, targets: I32, pool: I32) -> F32:
         if not sp.issparse(self.targets):
             return dense.pairs(self.targets, self.pool, targets, pool) + np.log(self.scale[pool])
-        # The side with the longer rows is spread out once per row; the other is read once per pair.
+        # One side is spread out once per row, after a sort unless it is in order. The other is read once per pair.
         sides = [_stretches(self.targets, targets), _stretches(self.pool, pool)]
-        long, short = sorted(sides, key=lambda side: (side[0] - side[1]).sum())
+        long, short = sorted(sides, key=lambda s: (s[0] - s[1]).sum() + SORTING * (s[0][1:] < s[0][:-1]).sum())
         dots = sparse.pairs(np.argsort(long[0], kind="stable"), *long, *short, scratch(self.pool.shape[1]))
         divisor = self.slope[targets] * self.norm[pool] + self.intercept[targets]
         return np.asarray(np.divide(dots * self.scale[pool], divisor, out=np.zeros_like(dots), where=divisor > 0))

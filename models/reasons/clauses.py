@@ -33,6 +33,10 @@ class Said:
     past_job: Array | int = -1  # The row of the job in the user's history that the clause rests on,
     field: Array | int = -1  # and the field that the two jobs share.
 
+    def otherwise(self, other: Said) -> Said:
+        both = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Said(*(np.where(self.template != SILENT, own, others) for own, others in both))
+
 
 @dataclass(frozen=True)
 class Pairs:
@@ -97,7 +101,8 @@ class Clauses:
                 return self._where(found, f"{verb} people like {self.object}", PEOPLE)
             case "concepts":
                 token = self._token_with(pairs.job, largest_terms(product, pairs.target, pairs.entry))
-                return self._history(pairs, np.where(token >= 0, self.words.field_of[token], -1).astype(np.int32))
+                # If no other job in the history has the term, it came from this very job.
+                return self._history(pairs, self._fields(token)).otherwise(self._met(pairs, "events"))
             case "profile terms":
                 return self._profile(self._token_with(pairs.job, largest_terms(product, pairs.target, pairs.entry)))
             case "profile":
@@ -131,6 +136,11 @@ class Clauses:
         templates = np.full(len(entries), SILENT)
         templates[found] = np.take(numbers, events.kind[entries[found]])
         return templates
+
+    def _fields(self, tokens: Array) -> I32:
+        fields = np.full(len(tokens), -1, np.int32)
+        fields[tokens >= 0] = self.words.field_of[tokens[tokens >= 0]]
+        return fields
 
     def _topics(self, fields: Array) -> Array:
         return np.where(np.append(self.words.locating, False)[fields], PLACE, FIRST_FIELD + fields)
@@ -179,8 +189,7 @@ class Clauses:
         return kernels.shared_token(*known, field, pairs.user, pairs.job)
 
     def _of_token(self, tokens: Array, wordy: str, other: Callable[[int], str]) -> Said:
-        words, fields = self.words, np.full(len(tokens), -1)
-        fields[tokens >= 0] = words.field_of[tokens[tokens >= 0]]
+        words, fields = self.words, self._fields(tokens)
         templates = self._by_field(lambda field: wordy if words.kinds[field] in WORDY else other(field))[fields]
         return Said(templates, self._topics(fields), words.are_wordy(fields) * words.token(tokens))
 
@@ -195,9 +204,8 @@ class Clauses:
         people = f"people like {self.object} go for"
         said = self._of_token(tokens, f"{people} '\0'", lambda field: f"{people} {self._its(field)}")
         # Without a token, the product rests on the job's id, which was learned from who chose it.
-        by_id = (tokens < 0) & (self.jobs.events.take(pairs.job).sizes > 0)
-        chosen = self.number(f"chosen by people like {self.object}")
-        return Said(np.where(by_id, chosen, said.template), PEOPLE, said.text)
+        chosen = self.jobs.events.take(pairs.job).sizes > 0
+        return said.otherwise(self._where(chosen, f"chosen by people like {self.object}", PEOPLE))
 
     def _recent(self, pairs: Pairs) -> Said:
         if self.direction == "push":
@@ -210,8 +218,7 @@ class Clauses:
         count = ranked.events.take(places).since(ranked.events.now - RECENT_DAYS * DAY).totals()
         if self.direction == "push":
             return self._where(count > 0, "active lately", POPULAR)
-        popular, new = count >= POPULAR_EVENTS, self._recent(pairs)
-        return Said(np.where(popular, self.number("popular lately"), new.template), np.where(popular, POPULAR, TIMING))
+        return self._where(count >= POPULAR_EVENTS, "popular lately", POPULAR).otherwise(self._recent(pairs))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from jobrec.pipeline.reading.messages import listed
 
 _BLOCK = 1 << 16
 _SAMPLE = 1 << 20
+# A lone accent among ids and dates fits every code page, and chardet may then say Thai. The commonest is a better bet.
+_NO_EVIDENCE = 0.02
 
 
 def is_parquet(path: Path) -> bool:
@@ -50,10 +52,10 @@ def detect_encoding(path: Path, head_only: bool = False) -> str:
 
     # One ASCII line before each telling one hints at the language; all of them would outvote it.
     sample = b"".join(line for line, after in pairwise([*lines, b""]) if not (_is_ascii(line) and _is_ascii(after)))
-    encoding = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)["encoding"]
-    if encoding is None:
+    found = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
+    if found["encoding"] is None:
         raise InputError(f"{path}: not a text file. Save it as CSV, or name its encoding in the setting data.encoding.")
-    return encoding
+    return found["encoding"] if found["confidence"] >= _NO_EVIDENCE else "cp1252"
 
 
 def _is_ascii(content: bytes) -> bool:

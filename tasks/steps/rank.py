@@ -59,8 +59,10 @@ class _Ranking:
         lists = self._rank({fold: describers.pop(fold) for fold in folds}, pair)
         self.work.progress(0.6)
         size = min(round(FINAL_GROWTH * pair[0].size), self.settings.max_trees)
-        final = trees.fit(Examples.stack([*tune, test]), size, *options)
+        examples = Examples.stack([*tune, test])
         del tune, test
+        final = trees.fit(examples, size, *options)
+        del examples
         self.work.progress(0.8)
         describer = self._describer("final")
         lists |= self._rank({"final": self._bound("final", describer)}, [final])

@@ -1,3 +1,4 @@
+import re
 import tomllib
 
 import pytest
@@ -7,6 +8,7 @@ from jobrec.pipeline.reading.files import find_files
 from jobrec.pipeline.reading.frames import read_file
 from jobrec.pipeline.reading.init import write_config
 from jobrec.pipeline.settings.inputs import DataSettings
+from jobrec.pipeline.settings.loading import combine, preset
 from tests.reading.exports import write
 
 
@@ -28,6 +30,14 @@ def test_usual_exports_need_no_settings(tmp_path):
     for shown in ('# items = "items.csv"', '# item_id = "id"', '# view = "click"', '# title = "text"', "personal"):
         assert shown in text
     assert text.count("GUESS") == text.count("UNDECIDED") == 1
+
+
+def test_the_examples_of_rules_are_valid_settings_once_uncommented(tmp_path):
+    text, _ = configure(tmp_path, {"users.csv": "user_id\n1\n"})
+    assert "rules" not in tomllib.loads(text)
+    examples = re.sub(r"(?m)^# ", "", text[text.index("# [rules]") :])
+    settings = combine([preset("default"), tomllib.loads(examples)])
+    assert settings.rules.match["commute"].within_km == 50 and settings.caps.lists_per_user == 1
 
 
 def test_clear_guesses_make_unfamiliar_exports_readable(tmp_path):

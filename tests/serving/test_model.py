@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
@@ -43,8 +44,7 @@ def test_a_new_profile_gets_the_list_of_a_known_twin_without_events(model, data)
 def test_a_new_posting_gets_the_candidates_of_a_known_twin_without_events(model, data, exported):
     _, items, events = data
     targets = read(exported("ranker") / "candidates.csv").item_id
-    chosen = events[events.interaction_type != "impression"].item_id
-    twins = items[items.item_id.isin(targets) & ~items.item_id.isin(events.item_id) & ~items.item_id.isin(chosen)]
+    twins = items[items.item_id.isin(targets) & ~items.item_id.isin(events.item_id)]
     assert len(twins)
     later = model.candidates_for(twins.assign(item_id="new " + twins.item_id)).groupby("item_id").user_id.agg(set)
     known = model.candidates_for(twins.item_id).groupby("item_id").user_id.agg(set)
@@ -94,6 +94,7 @@ def test_jobs_that_close_after_training_are_out_at_a_later_time(model, data):
     assert late & set(model.jobs_for(users.user_id[:20]).item_id)
     listed = model.jobs_for(users.user_id[:20], at=at)
     assert len(listed) == 20 * 30 and not late & set(listed.item_id)
+    assert not late & set(model.jobs_for(users.user_id[:20], at="now").item_id)
     assert not late & set(model.similar_to(items.item_id[:20], at=at).similar_item_id)
 
 
@@ -111,6 +112,12 @@ def test_similar_jobs_are_open_others_and_a_copy_finds_its_original(model, data,
     copies = model.similar_to(originals.assign(item_id="copy " + originals.item_id), count=1)
     assert copies.similar_item_id.tolist() == originals.item_id.tolist()
     assert copies.score.tolist() == pytest.approx([0.5] * 20, abs=1e-5)
+
+
+def test_threads_may_share_a_model(exported, data):
+    model, users = load(exported("ranker") / "model"), data[0].user_id[:40]
+    with ThreadPoolExecutor(4) as executor:
+        same(pd.concat(executor.map(model.jobs_for, users)), model.jobs_for(users))
 
 
 def test_nobody_gives_an_empty_frame(model):

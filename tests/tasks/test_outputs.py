@@ -3,6 +3,7 @@ import json
 import pandas as pd
 import pytest
 
+from jobrec.models import load
 from jobrec.pipeline.synth.generate import generate
 from jobrec.tasks import run
 from tests.tasks.helpers import command, read
@@ -60,7 +61,20 @@ def test_xing_submissions_are_valid_and_score_as_reported(tmp_path, year, direct
     submission = dict(line.split("\t") for line in (result.out / "submission.tsv").read_text().splitlines())
     assert set(submission) == {line for line in (tmp_path / "data" / target_file).read_text().split() if line.isdigit()}
     assert {len(set(entries.split(","))) for entries in submission.values()} == {longest}
+    assert_serves_what_the_run_left_out(load(result.out / "model"), direction, tmp_path / "data")
     files = result.out / "test_submission.tsv", result.out / "test_truth.csv"
     total = float(command("score", *files, "--metric", year, "--data", tmp_path / "data").stdout.split()[-1])
     assert total == pytest.approx(result.metrics[direction]["final"][f"score_{year}"], abs=0.01)
     assert total > 0
+
+
+def assert_serves_what_the_run_left_out(model, direction, data):
+    """Users who were no targets, and the list that the run did not make."""
+    users, items = (pd.read_csv(data / f"{name}.csv", sep="\t", dtype=str, nrows=20) for name in ("users", "items"))
+    jobs = model.jobs_for(users.iloc[:, 0])
+    assert jobs.groupby("user_id").size().to_dict() == dict.fromkeys(users.iloc[:, 0], 30)
+    postings = items.drop(columns="active_during_test", errors="ignore")
+    postings.iloc[:, 0] = "new" + postings.iloc[:, 0]
+    candidates = model.candidates_for(postings, count=10)
+    assert len(candidates) == 200
+    assert (jobs if direction == "push" else candidates).reason.str.contains("profile|, which").any()
