@@ -98,7 +98,7 @@ def _titles(ids: pa.Array, titles: pa.Array | None) -> pa.Array:
     plain = pc.binary_join_element_wise("job", ids, " ")
     if titles is None:
         return plain
-    titles = pc.replace_substring_regex(titles, r"\s+", " ")
+    titles = pc.replace_substring_regex(titles, r"[\s\p{Cc}]+", " ")
     cut = pc.binary_join_element_wise(pc.utf8_slice_codeunits(titles, 0, TITLE_LENGTH - 3), "...", "")
     titles = pc.if_else(pc.greater(pc.utf8_length(titles), TITLE_LENGTH), cut, titles)
     return pc.if_else(pc.match_substring_regex(titles, r"\pL").fill_null(False), titles, plain)

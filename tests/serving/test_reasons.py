@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 
 from jobrec.models import load
 from jobrec.models.engine.product import Product
+from jobrec.models.reasons import kernels
 from jobrec.models.reasons.clauses import largest_terms
-from jobrec.pipeline.arrays import Sparse
+from jobrec.pipeline.arrays import Sparse, parts, scratch
 from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.names import Event
 from tests.tasks.helpers import read
 
 EVENTS = {"viewed": "click", "saved": "bookmark", "applied to": "apply", "were shown": "impression"}
@@ -52,9 +54,9 @@ def test_what_a_reason_says_is_true_of_the_exports(first_run, exported, kind, st
 @pytest.mark.parametrize("kind", ["ranker", "stack", "mixed"])
 def test_the_parts_sum_to_the_score_and_the_strongest_clause_opens_the_reason(exported, kind):
     model, batch = load(exported(kind) / "model"), pd.read_parquet(exported(kind) / "recommendations.parquet")[:3000]
-    parts = model.explain_job(batch.user_id.unique()).groupby(["user_id", "rank"], sort=False)
-    np.testing.assert_allclose(parts.contribution.sum(), batch.score, atol=1e-4)
-    strongest = parts.reason.first().to_numpy()
+    explained = model.explain_job(batch.user_id.unique()).groupby(["user_id", "rank"], sort=False)
+    np.testing.assert_allclose(explained.contribution.sum(), batch.score, atol=1e-4)
+    strongest = explained.reason.first().to_numpy()
     reasons = batch.reason.str.replace(r"^from \w+: ", "", regex=True)
     assert (strongest != "").mean() > 0.5
     assert all(reason.startswith(clause) for reason, clause in zip(reasons, strongest, strict=True))
@@ -86,3 +88,18 @@ def test_the_largest_term_equals_a_plain_reference(seed):
     terms = left[rows] * right[columns]
     found = largest_terms(Product.dot(Sparse(left), Sparse(right)), rows, columns)
     np.testing.assert_array_equal(found, np.where(terms.max(axis=1) > 0, terms.argmax(axis=1), -1))
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6))
+def test_the_closest_past_job_equals_a_plain_reference(seed):
+    random, field_of = np.random.default_rng(seed), np.array([0, 0, 0, 1, 1], np.int32)
+    tokens, idf = (random.random((6, 5)) < 0.5).astype(np.float32), random.integers(3, size=5).astype(np.float32)
+    other, kind = random.integers(6, size=8, dtype=np.int32), random.integers(1, 6, 8, np.int8)
+    jobs, fields = np.indices((6, 2), np.int32).reshape(2, -1)
+    matrix, history = parts(Sparse(tokens))[:2], (np.array([0]), np.array([8]), other, kind)
+    found = kernels.closest_event(*history, *matrix, *matrix, field_of, idf, fields, 0 * jobs, jobs, jobs, scratch(5))
+    for job, field, event in zip(jobs, fields, found, strict=True):
+        shared = tokens[other] @ (tokens[job] * idf * (field_of == field)) * (kind != Event.delete) * (other != job)
+        assert event == (np.flatnonzero(shared == shared.max())[-1] if shared.any() else -1)
+    assert not scratch(5).any()
