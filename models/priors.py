@@ -45,8 +45,10 @@ def fit(fold: Fold, direction: Direction) -> Array:
 
 
 def chances(weights: Array, cohort: Cohort, moment: int, horizon: int) -> Array:
-    cells, places = np.unique(_cells(cohort, moment, horizon), return_inverse=True)
-    return np.asarray(np.exp(np.clip(_terms(cells) @ weights, -20, 20)), np.float32)[places]
+    cells, table = _cells(cohort, moment, horizon), np.empty(np.prod(SHAPE), np.float32)
+    distinct = np.unique(cells)
+    table[distinct] = np.exp(np.clip(_terms(distinct) @ weights, -20, 20))
+    return table[cells]
 
 
 def _cells(cohort: Cohort, moment: int, horizon: int) -> Array:

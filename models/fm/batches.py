@@ -62,9 +62,11 @@ class Periods:
         users, entries = events.entries()
         positive = POSITIVE_EVENTS[events.kind[entries]] > 0
         entries = entries[positive]
-        self.period = (fold.cutoff - 1 - events.time[entries]) // fold.horizon
-        self.pairs = users[positive].astype(np.int64) * len(fold.jobs) + events.other[entries]
-        self.numbers, self.sizes = np.unique(self.period, return_counts=True)
+        period = (fold.cutoff - 1 - events.time[entries]) // fold.horizon
+        pairs = users[positive].astype(np.int64) * len(fold.jobs) + events.other[entries]
+        self.numbers, self.sizes = np.unique(period, return_counts=True)
+        by_period = np.split(pairs[np.argsort(period, kind="stable")], np.cumsum(self.sizes))
+        self.pairs = dict(zip(self.numbers, by_period, strict=False))
         self.ranked = {"jobs": fold.jobs.take(fold.known_jobs), "push": fold.users.take(fold.known_users)}
 
     def prepare(self, numbers: Array) -> list[Period]:
@@ -73,21 +75,25 @@ class Periods:
     def _period(self, number: int, direction: Direction) -> Period:
         fold, cohort = self.fold, self.ranked[direction]
         start = fold.cutoff - (number + 1) * fold.horizon
-        users, jobs = np.divmod(np.unique(self.pairs[self.period == number]), len(fold.jobs))
+        pairs = np.sort(self.pairs[number])
+        users, jobs = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(fold.jobs))
         queries, positives = (users, jobs) if direction == "jobs" else (jobs, users)
-        places = np.searchsorted(cohort.rows, positives)
-        taken = np.bincount(places, minlength=len(cohort))
+        taken = np.bincount(positives, minlength=len(fold.sides(direction)[1]))
         if direction == "jobs":
             present = (cohort.age_days(start + fold.horizon) > 0) & ~(self.closes[cohort.rows] < start)
         else:
             present = cohort.events.before(start).sizes > 0
-        prior = priors.chances(self.tables[direction], cohort, start, fold.horizon) * (present | (taken > 0))
+        cohort = cohort.take(np.flatnonzero(present | (taken[cohort.rows] > 0)))
+        place_of = np.zeros(len(taken), np.int64)
+        place_of[cohort.rows] = np.arange(len(cohort))
+        places, taken = place_of[positives], taken[cohort.rows]
+        prior = priors.chances(self.tables[direction], cohort, start, fold.horizon)
         prior = prior / prior.sum(dtype=np.float64)
         share = taken / len(places)
         chance = (prior + share) / 2
         random = np.random.default_rng([self.seed, fold.cutoff, number])
-        drawn = random.choice(len(cohort), max(DRAWS_PER_PAIR * len(places), MIN_DRAWS), p=chance / chance.sum())
-        places = np.concatenate([places, drawn])
+        draws = random.multinomial(max(DRAWS_PER_PAIR * len(places), MIN_DRAWS), chance / chance.sum())
+        places = np.concatenate([places, np.repeat(np.arange(len(cohort)), draws)])
         expected = np.stack([prior[places], share[places] + IDLE_SHARE * prior[places]])
         offsets = np.log(expected / chance[places]).clip(MIN_OFFSET).astype(np.float32)
         return Period(direction, queries, cohort.rows[places], offsets, start)

@@ -10,10 +10,13 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, pad
 
 from jobrec.pipeline.arrays import Sparse
 from jobrec.pipeline.errors import InputError
+
+# From this length PyTorch sorts integers by radix, six times faster, so a somewhat shorter batch is padded to it.
+RADIX_SIZE = 32_768
 
 
 def choose_device(name: str) -> torch.device:
@@ -43,6 +46,14 @@ class Bags:
         bag = torch.repeat_interleave(sizes)
         entries = torch.arange(len(bag), device=rows.device) + (first - starts[:-1]).index_select(0, bag)
         return Bags(starts, self.features.index_select(0, entries), self.values.index_select(0, entries)), bag
+
+
+def _sorted(features: Tensor) -> tuple[Tensor, Tensor]:
+    size = len(features)
+    if RADIX_SIZE // 5 < size < RADIX_SIZE:
+        features = pad(features, (0, RADIX_SIZE - size), value=torch.iinfo(torch.int32).max)
+    values, order = features.sort(stable=True)
+    return values[:size], order[:size]
 
 
 def _bag_sums(table: Tensor, rows: Tensor, starts: Tensor, values: Tensor) -> Tensor:
@@ -78,7 +89,7 @@ class Tower:
     within: bool = True  # Whether the side's features pair with each other too.
 
     def forward(self, x: Bags, bag: Tensor) -> Pass:
-        features, order = x.features.sort(stable=True)
+        features, order = _sorted(x.features)
         touched, place, counts = torch.unique_consecutive(features, return_inverse=True, return_counts=True)
         weights = self.weights.index_select(0, touched)
         local = torch.empty_like(order).scatter_(0, order, place)

@@ -9,7 +9,7 @@ from typing import Any
 from jobrec.pipeline import store
 from jobrec.pipeline.errors import InputError
 
-# Raise this whenever a stored class, a recommender's state or a feature of the ranker changes its meaning.
+# When a stored class, a recommender's state or a ranker's feature changes, raise this and convert the earlier formats.
 FORMAT = 1
 MANIFEST = "manifest.json"
 CHUNK = 1 << 20
@@ -47,12 +47,10 @@ def open_trees(given: Path) -> dict[str, Any]:
 
 
 def _check_format(folder: Path, manifest: dict[str, Any]) -> None:
-    if manifest["format"] != FORMAT:
-        newer = manifest["format"] > FORMAT
+    if manifest["format"] > FORMAT:
         raise InputError(
-            f"{folder}: written by {'a newer' if newer else 'an older'} jobrec ({manifest.get('jobrec')}) "
-            f"in model format {manifest['format']}, and this one reads format {FORMAT}. "
-            + ("Upgrade jobrec." if newer else "Make it again with `jobrec run`.")
+            f"{folder}: written by a newer jobrec ({manifest.get('jobrec')}) in model format {manifest['format']}, "
+            f"and this one reads format {FORMAT}. Upgrade jobrec."
         )
 
 

@@ -16,7 +16,7 @@ from jobrec.pipeline.reading.messages import listed
 
 _BLOCK = 1 << 16
 _SAMPLE = 1 << 20
-# A lone accent among ids and dates fits every code page, and chardet may then say Thai. The commonest is a better bet.
+# A lone accent among ids and dates fits every code page. Below this confidence, a rare one is only a guess.
 _NO_EVIDENCE = 0.02
 
 
@@ -55,7 +55,9 @@ def detect_encoding(path: Path, head_only: bool = False) -> str:
     found = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
     if found["encoding"] is None:
         raise InputError(f"{path}: not a text file. Save it as CSV, or name its encoding in the setting data.encoding.")
-    return found["encoding"] if found["confidence"] >= _NO_EVIDENCE else "cp1252"
+    if found["confidence"] < _NO_EVIDENCE and found["encoding"] != "Windows-1252":
+        raise InputError(f"{path}: too few accents to tell its encoding. Save it as UTF-8, or set data.encoding.")
+    return found["encoding"]
 
 
 def _is_ascii(content: bytes) -> bool:

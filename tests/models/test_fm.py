@@ -194,3 +194,14 @@ def test_cuda_trains_to_the_cpus_result(fold, state):
     assert torch.cuda.max_memory_allocated() > 0
     assert on_cuda["epochs"] == state["epochs"]
     np.testing.assert_allclose(scores(on_cuda, fold), scores(state, fold), atol=1e-2)
+
+
+@pytest.mark.parametrize("rows", [10, 4000, 12_000])
+def test_a_batch_of_any_length_is_summed_as_a_matrix_product(rows):
+    random = np.random.default_rng(rows)
+    x = from_pairs(np.repeat(np.arange(rows), 4), random.integers(50, size=4 * rows), (rows, 50))
+    weights = random.normal(size=(50, 4)).astype(np.float32)
+    done = Tower(torch.from_numpy(weights), torch.ones(50)).forward(
+        *Bags.of(x, torch.device("cpu")).take(torch.arange(rows))
+    )
+    np.testing.assert_allclose(done.sums, x @ weights[:, :-1], atol=1e-5)

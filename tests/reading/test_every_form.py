@@ -124,6 +124,10 @@ def understood(folder, table, content, ending="csv"):
     [*((table, form) for table in TABLES for form in FORMS), *((t, form) for t in DATED for form in DATES)],
 )
 def test_a_form_is_read_as_the_clean_file(tmp_path, table, form):
+    if form == "cp1252" and table not in ("users", "items"):  # Their only accent is in an id.
+        with pytest.raises(InputError, match=r"too few accents.*data\.encoding"):
+            understood(tmp_path, table, FORMS[form](table))
+        return
     ending = form if form in ("csv.gz", "zip", "parquet") else "csv"
     assert understood(tmp_path, table, (FORMS | DATES)[form](table), ending) == understood(tmp_path, table, text(table))
 
