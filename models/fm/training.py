@@ -24,7 +24,7 @@ INITIAL_SQUARES = 0.3
 HELD_OUT_SHARE = 0.08
 HELD_OUT_BATCHES = 100
 # An epoch must cut the held-out loss by this share for training to go on.
-MIN_GAIN = 0.003
+MIN_GAIN = 0.005
 REFIT_GROWTH = 2.0
 MAX_TOP_UP_EPOCHS = 2
 
@@ -79,10 +79,13 @@ class Trainer:
         for epoch in range(best["epochs"], self.settings.max_epochs):
             loss = self._epoch(past, np.random.default_rng([self.seed, self.fold.cutoff, epoch]))
             curve.append({"training": loss, "held_out": self._mean_loss(checks, None)})
-            if epoch and curve[-1]["held_out"] > (1 - MIN_GAIN) * curve[-2]["held_out"]:
+            gain = 1 - curve[-1]["held_out"] / max(curve[-2]["held_out"], 1e-9) if epoch else 1
+            if gain <= 0:
                 self._load(best)
                 break
             best = self._weights() | {"epochs": epoch + 1, "curve": list(curve)}
+            if gain < MIN_GAIN:
+                break
             after_epoch(best)
         return {"epochs": best["epochs"], "curve": curve}
 

@@ -34,7 +34,7 @@ class FMSettings(Section):
     learning_rate: float = Field(0.1, gt=0, le=1000, description="Step size of row-wise Adagrad.")
     l2: float = Field(0.05, ge=0, le=1000, description="Weight decay on the rows that a batch touches.")
     batch: int = Field(1024, ge=1, description="Pairs per step, all from one period.")
-    negatives: int = Field(256, ge=2, description="Sampled negatives that a batch shares.")
+    negatives: int = Field(512, ge=2, description="Sampled negatives that a batch shares.")
     id_dropout: float = Field(
         0.3, ge=0, le=1, description="Chance that a job is shown without its id, as a new one is."
     )

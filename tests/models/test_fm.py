@@ -134,7 +134,9 @@ def test_users_and_jobs_without_events_are_matched_by_their_features(fold, state
 
 def test_training_stops_when_the_held_out_loss_does(fold):
     state = train(fold, max_epochs=200)
-    assert len(state["curve"]) == state["epochs"] + 1 < 50
+    losses = [epoch["held_out"] for epoch in state["curve"]]
+    assert len(losses) < 50
+    assert np.argmin(losses) + 1 == state["epochs"]
 
 
 def test_resuming_from_any_checkpoint_gives_identical_weights(fold, tmp_path):
