@@ -18,13 +18,13 @@ def vocabulary(known: Cohort, with_tokens: bool = True) -> Array:
 
 def design(cohort: Cohort, keys: Array) -> Sparse:
     """Rows x keys. The tokens of a row have unit length together; its id, if it has one, is 1 and comes last."""
-    width = cohort.side.tokens.shape[1]
-    place_of, token_keys = np.full(width, -1, np.int32), keys[: np.searchsorted(keys, width)]
+    width, tokens = cohort.side.tokens.shape[1], cohort.features.tokens  # A later profile may have more columns.
+    place_of, token_keys = np.full(tokens.shape[1], -1, np.int32), keys[: np.searchsorted(keys, width)]
     place_of[token_keys] = np.arange(len(token_keys))
     ids = width + cohort.rows.astype(np.int64)
     own = np.searchsorted(keys, ids)
     warm = (cohort.rows != NEW) & (np.searchsorted(keys, ids, side="right") > own)
-    return from_parts(*_design(*parts(cohort.features.tokens)[:2], place_of, np.where(warm, own, -1)), len(keys))
+    return from_parts(*_design(*parts(tokens)[:2], place_of, np.where(warm, own, -1)), len(keys))
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The FM against the textbook formula and autograd. Needs neither Luigi nor Dask, so it runs on a bare GPU machine."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -130,6 +131,13 @@ def test_gradients_equal_autograds(seed, border):
 def test_users_and_jobs_without_events_are_matched_by_their_features(fold, state):
     best = scores(state, fold)[-COLD:, -COLD:].argmax(axis=1) + JOBS - COLD
     assert (best % TRADES).tolist() == (np.arange(USERS - COLD, USERS) % TRADES).tolist()
+
+
+def test_a_later_profiles_tokens_beyond_the_known_columns_are_ignored(fold, state):
+    known, keys = fold.users.features, state["users"]["keys"]
+    wider = Sparse(np.hstack([known.tokens.toarray(), np.ones((USERS, 500), np.float32)]))
+    later = replace(fold.users, given=replace(known, tokens=wider))
+    assert (design(later, keys) != design(fold.users, keys)).nnz == 0
 
 
 def test_training_stops_when_the_held_out_loss_does(fold):
