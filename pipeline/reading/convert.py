@@ -14,6 +14,7 @@ from jobrec.pipeline.names import Event, Layout, Progress, Table, no_progress
 from jobrec.pipeline.reading import cells, xing
 from jobrec.pipeline.reading.batch import Batch, Source
 from jobrec.pipeline.reading.events import IGNORED, event_codes, event_key
+from jobrec.pipeline.reading.guesses import are_event_names, guess_event
 from jobrec.pipeline.reading.messages import BadValue, listed, shown
 from jobrec.pipeline.reading.names import REQUIRED, TARGETS, WEEKLY, id_column
 from jobrec.pipeline.reading.times import DateOrder, decide_order, parse_times, week_ends
@@ -114,8 +115,11 @@ class Converter:
             kinds = self._kinds(columns["interaction_type"], keep)
             ignored = pc.equal(kinds, pa.scalar(IGNORED, pa.int8())).fill_null(False)
             keep = self._skip(ignored, "events that data.events says to ignore", keep)
+        elif self.table == "interactions":
+            self._refuse_overlooked_kinds(columns)
+            kinds = _same_kind(Event.click, count)
         else:
-            kinds = _same_kind(Event.click if self.table == "interactions" else Event.impression, count)
+            kinds = _same_kind(Event.impression, count)
         dropped = pc.invert(keep)
         times = self._times(cells.null_where(dropped, columns["created_at"]), "created_at")
         cells.refuse(pc.and_(times.is_null(), keep), columns["created_at"], "created_at", "")
@@ -124,6 +128,18 @@ class Converter:
             ratings = _ratings(cells.null_where(dropped, columns["rating"]))
         ids = {name: columns[name] for name in ("user_id", "item_id")}
         return ids | {"kind": kinds, "time": times, "rating": ratings}, keep
+
+    def _refuse_overlooked_kinds(self, columns: Columns) -> None:
+        """Read as clicks, applications and deletes would bring back the very jobs that they rule out."""
+        for name in sorted(columns.keys() - {*REQUIRED["interactions"], "rating"}):
+            values = columns[name].drop_null().unique()
+            if are_event_names(values) and {"apply", "delete"} & set(map(guess_event, values.to_pylist())):
+                raise BadValue(
+                    pc.index(columns[name].is_valid(), True).as_py(),
+                    f"column {shown(name)} seems to hold event names ({listed(sorted(values.to_pylist()))}), "
+                    "which would all count as clicks. Name it in the setting "
+                    "data.columns.interactions.interaction_type, or run `jobrec init`.",
+                )
 
     def _kinds(self, names: pa.Array, keep: pa.Array) -> pa.Array:
         codes = event_codes(self.settings)

@@ -1,4 +1,4 @@
-"""What unfamiliar names probably mean. Only `jobrec init` guesses, and it writes each guess down to be checked."""
+"""What unfamiliar names probably mean. `jobrec init` writes each guess down to be checked; a run acts on none."""
 
 import re
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 _USER = "user|candidate|member|seeker|applicant|profile|person|people|talent"
 _ITEM = "item|job(?!seeker)|vacanc(?:y|ies)|posting|position|listing|opening|advert"
-_EVENT = "interaction|event|activit|action|click|histor|(^|_)logs?(_|$)"
+_EVENT = "interaction|event|activit|action|click|histor|tracking|(^|_)logs?(_|$)"
 _KEY = "(id|ref|reference|no|nr|num|number|key|code|uuid|#)"
 
 # In order: `job_clicks` holds events and `job_seekers` users, though both mention jobs.
@@ -52,9 +52,12 @@ def guess_column(ours: str, table: Table, columns: Mapping[str, pa.Array], ids: 
     elif ours == "created_at":
         fits = [name for name, values in columns.items() if kinds.is_date("date", values)]
     elif ours == id_column(table):
-        fits = fits or [name for name in columns if re.fullmatch(_KEY, squeezed(name))]
+        # Beside `Advert ID`, a column called `Position` is the title.
+        keyed = [name for name in fits if re.search(rf"{_KEY}\.?$", squeezed(name))]
+        distinct = [name for name in fits if len(columns[name].unique()) == len(columns[name])]
+        fits = keyed or distinct or [name for name in columns if re.fullmatch(_KEY, squeezed(name))]
     elif ours == "interaction_type" and not fits:
-        fits = [name for name, values in columns.items() if _are_event_names(values)]
+        fits = [name for name, values in columns.items() if are_event_names(values)]
     elif ids is not None and not fits:
         fits = [name for name, values in columns.items() if pc.is_in(values, ids).true_count > 0.8 * len(values)]
     return _only(fits)
@@ -66,8 +69,8 @@ def guess_event(name: str) -> EventName | None:
     return _only([event for event, pattern in _EVENTS.items() if re.search(f"(^|_)({pattern})", normalise(name))])
 
 
-def _are_event_names(values: pa.Array) -> bool:
-    names = values.unique().to_pylist()
+def are_event_names(values: pa.Array) -> bool:
+    names = values.unique()[:21].to_pylist()
     return 0 < len(names) <= 20 and 2 * sum(guess_event(name) is not None for name in names) >= len(names)
 
 

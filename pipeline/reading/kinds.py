@@ -14,7 +14,10 @@ from jobrec.pipeline.reading.times import look_like_dates
 POINT = r"^[(\[]?\s*(?P<latitude>[+-]?\d+(?:[.,]\d+)?)\s*[,; ]\s*(?P<longitude>[+-]?\d+(?:[.,]\d+)?)\s*[)\]]?$"
 
 _LIST_NAME = r"(tags|skills|roles|keywords|categories|languages|interests|benefits|_ids|_codes)$"
-_TEXT_NAME = r"(^|_|job)(title|description|summary|headline|bio|about|text|body|requirements|resume|cv)$|^job_?name$"
+_TEXT_NAME = (
+    r"(^|_|job)(title|description|summary|headline|bio|about|text|body|requirements|resume|cv)$"
+    r"|^job_?name$|^((job|desired|current)_?)?(position|occupation|profession)$"
+)
 _CODE_NAME = r"(^|_)(id|code|zip|zipcode|postcode|plz|ref|no)$"
 _LABEL_NAME = r"(^|_)(company|employer|city|town|state|country|region|location)(_name)?$"
 _DATE_NAME = r"_(at|on)$|(^|_)(date|time|timestamp|created|updated|modified|posted|expires)(_|$)"
@@ -22,10 +25,14 @@ _PERSONAL_NAME = (
     r"(^|_)(e_?mail|(tele)?phone|tel|fax|gender|sex|salutation|birth[a-z]*|dob|born|ssn|passport|password"
     r"|ethnicity|race|religion|marital|disability|surname|forename|nickname|vorname|nachname|geschlecht)(_|$|\d)"
     r"|(^|_)(first|last|middle|full|given|family|maiden|user|candidate|member|applicant|contact|recruiter|manager)_?name"
-    r"|(dateof|yearof)birth|emailaddress|phonenumber"
+    r"|(dateof|yearof|placeof)birth|emailaddress|phonenumber|hiring_?manager|contact_?person|ansprechpartner"
 )
 # A posting's name, age or address is not a person's.
-_PERSONAL_FOR_USERS = r"^((display|real|legal|preferred)_?)?name$|(^|_)(age|alter|mobile|address|street)(_|$)"
+_PERSONAL_FOR_USERS = (
+    r"^((display|real|legal|preferred|[fl])_?)?name$|^(first|last)$|^d\.o\.b|^(user|candidate|member)age$"
+    r"|(^|_)(age(group|band|range|bracket|years)?|alter|mobile|address|street|ip|yob|pronouns?|anrede)(_|$|\()"
+    r"|gender|geburts|nationalit|citizenship|ethnic|religio|disab(ilit|led$)|sexual|marital|pregnan|veteran"
+)
 _EMAIL = r"^[^@\s]+@[^@\s]+\.[^@\s]+$"
 _GENDER = r"(?i)^(male|female|mr|mrs|miss|herr|frau)\.?$"
 _ENOUGH_ROWS = 20

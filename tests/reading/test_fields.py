@@ -52,7 +52,11 @@ def test_kinds(name, values, kind, space):
 
 
 @pytest.mark.parametrize(
-    "name", ["name", "first_name", "lastname", "e_mail", "phone_number", "gender", "age", "date_of_birth", "dob"]
+    "name",
+    [
+        *("name", "first_name", "lastname", "fname", "e_mail", "phone_number", "last_ip", "hiring_manager"),
+        *("gender", "usergender", "age", "agegroup", "age(years)", "date_of_birth", "dob", "d.o.b.", "nationality"),
+    ],
 )
 def test_personal_columns_need_listing(name):
     assert "personal" in infer({name: ["a", "b"]})[1][name]
@@ -63,6 +67,10 @@ def test_names_of_things_are_not_personal():
     names = ("company_name", "job_name", "language", "wage", "manager")
     assert infer(dict.fromkeys(names, ("a",)))[1] == {}
     assert infer({"name": ["Welder"]}, "items")[1] == {}
+
+
+def test_a_position_is_a_title_whose_words_match_profiles():
+    assert infer({"position": ["Night Nurse", "Nurse"] * 15}, "items")[0]["position"].kind == "text"
 
 
 def test_columns_that_are_left_out():

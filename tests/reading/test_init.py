@@ -9,7 +9,7 @@ from jobrec.pipeline.reading.frames import read_file
 from jobrec.pipeline.reading.init import write_config
 from jobrec.pipeline.settings.inputs import DataSettings
 from jobrec.pipeline.settings.loading import combine, preset
-from tests.reading.exports import write
+from tests.reading.exports import read, write
 
 
 def configure(folder, files):
@@ -54,6 +54,20 @@ def test_clear_guesses_make_unfamiliar_exports_readable(tmp_path):
     assert '# skills = "list"' in text
     events = read_file(find_files(tmp_path, settings)["interactions"][1], "interactions", "plain", settings)
     assert events.select(["user_id", "kind"]).to_pydict() == {"user_id": ["c1", "c2"], "kind": [1, 3]}
+
+
+def test_the_id_is_told_from_a_title_called_position(tmp_path):
+    _, settings = configure(tmp_path, {"adverts.csv": "Position,Advert ID\nWelder,v1\n"})
+    assert settings.columns["items"] == {"item_id": "Advert ID"}
+
+
+def test_events_under_an_unfamiliar_header_do_not_pass_as_clicks(tmp_path):
+    log = "user_id,item_id,created_at,kind\n1,1,2026-01-31,{}\n1,2,2026-01-31,{}\n"
+    with pytest.raises(InputError, match=r"line 2: column 'kind' .*'hide'.*interactions\.interaction_type"):
+        read(tmp_path, log.format("job_view", "hide"), "interactions")
+    assert read(tmp_path, log.format("search_click", "mail_click"), "interactions")["kind"] == [1, 1]
+    _, settings = configure(tmp_path, {"tracking.csv": log.format("job_view", "hide")})
+    assert read_file(tmp_path / "tracking.csv", "interactions", "plain", settings)["kind"].to_pylist() == [1, 4]
 
 
 def test_what_is_unclear_is_marked_and_stays_valid_toml(tmp_path):
