@@ -16,6 +16,11 @@ from jobrec.tasks.status import Status
 
 TITLES = {"jobs": "Jobs for each user", "push": "Candidates for each job"}
 COLUMNS = ("score_2016", "score_2017", "precision", "recall", "ndcg", "map", "coverage")
+NO_TARGETS = {
+    "jobs": "No target user is known and free of blocks.",
+    "push": "No open posting is a target. Those of the last horizon are, or those that target_items.csv names.",
+}
+EMPTY = "Closing dates, rules, caps or earlier events leave them nothing."
 STYLES = {"cached": "dim", "due": "", "failed": "red"}
 WAITING = "Waiting: luigid has given the remaining tasks, or their resources, to another run, or is paused."
 console = Console(markup=False, highlight=False, emoji=False)
@@ -57,10 +62,18 @@ def task_progress() -> Iterator[Callable[[Event], None]]:
 def show_result(result: Result) -> None:
     summary, scores = json.loads((result.out / "summary.json").read_text()), result.metrics
     for direction, exported in summary["exported"].items():
-        console.print(_table(direction, scores[direction], exported))
+        if scores[direction]["final"]["targets"]:
+            console.print(_table(direction, scores[direction], exported))
+        else:
+            console.print(f"{TITLES[direction]}: not tested, as the test fold has no targets; final is {exported}")
     notes = [f"Column {name} is {kind}." for name, kind in summary["columns"].items() if kind.startswith("left out")]
     notes += [f"{name} is left out: {lack}." for name, lack in summary["left_out"].items()]
     notes += [f"{rows:,} rows are in rejects.csv ({why})." for why, rows in summary["rejected"].items()]
+    for direction, lists in summary["lists"].items():
+        if not lists["targets"]:
+            notes.append(f"{TITLES[direction]}: no lists. {NO_TARGETS[direction]}")
+        elif lists["empty"]:
+            notes.append(f"{TITLES[direction]}: {lists['empty']:,} of {lists['targets']:,} lists are empty. {EMPTY}")
     notes += [f"{path} changed after it was read. Run again to take in the change." for path in result.changed]
     notes.append(f"{'Outputs are' if result.ran else 'Nothing to do: the outputs are current,'} in {result.out}")
     console.print("\n".join(notes), soft_wrap=True)

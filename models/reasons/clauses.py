@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from jobrec.models.engine.product import Product
 from jobrec.models.reasons import kernels
 from jobrec.models.reasons.parts import Part
-from jobrec.models.reasons.words import NEAR_KM, WORDY, Words
+from jobrec.models.reasons.words import NEAR_KM, Words
 from jobrec.models.serving.route import Member
 from jobrec.pipeline.arrays import I8, I32, I64, Array, parts, scratch
 from jobrec.pipeline.fold import Cohort
@@ -77,7 +77,7 @@ class Clauses:
                 return Said(said.template, PLACE, self.words.distance(km) * own)
             case "routine":
                 usual = pairs.features("active at posting hour") > 1.5 / 24
-                return self._where(usual, f"posted at an hour when {self.you} are often active", TIMING)
+                return self._where(usual, f"posted at a time of day when {self.you} have been active", TIMING)
             case "age":
                 return self._recent(pairs)
             case _:  # Activity: models have `of_model`, and other parts are never asked.
@@ -189,9 +189,10 @@ class Clauses:
         return kernels.shared_token(*known, field, pairs.user, pairs.job)
 
     def _of_token(self, tokens: Array, wordy: str, other: Callable[[int], str]) -> Said:
-        words, fields = self.words, self._fields(tokens)
-        templates = self._by_field(lambda field: wordy if words.kinds[field] in WORDY else other(field))[fields]
-        return Said(templates, self._topics(fields), words.are_wordy(fields) * words.token(tokens))
+        fields, quoted = self._fields(tokens), self.words.are_quotable(tokens)
+        templates = np.where(quoted, self.number(wordy), self._by_field(other)[fields])
+        templates[self.words.are_wordy(fields) & ~quoted] = SILENT
+        return Said(templates, self._topics(fields), quoted * self.words.token(tokens))
 
     def _profile(self, tokens: Array) -> Said:
         mentions = f"{self.your} profile mentions '\0'"
@@ -205,7 +206,11 @@ class Clauses:
         said = self._of_token(tokens, f"{people} '\0'", lambda field: f"{people} {self._its(field)}")
         # Without a token, the product rests on the job's id, which was learned from who chose it.
         chosen = self.jobs.events.take(pairs.job).sizes > 0
-        return said.otherwise(self._where(chosen, f"chosen by people like {self.object}", PEOPLE))
+        said = said.otherwise(self._where(chosen, f"chosen by people like {self.object}", PEOPLE))
+        # Nobody is like a user of whom nothing is known.
+        starts = self.tokens.of_users[0]
+        known = (self.users.events.take(pairs.user).sizes > 0) | (starts[pairs.user + 1] > starts[pairs.user])
+        return replace(said, template=np.where(known, said.template, SILENT))
 
     def _recent(self, pairs: Pairs) -> Said:
         if self.direction == "push":

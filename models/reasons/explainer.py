@@ -151,6 +151,7 @@ def similarity_reasons(words: Words, product: Product, lists: Lists) -> pa.Array
     terms = largest_terms(product, rows.astype(np.int32), lists.best[rows, ranks])
     field, is_token = np.full(len(terms), -1), terms < len(words.field_of)
     field[is_token] = words.field_of[terms[is_token]]
-    templates = ["both mention '\0'" if kind in WORDY else words.same(n) for n, kind in enumerate(words.kinds)]
-    text = words.are_wordy(field) * words.token(terms)
-    return words.render(["chosen by the same people", *templates], field + 1, text)
+    quoted = words.are_quotable(np.where(is_token, terms, -1))
+    named = [f"similar {words.names[n]}" if kind in WORDY else words.same(n) for n, kind in enumerate(words.kinds)]
+    templates = ["both mention '\0'", "chosen by the same people", *named]
+    return words.render(templates, np.where(quoted, 0, field + 2), quoted * words.token(terms))

@@ -14,6 +14,7 @@ from jobrec.pipeline.arrays import F32, I32, I64, Array, parts
 from jobrec.pipeline.encode import Vocabulary
 from jobrec.pipeline.fold import Fold
 from jobrec.pipeline.names import Event
+from jobrec.pipeline.reading.cells import mask
 from jobrec.pipeline.reading.names import normalise
 from jobrec.pipeline.store import storable
 
@@ -28,6 +29,11 @@ VERBS = {
 TITLE_LENGTH = 60
 NEAR_KM = 100
 WORDY = ("text", "list")
+# Words of a title that mean nothing when quoted alone: single letters, numbers and function words.
+EMPTY_WORD = (
+    r"^(.|\PL*|a[nst]|and|are|be|by|for|from|i[ns]|jobs?|no|o[fnr]|our|the|to|us|we|with|your?"
+    r"|als|bei|das|de[lrs]?|die|du|en|et|für|im|l[ae]s?|mit|oder|und)$"
+)
 PLACE_NAME = r"(^|_)(city|town|state|region|country|location|zip|postcode)(_|$)"
 
 
@@ -71,6 +77,16 @@ class Words:
     def are_wordy(self, fields: Array) -> Array:
         """Whether the tokens of these fields are words worth quoting. Field -1 is none."""
         return np.asarray(np.array([*(kind in WORDY for kind in self.kinds), False])[fields])
+
+    def are_quotable(self, tokens: Array) -> Array:
+        """Whether each token is a word that means something alone. In a list, as of skills, even "r" does."""
+        distinct, places = np.unique(tokens, return_inverse=True)
+        known = distinct[distinct >= 0]
+        kinds = np.array(self.kinds, str)[self.field_of[known]]
+        empty = mask(pc.match_substring_regex(self.texts.take(self.token(known)), EMPTY_WORD))
+        quotable = np.zeros(len(distinct), bool)
+        quotable[distinct >= 0] = (kinds == "list") | ((kinds == "text") & ~empty)
+        return np.asarray(quotable[places])
 
     def same(self, field: int) -> str:
         kind, name = self.kinds[field], self.names[field]

@@ -52,6 +52,7 @@ def run(work: Work) -> None:
     outputs.write_csv(rejects, work.folder / "rejects.csv")
     summary = {
         "exported": chosen,
+        "lists": {d: _counts(result["final"]) for d, result in evaluation.items()},
         "left_out": world.left_out,
         "columns": json.loads((work.upstream["EncodeFeatures"] / "kinds.json").read_text()),
         "rejected": {
@@ -60,6 +61,10 @@ def run(work: Work) -> None:
         },
     }
     (work.folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+
+
+def _counts(lists: Lists) -> dict[str, int]:
+    return {"targets": len(lists.best), "empty": int((lists.best < 0).all(axis=1).sum())}
 
 
 def _reasons(world: World, explainer: Explainer, lists: Lists) -> pa.ChunkedArray:

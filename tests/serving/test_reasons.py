@@ -1,7 +1,9 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -103,3 +105,17 @@ def test_the_closest_past_job_equals_a_plain_reference(seed):
         shared = tokens[other] @ (tokens[job] * idf * (field_of == field)) * (kind != Event.delete) * (other != job)
         assert event == (np.flatnonzero(shared == shared.max())[-1] if shared.any() else -1)
     assert not scratch(5).any()
+
+
+def test_nobody_is_like_a_user_of_whom_nothing_is_known(model):
+    blank = model.explain_job(pd.DataFrame({"user_id": ["new"]}))
+    assert (blank.query("part == 'fm'").contribution > 0).any()
+    assert not blank.reason.str.contains("like you").any()
+
+
+def test_words_that_mean_nothing_alone_are_not_quoted(model):
+    tokens = {"welder": 0, "and": 0, "s": 0, "2": 0, "it": 0, "r": 1, "leeds": 2}
+    kinds, field_of = ["text", "list", "category"], np.array([*tokens.values()])
+    words = replace(model._words, texts=pa.array(["", *tokens]), kinds=kinds, field_of=field_of)
+    quotable = words.are_quotable(np.arange(-1, len(tokens)))
+    assert np.array(["none", *tokens])[quotable].tolist() == ["welder", "it", "r"]
