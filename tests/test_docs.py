@@ -1,7 +1,27 @@
+import re
 from pathlib import Path
 
+import numpy as np
+
+from jobrec.pipeline.settings.models import ModelSettings
 from jobrec.pipeline.settings.reference import reference
+from tests.worlds import EVENTS, build, csv, day
+
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def test_the_settings_page_matches_the_settings():
-    assert (Path(__file__).parents[1] / "docs/settings.md").read_text() == reference()
+    assert (DOCS / "settings.md").read_text() == reference()
+
+
+def test_the_architecture_pages_recommender_lists_the_jobs_of_a_company_that_the_user_viewed():
+    exec(re.search(r"```python\n(.*?)```", (DOCS / "architecture.md").read_text(), re.S)[1], page := {})
+    tables = {
+        "users": csv("user_id", ["ann"]),
+        "items": csv("item_id,company", [("a", "Acme"), ("b", "Bolt"), ("c", "Acme")]),
+        "interactions": csv(EVENTS, [("ann", "a", "apply", day(0))]),
+    }
+    world, model = build(tables, features={"items": {"company": "category"}}), page["SameCompany"](ModelSettings())
+    fold, quest = world.fold(), world.quest()
+    lists, _ = model.recommend(model.fit(fold), fold, "jobs", quest, world.prior(), 3)
+    assert np.take(world.items, quest.pool[lists.best[lists.best >= 0]]).tolist() == ["c"]
