@@ -49,10 +49,16 @@ def kernel(function: Function) -> Function:
     """
     signature = tuple(_NUMBA_TYPES[p.annotation] for p in inspect.signature(function).parameters.values())
     # numba's cache watches the kernel's own file alone, so its name carries a checksum of those it takes pieces from.
-    pieces = (piece.__wrapped__ for piece in function.__globals__.values() if isinstance(piece, ReduceMixin))
-    sources = sorted(set(map(inspect.getfile, pieces)) - {inspect.getfile(function)})
+    sources = sorted(_borrowed_files(function))
     function.__qualname__ += f"_{zlib.crc32(b''.join(Path(source).read_bytes() for source in sources))}"
     return cast(Function, numba.njit(signature, nogil=True, cache=True, error_model="numpy")(function))
+
+
+def _borrowed_files(function: Callable[..., Any]) -> set[str]:
+    """The other files whose compiled pieces a function's module imports, at any remove."""
+    pieces = (piece.__wrapped__ for piece in function.__globals__.values() if isinstance(piece, ReduceMixin))
+    others = {inspect.getfile(piece): piece for piece in pieces if piece.__globals__ is not function.__globals__}
+    return set(others).union(*map(_borrowed_files, others.values()))
 
 
 def inline(function: Function) -> Function:

@@ -14,7 +14,8 @@ from numba.extending import intrinsic
 
 # A block of ROWS x PANEL sums fills most of the vector registers, and no more.
 ROWS = 6
-LANES, PANEL = (16, 64) if "+avx512bw" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else (8, 16)
+CPU_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES, PANEL = (16, 64) if "+avx512bw" in CPU_FEATURES else (8, 16)
 RANKED_TOGETHER, SUMMED_TOGETHER, WORD = 2 * LANES, 8, 64
 INT32, INT64, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
 

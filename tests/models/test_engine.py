@@ -1,5 +1,6 @@
 """Each kernel against a plain reference. Small integers make sums exact and ties common."""
 
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -12,7 +13,7 @@ from jobrec.models.engine import product as products
 from jobrec.models.engine.lists import Lists
 from jobrec.models.engine.product import Product
 from jobrec.models.engine.union import Union
-from jobrec.pipeline.arrays import Sparse, from_pairs
+from jobrec.pipeline.arrays import Sparse, _borrowed_files, from_pairs
 from jobrec.pipeline.rules import Barred
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -216,3 +217,7 @@ def test_a_target_against_a_standing_pool_gets_its_list_of_the_batch(form, build
         found = standing.indexed().with_targets_of(build(left[[row]], right[:0])).top(10, Barred.nothing(1, 400))
         np.testing.assert_array_equal(found.best[0], expected.best[row])
         np.testing.assert_array_equal(found.scores[0], expected.scores[row])
+
+
+def test_a_compiled_kernel_is_keyed_by_the_files_that_its_pieces_import_too():
+    assert {Path(file).stem for file in _borrowed_files(Lists.filled)} == {"selection", "intrinsics"}
