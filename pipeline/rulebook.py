@@ -17,7 +17,7 @@ from jobrec.pipeline.matching import NOWHERE, Match, find_column, fingerprints, 
 from jobrec.pipeline.names import DAY, Layout, SideName, Table
 from jobrec.pipeline.reading import cells
 from jobrec.pipeline.reading.messages import listed, shown
-from jobrec.pipeline.reading.names import match_columns, squeezed
+from jobrec.pipeline.reading.names import match_columns, names_the_id, squeezed
 from jobrec.pipeline.reading.sources import open_file
 from jobrec.pipeline.rules import Barred
 from jobrec.pipeline.settings.schema import Settings
@@ -108,7 +108,8 @@ def read_rules(ingested: Mapping[Table, Sequence[Path]], data: Path, layout: Lay
     blocked: dict[SideName, dict[str, F64]] = {side: {} for side in SIDES}
     for side in SIDES:
         for name, given in getattr(rules.block, side).items():
-            column = find_column(name, tables[side], side, f"rules.block.{side}")
+            is_id = names_the_id(name, side, settings.data)
+            column = "id" if is_id else find_column(name, tables[side], side, f"rules.block.{side}")
             if isinstance(given, str):
                 given = _read_column(data / given, name, column, side, layout, settings)
             keys = _block_keys(cells.trimmed(pa.array(given, pa.string())).drop_null(), column)

@@ -46,6 +46,8 @@ def recommend(
     for_users = bool(user or profiles)
     if (similar and for_users) or (events and not for_users) or (at and not (for_users or similar)):
         raise InputError("--events goes with users, --similar with postings, and --at with lists of jobs.")
+    if out:
+        _check_out(out, model, [profiles, events, postings])
     with _notes():
         if for_users:
             frame = load(model).jobs_for(given[0], events, count=count, at=at)
@@ -53,6 +55,8 @@ def recommend(
             frame = load(model).similar_to(given[0], count=count, at=at)
         else:
             frame = load(model).candidates_for(given[0], count=count)
+    if frame.empty:
+        print("jobrec: Nothing is listed: nothing that fits is open and within the rules.", file=sys.stderr)
     _write(frame, out)
 
 
@@ -92,6 +96,16 @@ def _notes() -> Iterator[None]:
         yield
     for note in notes:
         print(f"jobrec: {note.message}", file=sys.stderr)
+
+
+def _check_out(out: Path, model: Path, inputs: list[Path | None]) -> None:
+    if out.suffix not in (".csv", ".parquet"):
+        raise InputError(f"--out {out}: the name must end in .csv or .parquet.")
+    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"--out {out}: that is an input of this command. Choose another file.")
+    # Writing through a run's link would change its release and its cache too.
+    if out.is_symlink() and out.resolve().parent == model.resolve().parent:
+        raise InputError(f"--out {out}: that is an output of the run. Choose another file.")
 
 
 def _write(frame: pd.DataFrame, out: Path | None) -> None:

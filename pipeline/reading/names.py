@@ -66,6 +66,12 @@ def match_columns(header: Sequence[str], table: Table, settings: DataSettings) -
     return found
 
 
+def names_the_id(name: str, table: Table, settings: DataSettings) -> bool:
+    """Whether this is the board's own name for the id column."""
+    theirs = _mapped(table, settings).get(REQUIRED[table][0])
+    return theirs is not None and squeezed(theirs) == squeezed(name)
+
+
 def missing_columns(found: dict[str, int], table: Table) -> list[str]:
     if table == "impressions" and all(name in found for name in WEEKLY):
         return []

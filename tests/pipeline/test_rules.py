@@ -114,6 +114,12 @@ def test_block_lists_come_from_files(users):
     assert allowed(world) == {"cy": ALL - {"7"}}
 
 
+def test_a_block_list_may_use_the_boards_own_name_for_the_id():
+    tables = {"users": "Member No\nann\nbob\n", "items": "item_id\nany\n7\n", "interactions": csv(EVENTS, LOG)}
+    data, rules = {"columns": {"users": {"user_id": "Member No"}}}, {"block": {"users": {"Member No": ["bob"]}}}
+    assert set(allowed(build(tables, data=data, rules=rules))) == {"ann"}
+
+
 def test_a_saved_rulebook_judges_rows_that_arrive_later(tmp_path):
     block = {"items": {"company": ["Initech"]}, "pairs": [["di", "later"]]}
     world = world_of(match=SAME_COUNTRY, block=block)

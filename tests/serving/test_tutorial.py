@@ -101,3 +101,12 @@ def test_a_bad_request_is_a_short_message(followed):
     refused = command("recommend", followed[0] / "lists/model", "--user", "451")
     assert (refused.returncode, refused.stdout) == (2, "")
     assert refused.stderr.startswith("jobrec: The model knows no user '451'") and refused.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("name", ["signups.csv", "lists/recommendations.csv", "jobs.xlsx"])
+def test_recommend_writes_over_neither_its_input_nor_the_runs_lists(followed, name):
+    folder, out = followed[0], followed[0] / name
+    before = out.exists() and out.read_bytes()
+    refused = command("recommend", folder / "lists/model", "--users", folder / "signups.csv", "--out", out)
+    assert refused.returncode == 2 and refused.stderr.startswith("jobrec: --out")
+    assert before == (out.exists() and out.read_bytes())
