@@ -5,7 +5,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PACKAGES := jobrec.pipeline jobrec.models jobrec.tasks
 
-.PHONY: demo test faults lint types smoke wheel scheduler bench
+.PHONY: demo test faults signals lint types smoke wheel scheduler bench
 
 $(READY): setup.cfg requirements-dev.txt
 	$(PYTHON) -m venv .venv
@@ -22,6 +22,9 @@ test: lint types wheel
 
 faults: $(READY)
 	JOBREC_KILLS=$(KILLS) $(BIN)/pytest --quiet -m "" tests/faults
+
+signals: $(READY)
+	$(BIN)/pytest --quiet -m signals
 
 lint: $(READY)
 	$(BIN)/ruff check .

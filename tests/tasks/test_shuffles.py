@@ -1,4 +1,8 @@
-"""Lift must come from the data: destroy the signal, and it has to go."""
+"""Lift must come from the data: destroy the signal, and it has to go.
+
+The ranker forecasts popularity better than `popular` does, and no shuffle of users or features takes that away. So the
+popularity that it must beat here is its own: what its lists earn when they are handed to the wrong targets.
+"""
 
 import shutil
 
@@ -6,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from jobrec.pipeline import metrics, store
 from jobrec.pipeline.synth.generate import generate
 from jobrec.tasks import run
 
@@ -14,11 +19,14 @@ QUICK = {"folds.max_tune": 4, "ranker.max_trees": 40, "use": ["popular", "past_i
 
 def lift(data, direction):
     settings = QUICK | {f"{'push' if direction == 'jobs' else 'jobs'}.enabled": False, "push.per_job": 10}
-    scores = run(data, data.with_name(f"{data.name}-{direction}"), settings=settings, task="Evaluate").out.glob(
-        "cache/Evaluate-*/metrics.json"
+    cache = run(data, data.with_name(f"{data.name}-{direction}"), settings=settings, task="Evaluate").out / "cache"
+    lists = store.load(next(cache.glob("Evaluate-*/")) / "evaluation")[direction]["test"]["ranker"].best
+    truth = store.load(next(cache.glob("Split-*/")) / "quests")[direction]["test"].truth
+    own, *swapped = (
+        metrics.ndcg(metrics.listed_hits(np.roll(lists, shift, axis=0), truth), metrics.relevant_counts(truth))
+        for shift in range(30)
     )
-    models = pd.read_json(next(scores))[direction]
-    return models["ranker"]["ndcg"] / models["popular"]["ndcg"]
+    return own.mean() / np.mean(swapped)
 
 
 def shuffled(data, folder, name, keep_together):
@@ -40,9 +48,9 @@ def data(tmp_path_factory):
 
 def test_shuffling_who_did_what_removes_the_lift_over_popularity(data, tmp_path):
     noise = shuffled(data, tmp_path / "noise", "interactions.csv", ["item_id", "interaction_type", "created_at"])
-    assert lift(noise, "jobs") < 1.2 < 1.5 < lift(data, "jobs")
+    assert lift(noise, "jobs") < 1.25 < 3 < lift(data, "jobs")
 
 
 def test_shuffling_features_removes_the_lift_on_new_jobs(data, tmp_path):
     noise = shuffled(data, tmp_path / "noise", "items.csv", ["item_id", "created_at", "closes_at"])
-    assert lift(noise, "push") < 1.2 < 1.5 < lift(data, "push")
+    assert lift(noise, "push") < 1.25 < 3 < lift(data, "push")
