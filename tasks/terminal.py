@@ -65,10 +65,11 @@ def show_result(result: Result) -> None:
         if scores[direction]["final"]["targets"]:
             console.print(_table(direction, scores[direction], exported))
         else:
-            console.print(f"{TITLES[direction]}: not tested, as the test fold has no targets; final is {exported}")
+            console.print(f"{TITLES[direction]}: not tested, for lack of test targets; final is {exported}")
     notes = [f"Column {name} is {kind}." for name, kind in summary["columns"].items() if kind.startswith("left out")]
     notes += [f"{name} is left out: {lack}." for name, lack in summary["left_out"].items()]
-    notes += [f"{rows:,} rows are in rejects.csv ({why})." for why, rows in summary["rejected"].items()]
+    for why, rows in summary["rejected"].items():
+        notes.append(f"{rows:,} {'row is' if rows == 1 else 'rows are'} in rejects.csv ({why}).")
     for direction, lists in summary["lists"].items():
         if not lists["targets"]:
             notes.append(f"{TITLES[direction]}: no lists. {NO_TARGETS[direction]}")

@@ -110,3 +110,8 @@ def test_recommend_writes_over_neither_its_input_nor_the_runs_lists(followed, na
     refused = command("recommend", folder / "lists/model", "--users", folder / "signups.csv", "--out", out)
     assert refused.returncode == 2 and refused.stderr.startswith("jobrec: --out")
     assert before == (out.exists() and out.read_bytes())
+
+
+def test_an_empty_answer_is_remarked_on(followed):
+    answer = command("recommend", followed[0] / "lists/model", "--user", "00451", "--at", "2099-01-01")
+    assert (answer.returncode, answer.stdout.count("\n")) == (0, 1) and "Nothing is listed" in answer.stderr
