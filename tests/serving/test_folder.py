@@ -2,11 +2,15 @@ import json
 import shutil
 import subprocess
 import sys
+import tarfile
 
+import pandas as pd
 import pytest
 
 from jobrec.models import load
+from jobrec.models.serving.folder import FORMAT
 from jobrec.pipeline.errors import InputError
+from tests.serving.stored import STORED, answers
 
 
 @pytest.fixture
@@ -58,3 +62,13 @@ assert len(jobrec.models.load({str(folder)!r}).jobs_for(pandas.DataFrame({{"user
 assert not {{"torch", "xgboost", "luigi", "dask"}} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_a_model_of_every_format_so_far_gives_the_lists_that_it_gave(tmp_path, number):
+    with tarfile.open(STORED / f"{number}.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    found, then = answers(tmp_path), pd.read_csv(tmp_path / "answers.csv", dtype=str, keep_default_na=False)
+    ids = ["user_id", "item_id", "similar_item_id"]
+    assert found[ids].to_numpy().tolist() == then[ids].to_numpy().tolist()
+    assert found["score"].tolist() == pytest.approx(then["score"].astype(float).tolist(), abs=1e-4)
