@@ -11,7 +11,6 @@ from jobrec.pipeline import store
 from jobrec.pipeline.fold import Fold
 from jobrec.pipeline.synth.generate import generate
 from jobrec.tasks import Pipeline, run
-from jobrec.tasks.steps import split  # noqa: F401  Registers the classes that the stored results hold.
 
 KEPT = Path("output/bench")
 JOBS_ONLY = ["push.enabled=false"]

@@ -73,6 +73,18 @@ def scratch(size: int) -> F32:
     return cast(F32, _THREAD.zeros)
 
 
+@inline
+def first_not_below(values: Array, low: int, high: int, bound: int) -> int:
+    """The place in a sorted stretch where `bound` is, or would go."""
+    while low < high:
+        middle = (low + high) // 2
+        if values[middle] < bound:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
 def parts(matrix: Sparse) -> tuple[I64, I32, F32]:
     """A sparse matrix as kernels take it."""
     return (

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jobrec.pipeline.arrays import F32, I8, I32, I64, Array, Sparse, from_parts, kernel
+from jobrec.pipeline.arrays import F32, I8, I32, I64, Array, Sparse, first_not_below, from_parts, kernel
 from jobrec.pipeline.names import DAY, POSITIVE, Event
 from jobrec.pipeline.store import storable
 
@@ -101,14 +101,7 @@ def _rate(half_life_days: float | None) -> float:
 def _ends(start: I64, end: I64, time: I64, moment: int) -> I64:
     ends = np.empty_like(end)
     for row in range(len(start)):
-        low, high = start[row], end[row]
-        while low < high:
-            middle = (low + high) // 2
-            if time[middle] < moment:
-                low = middle + 1
-            else:
-                high = middle
-        ends[row] = low
+        ends[row] = first_not_below(time, start[row], end[row], moment)
     return ends
 
 

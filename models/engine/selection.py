@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from jobrec.models.engine.intrinsics import RANKED_TOGETHER, WORD, count_bits, greater, lowest_bit, rank_keys
-from jobrec.pipeline.arrays import F32, F64, I32, I64, F64x2, inline
+from jobrec.pipeline.arrays import F32, F64, I32, I64, F64x2, first_not_below, inline
 
 LAST_COLUMN = 2**31 - 1
 NO_FLOOR = -(2**63)
@@ -102,14 +102,8 @@ def write_list(keys: I64, size: int, spare: I64, best: I32, scores: F32) -> None
 @inline
 def find(columns: I32, low: int, end: int, column: int) -> int:
     """The place of a column in a sorted stretch, or -1."""
-    high = end
-    while low < high:
-        middle = (low + high) // 2
-        if columns[middle] < column:
-            low = middle + 1
-        else:
-            high = middle
-    return low if low < end and columns[low] == column else -1
+    place = first_not_below(columns, low, end, column)
+    return place if place < end and columns[place] == column else -1
 
 
 @inline

@@ -220,4 +220,4 @@ def test_a_target_against_a_standing_pool_gets_its_list_of_the_batch(form, build
 
 
 def test_a_compiled_kernel_is_keyed_by_the_files_that_its_pieces_import_too():
-    assert {Path(file).stem for file in _borrowed_files(Lists.filled)} == {"selection", "intrinsics"}
+    assert {Path(file).stem for file in _borrowed_files(Lists.filled)} == {"selection", "arrays", "intrinsics"}
