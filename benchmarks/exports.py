@@ -47,4 +47,4 @@ class Export:
     def fold(self, name: str) -> Fold:
         features, log = self.load("EncodeFeatures", "features"), self.load("JoinFeatures", "log")
         timeline = self.load("Plan", "timeline")
-        return Fold.at(timeline.cutoffs[name], timeline.horizon, log, features)
+        return Fold.of(timeline, name, log, features)

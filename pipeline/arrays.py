@@ -4,6 +4,7 @@ import inspect
 import threading
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -51,7 +52,11 @@ def kernel(function: Function) -> Function:
     # numba's cache watches the kernel's own file alone, so its name carries a checksum of those it takes pieces from.
     sources = sorted(_borrowed_files(function))
     function.__qualname__ += f"_{zlib.crc32(b''.join(Path(source).read_bytes() for source in sources))}"
-    return cast(Function, numba.njit(signature, nogil=True, cache=True, error_model="numpy")(function))
+    compiler = partial(numba.njit, signature, nogil=True, error_model="numpy")
+    try:
+        return cast(Function, compiler(cache=True)(function))
+    except (RuntimeError, OSError):  # numba has no folder to write to, so every process compiles for itself.
+        return cast(Function, compiler()(function))
 
 
 def _borrowed_files(function: Callable[..., Any]) -> set[str]:

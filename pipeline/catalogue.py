@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from jobrec.pipeline.arrays import I32, Array
+from jobrec.pipeline.reading import marks
 
 
 def part_files(folders: Sequence[Path], series: str) -> list[Path]:
@@ -18,8 +19,7 @@ def part_files(folders: Sequence[Path], series: str) -> list[Path]:
 
 def read_rows(folders: Sequence[Path], columns: list[str] | None = None) -> pa.Table:
     """One ingested table. Daily files need not have the same columns."""
-    tables = [pq.ParquetFile(path).read(columns) for path in part_files(folders, "rows")]
-    return pa.concat_tables(tables, promote_options="default")
+    return marks.stacked([pq.ParquetFile(path).read(columns) for path in part_files(folders, "rows")])
 
 
 def latest_versions(ids: pa.ChunkedArray) -> Array:
@@ -56,3 +56,8 @@ def flags(table: pa.Table, column: str) -> Array:
     if column not in table.column_names:
         return np.zeros(len(table), bool)
     return row_numbers(pc.utf8_lower(table[column]), pa.chunked_array([["1", "true", "yes"]])) >= 0
+
+
+def seconds(column: pa.ChunkedArray) -> Array:
+    """A column of dates, with NaN where one is missing."""
+    return np.asarray(column.to_numpy(), np.float64)

@@ -13,7 +13,8 @@ from jobrec.pipeline.arrays import Array, Sparse, from_pairs, from_parts
 from jobrec.pipeline.finder import Finder
 from jobrec.pipeline.names import Layout, SideName
 from jobrec.pipeline.reading import values
-from jobrec.pipeline.reading.fields import Field, infer_fields
+from jobrec.pipeline.reading.cells import without_placeholders
+from jobrec.pipeline.reading.fields import Field, check_names, infer_fields
 from jobrec.pipeline.settings.inputs import FeatureSettings
 from jobrec.pipeline.store import storable
 
@@ -124,6 +125,7 @@ def encode(
 ) -> tuple[dict[SideName, Features], Vocabulary]:
     sides, fields, labels, notes = {}, {}, [], dict[str, str]()
     for side, table in tables.items():
+        check_names(table, side, settings)
         fields[side], left_out = infer_fields(table, side, layout, settings)
         notes |= {f"{side}.{field.name}": str(field.kind) for field in fields[side]}
         notes |= {f"{side}.{name}": f"left out: {reason}" for name, reason in left_out.items()}
@@ -138,7 +140,7 @@ def encode(
 def title_column(notes: Mapping[str, str]) -> str | None:
     """The column by which people know a posting: one that is named so, or else the first free text."""
     kinds = {name.removeprefix("items."): kind for name, kind in notes.items() if name.startswith("items.")}
-    usable = [name for name, kind in kinds.items() if "personal" not in kind]
+    usable = [name for name, kind in kinds.items() if not kind.startswith("left out")]
     named = [name for pattern in TITLE_NAMES for name in usable if re.search(pattern, name)]
     return next(iter(named + [name for name in usable if kinds[name] == "text"]), None)
 
@@ -201,7 +203,7 @@ def _tokens(table: pa.Table, field: Field) -> tuple[Array, pa.Array]:
         phrases = np.flatnonzero(pc.match_substring(entries, " ").to_numpy(zero_copy_only=False))
         within, words = _flatten(pc.split_pattern_regex(entries.take(phrases), WORD_BREAK))
         return np.concatenate([rows, rows[phrases[within]]]), pa.concat_arrays([entries, words])
-    text = pc.utf8_lower(column.combine_chunks())
+    text = without_placeholders(pc.utf8_lower(column.combine_chunks()), field.name)
     if field.kind == "text":
         return _flatten(pc.split_pattern_regex(text, WORD_BREAK))
     return np.flatnonzero(text.is_valid().to_numpy(zero_copy_only=False)), text.drop_null()

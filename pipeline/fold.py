@@ -14,6 +14,7 @@ from jobrec.pipeline.history import History, weights_of
 from jobrec.pipeline.log import IMPRESSION_DAYS, Log
 from jobrec.pipeline.names import DAY, Direction, Event, EventName, SideName
 from jobrec.pipeline.store import storable
+from jobrec.pipeline.timeline import Timeline
 
 # The age given to a posting with no date and no event: neither the newest nor the oldest.
 UNDATED_DAYS = 14
@@ -78,11 +79,16 @@ class Fold:
     ratings: Array  # For each entry of the users' events.
 
     @classmethod
-    def at(cls, cutoff: int, horizon: int, log: Log, features: dict[SideName, Features]) -> Fold:
+    def of(cls, timeline: Timeline, name: str, log: Log, features: dict[SideName, Features]) -> Fold:
+        cutoff, horizon = timeline.cutoffs[name], timeline.horizon
         by_user, by_job = log.by_user.before(cutoff), log.by_job.before(cutoff)
         shown = log.impressions.before(cutoff).since(cutoff - IMPRESSION_DAYS * DAY)
         users = Cohort(np.arange(by_job.width, dtype=np.int32), by_user, features["users"], impressions=shown)
         posted = posting_dates(log.created, by_job)
+        if (
+            name == "final" and timeline.clock != "history"
+        ):  # By the time that it is listed, a later posting is just new.
+            posted = within(posted, cutoff, DAY)
         jobs = Cohort(np.arange(by_user.width, dtype=np.int32), by_job, features["items"], posted=posted)
         return cls(cutoff, horizon, users, jobs, log.ratings)
 
@@ -115,6 +121,11 @@ def posting_dates(stated: Array, events: History) -> Array:
     """A stated date stands, unless it is missing or in the future while the posting already has events."""
     first_event = np.round(events.now - events.days_since(first=True) * DAY)
     return np.where((stated < events.now) | np.isnan(first_event), stated, first_event)
+
+
+def within(posted: Array, cutoff: int, span: int) -> Array:
+    """Later dates moved back by whole spans, to just after the cutoff. Whole days keep the hour of posting."""
+    return np.where(posted > cutoff, cutoff + (posted - cutoff) % span, posted)
 
 
 def excluded_pairs(events: History, impressions: History, exclude: Sequence[EventName]) -> Sparse:

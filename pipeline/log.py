@@ -16,12 +16,13 @@ IMPRESSION_DAYS = 21
 class Log:
     layout: Layout
     by_user: History
-    by_job: History
+    by_job: History  # Without a user's further repeats of one event.
     ratings: Array  # For each entry of `by_user`; NaN where none was given.
     impressions: History  # By user, one entry per job and day.
     created: Array  # Stated posting dates in Unix seconds; NaN where missing.
     closes: Array
-    active: Array | None  # True of `final` alone, like the two target lists.
+    active: Array | None  # True of `final` alone, like `active_users` and the two target lists.
+    active_users: Array | None
     premium: Array
     paid: Array
     target_users: Array | None

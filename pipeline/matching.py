@@ -67,23 +67,24 @@ class Match:
 
     def points(self, side: SideName, table: pa.Table) -> Array:
         """A row of coordinates for each row of the table. A column that the table lacks is missing throughout."""
-        texts = {column: self._known(text_of(table, column)) for column in self.columns[side]}
+        texts = {column: self._known(text_of(table, column), column) for column in self.columns[side]}
         column, text = next(iter(texts.items()))
         if self.within_km is not None:
             degrees = values.coordinates(pa.table(texts), Field(column, "coordinates", column, tuple(texts)))
             latitude, longitude = np.radians(degrees).T
             ring = np.cos(latitude)
             points = np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
-            if len(text) > text.null_count and np.isnan(points).all():
-                raise InputError(f"Setting {self.setting}: column {shown(column)} of the {side} holds no coordinates.")
         else:
             points = (fingerprints(text) if self.within is None else self._numbers(text, side))[:, None]
         if self.missing == "bar":
             points[np.isnan(points)] = NOWHERE[side]
         return points
 
-    def _known(self, text: pa.Array) -> pa.Array:
+    def _known(self, text: pa.Array, column: str) -> pa.Array:
+        """Folded, and null where missing. A level may be called "none"."""
         text = folded(text)
+        is_level = pc.is_in(text, pa.array(self.levels, pa.string()))
+        text = pc.if_else(is_level, text, cells.without_placeholders(text, column))
         return cells.null_where(pc.is_in(text, pa.array(self.unknown, pa.string())), text)
 
     def _numbers(self, text: pa.Array, side: SideName) -> Array:
@@ -92,7 +93,7 @@ class Match:
         else:
             field = Field(self.setting, "number", "", (), decimal=self.decimals[side])
             numbers = values.numbers(text, field)
-        if len(unread := cells.without_placeholders(text.filter(np.isnan(numbers))).drop_null().unique()):
+        if len(unread := text.filter(np.isnan(numbers)).drop_null().unique()):
             raise InputError(
                 f"Setting {self.setting}: column {shown(self.columns[side][0])} of the {side} holds "
                 f"{listed(unread.to_pylist(), 8)}, which {'levels does not list' if self.levels else 'is no number'}. "

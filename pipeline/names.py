@@ -9,6 +9,7 @@ DAY = 86_400
 Layout = Literal["plain", "xing2016", "xing2017"]
 Table = Literal["users", "items", "interactions", "impressions", "target_users", "target_items", "blocked"]
 SideName = Literal["users", "items"]
+SIDES: tuple[SideName, ...] = get_args(SideName)
 FieldKind = Literal["category", "list", "number", "coordinates", "text"]
 EventName = Literal["impression", "click", "bookmark", "apply", "delete", "recruiter"]
 
@@ -16,8 +17,16 @@ EventName = Literal["impression", "click", "bookmark", "apply", "delete", "recru
 Direction = Literal["jobs", "push"]
 DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
 
+# What gives the time for which lists are made: the log's own end, the real clock, or the setting `as_of`.
+Clock = Literal["history", "real", "fixed"]
+# A log that ends longer ago than this is history.
+RECENT_DAYS = 30
+
 # Under a cap, the name of the exported model's lists as they would be without it.
 UNCAPPED = "final_uncapped"
+
+# A list is tested only if this many targets had a positive event in the test fold.
+MIN_TEST_TARGETS = 10
 
 # Called with the share of the work that is done, from 0 to 1.
 Progress = Callable[[float], None]

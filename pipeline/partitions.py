@@ -20,6 +20,7 @@ from jobrec.pipeline.names import DAY, Table
 Rejects = list[pd.DataFrame]
 # A weekly impression is stamped with the end of its week, which may lie just past the last event.
 IMPRESSIONS_RUN_ON = 14 * DAY
+CRAWLER = "account too active to be a person"
 
 
 class Sides:
@@ -30,28 +31,39 @@ class Sides:
         self.users: IdIndex = shared["users"]
         self.items: IdIndex = shared["items"]
         self.sample: float = shared["sample"]
-        self.now: int = shared["now"]
+        self.crawlers: IdIndex = shared["crawlers"]
+        self.log_end: int = shared["log_end"]
+        self.until: int = shared["until"]  # The run is not to know of anything later.
         self.edges: I64 = shared["edges"]  # Where each slot of time starts.
         self.shards: I64 = shared["shards"]  # The first user of each shard, and then the number of users.
 
     def match(self, part: pa.Table, table: Table, end: int) -> tuple[Array, Array, Array, Rejects]:
         """User rows, job rows, which rows are usable, and why the others are not."""
-        user, item = self.users.rows(part["user_id"]), self.items.rows(part["item_id"])
-        late = part["time"].to_numpy() >= end
-        unknown = rejected(part.select(["user_id"]).filter(user < 0), table, "unknown user")
-        rejects = [
-            unknown[in_sample(pa.chunked_array([pa.array(unknown["user_id"], pa.string())]), self.sample)],
-            rejected(part.select(["item_id"]).filter((user >= 0) & (item < 0)), table, "unknown job"),
-            rejected(part.select(["user_id", "item_id"]).filter(late), table, "dated far after the other events"),
+        user, item, time = self.users.rows(part["user_id"]), self.items.rows(part["item_id"]), part["time"].to_numpy()
+        crawled = self.crawlers.rows(part["user_id"]) >= 0 if len(self.crawlers) else False
+        faults = [
+            (time > self.until, [], "dated after --as-of"),
+            (crawled, ["user_id"], CRAWLER),
+            (user < 0, ["user_id"], "unknown user"),
+            (item < 0, ["item_id"], "unknown job"),
+            (time >= end, ["user_id", "item_id"], "dated in the future, or far after the other events"),
         ]
-        return user, item, (user >= 0) & (item >= 0) & ~late, rejects
+        usable, rejects, sampled = np.ones(len(part), bool), [], user >= 0
+        sampled[user < 0] = in_sample(part["user_id"].filter(user < 0), self.sample)
+        for faulty, columns, reason in faults:
+            if (found := faulty & usable & sampled).any():
+                rejects.append(rejected(part.select(["time", *columns]).filter(found), columns, table, reason))
+            usable &= np.logical_not(faulty)
+        return user, item, usable, rejects
 
 
-def join_events(path: Path, scratch: Path) -> tuple[pa.Table, Rejects]:
+def join_events(path: Path, scratch: Path) -> tuple[pa.Table, pa.Table, Rejects]:
+    """The usable events, those of known pairs that are set aside, and all that are rejected."""
     sides, part = Sides(scratch), pq.ParquetFile(path).read(use_threads=False)
-    user, item, usable, rejects = sides.match(part, "interactions", sides.now)
+    user, item, usable, rejects = sides.match(part, "interactions", sides.log_end)
     columns = {"time": part["time"], "user": user, "item": item, "kind": part["kind"], "rating": part["rating"]}
-    return pa.table(columns).filter(usable), rejects
+    aside = ~usable & (user >= 0) & (item >= 0) & (part["time"].to_numpy() <= sides.until)
+    return pa.table(columns).filter(usable), part.select(["user_id", "item_id", "kind"]).filter(aside), rejects
 
 
 def scatter_impressions(path: Path, scratch: Path) -> tuple[Path, I64, Rejects]:
@@ -64,7 +76,7 @@ def scatter_impressions(path: Path, scratch: Path) -> tuple[Path, I64, Rejects]:
         part = file.read_row_group(group, use_threads=False)
         if not (seen := part["time"].to_numpy() >= sides.edges[0]).all():
             part = part.filter(seen)
-        user, item, usable, unusable = sides.match(part, "impressions", sides.now + IMPRESSIONS_RUN_ON)
+        user, item, usable, unusable = sides.match(part, "impressions", sides.log_end + IMPRESSIONS_RUN_ON)
         slot = np.searchsorted(sides.edges, part["time"].to_numpy(), side="right") - 1
         found.append(((user.astype(np.int64) * slots + slot) * jobs + item)[usable])
         rejects += unusable
@@ -85,8 +97,9 @@ def gather_impressions(shard: int, pieces: list[tuple[Path, int, int]], scratch:
     return sizes, _save(columns, scratch)
 
 
-def rejected(ids: pa.Table, table: str, reason: str) -> pd.DataFrame:
-    counted = ids.group_by(ids.column_names, use_threads=False).aggregate([([], "count_all")])
+def rejected(rows: pa.Table, ids: list[str], table: str, reason: str) -> pd.DataFrame:
+    """The number of rows for each value of the columns `ids`."""
+    counted = rows.group_by(ids, use_threads=False).aggregate([([], "count_all")])
     return counted.to_pandas().rename(columns={"count_all": "rows"}).assign(table=table, reason=reason)
 
 

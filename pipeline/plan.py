@@ -1,72 +1,104 @@
-"""Where the log ends, and where each fold is cut."""
+"""What a run takes from the events before joining them: the clock, the crawlers, and where each fold is cut."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from jobrec.pipeline.arrays import I64
-from jobrec.pipeline.catalogue import in_sample, part_files
+from jobrec.pipeline.arrays import I64, Array
+from jobrec.pipeline.catalogue import in_sample, item_rows, part_files, read_rows, seconds, user_rows
+from jobrec.pipeline.crawlers import find_crawlers
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.names import DAY, POSITIVE
-from jobrec.pipeline.settings.schema import FoldSettings
-from jobrec.pipeline.store import storable
+from jobrec.pipeline.log_end import ZONE_SLACK, Evidence, end_of_log
+from jobrec.pipeline.losses import Lookup, check_losses, check_merged_ids
+from jobrec.pipeline.names import DAY, POSITIVE, RECENT_DAYS, Clock, Table
+from jobrec.pipeline.reading.cells import mask, whole
+from jobrec.pipeline.reading.messages import utc
+from jobrec.pipeline.settings.schema import FoldSettings, Settings
+from jobrec.pipeline.snapshots import id_files
+from jobrec.pipeline.timeline import Timeline
 
 # A tune fold needs a past to learn from: at least this share of the positive events.
 MIN_PAST = 0.1
-# Events after a silence this long are stray if they are at most this share of the log.
-STRAY_TAILS = ((60 * DAY, 0.002), (365 * DAY, 0.2))
 
 
-@storable
 @dataclass(frozen=True)
-class Timeline:
-    horizon: int
-    cutoffs: dict[str, int]  # By fold name, oldest first: tune-NN, ..., test, final.
-
-    @property
-    def now(self) -> int:
-        return self.cutoffs["final"]
-
-    @property
-    def tune(self) -> list[str]:
-        return list(self.cutoffs)[:-2]
+class Plan:
+    timeline: Timeline
+    crawlers: pa.Array  # Their ids.
+    crawler_share: float  # Of all events.
+    expires: int | None  # When the real clock may change any of this.
 
 
-def plan(interactions: Sequence[Path], settings: FoldSettings, sample: float) -> Timeline:
-    times, wanted = [np.zeros(0, np.int64)], [np.zeros(0, bool)]
-    for path in part_files(interactions, "events"):
-        events = pq.ParquetFile(path).read(["user_id", "kind", "time"])
-        times.append(events["time"].to_numpy())
-        wanted.append(np.isin(events["kind"].to_numpy(), POSITIVE) & in_sample(events["user_id"], sample))
-    time, positive = np.concatenate(times), np.concatenate(wanted)
-    if not positive.any():
-        where = "The sampled users have" if sample < 1 else "The interactions have"
+def plan(ingested: Mapping[Table, Sequence[Path]], settings: Settings, now: int) -> Plan:
+    """`now` is the real clock. Only the folds depend on the sample."""
+    events = _events(ingested["interactions"])
+    for name, ids in (*id_files(ingested["users"]), *id_files(ingested["items"])):
+        check_merged_ids(ids, name)
+    targets = read_rows(ingested["target_users"]) if "target_users" in ingested else None
+    postings = item_rows(read_rows(ingested["items"], ["id", "created_at", "closes_at"]))
+    users = Lookup.of(events["user_id"], user_rows(read_rows(ingested["users"], ["id"]), targets, 1)["id"])
+    items, time = Lookup.of(events["item_id"], postings["id"]), events["time"].to_numpy()
+
+    fixed = int(settings.as_of.timestamp()) if isinstance(settings.as_of, datetime) else None
+    counted = np.ones(len(time), bool) if fixed is None else time <= fixed
+    if fixed is not None and not counted.any():
+        raise InputError(f"--as-of {utc(fixed)} is before the first event, at {utc(time.min())}.")
+    crawlers = _crawlers(events["user_id"].filter(counted), time[counted], settings.checks.crawler_ratio)
+    crawled = counted & mask(pc.is_in(events["user_id"], crawlers).combine_chunks())
+    usable = np.flatnonzero(counted & ~crawled & (users.rows >= 0) & (items.rows >= 0))
+    usable = usable[np.argsort(time[usable], kind="stable")]
+    dates = (seconds(postings[name])[items.rows[usable]] for name in ("created_at", "closes_at"))
+    end = end_of_log(Evidence(time[usable], users.rows[usable], *dates), now if fixed is None else fixed)
+    horizon = round(settings.folds.horizon_days * DAY)
+    check_losses(users, items, time, counted & ~crawled, end, horizon, settings.checks)
+    assert end is not None
+
+    wanted = np.isin(events["kind"].to_numpy(), POSITIVE) & in_sample(events["user_id"], settings.sample) & (time < end)
+    if not wanted[usable].any():
+        where = "The sampled users have" if settings.sample < 1 else "The interactions have"
         raise InputError(f"{where} no click, bookmark, apply or recruiter event to learn from.")
-    now = end_of_log(np.sort(time))
-    return cut(np.sort(time[positive & (time < now)]), now, settings)
+    cutoffs, share = cut(time[usable[wanted[usable]]], end, settings.folds), crawled.sum() / counted.sum()
+    if fixed is not None:
+        return Plan(Timeline(horizon, cutoffs, "fixed", fixed), crawlers, share, None)
+    turns_old, strays = end + RECENT_DAYS * DAY, time[usable][time[usable] >= end]
+    clock: Clock = "real" if settings.as_of == "now" or now < turns_old else "history"
+    # A stray event may prove real once the clock comes near it.
+    changes = np.concatenate([[turns_old], strays - ZONE_SLACK, strays])
+    expires = int(changes[changes > now].min()) if (changes > now).any() else None
+    return Plan(Timeline(horizon, cutoffs, clock, end).at(now), crawlers, share, expires)
 
 
-def end_of_log(times: I64) -> int:
-    """One second past the last event that is not a stray far-future date."""
-    gaps, share_after = np.diff(times), 1 - np.arange(1, len(times)) / len(times)
-    stray = np.any([(gaps > gap) & (share_after <= share) for gap, share in STRAY_TAILS], axis=0)
-    return int(times[stray.argmax() if stray.any() else -1]) + 1
+def _events(folders: Sequence[Path]) -> pa.Table:
+    parts = [
+        pq.ParquetFile(path).read(["user_id", "item_id", "kind", "time"]) for path in part_files(folders, "events")
+    ]
+    if not parts:
+        raise InputError("The interactions have no click, bookmark, apply or recruiter event to learn from.")
+    return pa.concat_tables(parts)
 
 
-def cut(positive_times: I64, now: int, settings: FoldSettings) -> Timeline:
+def _crawlers(ids: pa.ChunkedArray, time: Array, ratio: float) -> pa.Array:
+    accounts = whole(ids).dictionary_encode()
+    found = find_crawlers(accounts.indices.drop_null().to_numpy(), time[mask(accounts.is_valid())], ratio)
+    return accounts.dictionary.filter(found).sort()
+
+
+def cut(positive_times: I64, end: int, settings: FoldSettings) -> dict[str, int]:
     horizon = round(settings.horizon_days * DAY)
     if settings.cutoffs:
         *tune, test = sorted({int(at.replace(tzinfo=at.tzinfo or UTC).timestamp()) for at in settings.cutoffs})
-        if test >= now:
+        if test >= end:
             raise InputError(f"Setting folds.cutoffs: {np.datetime64(test, 's')} is after the last event.")
         if tune and tune[-1] + horizon > test:
             raise InputError("Setting folds.cutoffs: the last two must be a horizon apart, or tuning sees the test.")
     else:
-        test, tune, held = now - horizon, [], 0
+        test, tune, held = end - horizon, [], 0
         cutoff = test - horizon
         while len(tune) < settings.max_tune and held < settings.tune_events:
             past, through = np.searchsorted(positive_times, [cutoff, cutoff + horizon])
@@ -76,4 +108,4 @@ def cut(positive_times: I64, now: int, settings: FoldSettings) -> Timeline:
                 tune.insert(0, cutoff)
                 held += int(through - past)
             cutoff -= horizon
-    return Timeline(horizon, {f"tune-{n:02}": at for n, at in enumerate(tune)} | {"test": test, "final": now})
+    return {f"tune-{n:02}": at for n, at in enumerate(tune)} | {"test": test, "final": end}

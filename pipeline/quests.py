@@ -6,20 +6,16 @@ import numpy as np
 
 from jobrec.pipeline.arrays import Array, Sparse
 from jobrec.pipeline.fold import excluded_pairs, posting_dates
-from jobrec.pipeline.history import History
 from jobrec.pipeline.log import Log
 from jobrec.pipeline.metrics import POSITIVE_BITS, outcomes
-from jobrec.pipeline.names import DAY, Direction
-from jobrec.pipeline.plan import Timeline
+from jobrec.pipeline.names import Direction
+from jobrec.pipeline.openings import opening_times, up_at
 from jobrec.pipeline.rulebook import Rules
 from jobrec.pipeline.rules import Barred
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.store import storable
+from jobrec.pipeline.timeline import Timeline
 
-# Folds look ahead if postings dated after the log number at least this share of the last horizon's.
-LOOK_AHEAD_SHARE = 0.1
-# Earlier folds close a posting that has been idle for longer than this share of `final`'s active ones.
-ACTIVE_QUANTILE = 0.97
 # A smaller push pool would hold too few events to learn from.
 MIN_POOL = 20_000
 
@@ -47,69 +43,71 @@ def directions(log: Log, settings: Settings) -> list[Direction]:
 
 
 def quest(log: Log, timeline: Timeline, fold: str, direction: Direction, settings: Settings, rules: Rules) -> Quest:
+    """`final`'s pool of jobs also holds the scheduled ones, barred, so that the saved model can list them later."""
     cutoff = timeline.cutoffs[fold]
     seen = excluded_pairs(log.by_user.before(cutoff), log.impressions.before(cutoff), settings.rules.exclude)
     barred = rules.book.barred(rules.users, rules.jobs, seen)
-    live = rules.book.live(rules.jobs, posting_dates(log.created, log.by_job.before(cutoff)), log.closes, cutoff)
     future = log.by_user.since(cutoff).before(cutoff + timeline.horizon)
     users, entries = future.entries()
     jobs, kinds = future.other[entries], future.kind[entries]
     allowed = ~barred.holds(users, jobs)
     truth = outcomes(users[allowed], jobs[allowed], kinds[allowed], seen.shape)
+    scheduled = np.zeros(seen.shape[1], bool)
     if fold == "final":
-        targets, pool = _final(log, timeline, direction, live, rules.users.blocked)
+        scheduled = opening_times(log, timeline) > timeline.as_of
+        targets, pool = _final(log, timeline, direction, rules, scheduled)
     else:
         random = np.random.default_rng([settings.seed, cutoff])
+        live = rules.book.live(rules.jobs, posting_dates(log.created, log.by_job.before(cutoff)), log.closes, cutoff)
         if direction == "jobs":
-            pool = np.flatnonzero(live & _open(log, timeline, cutoff))
+            pool = np.flatnonzero(live & up_at(log, timeline, cutoff))
             reachable = truth[:, pool].tocoo()
             targets = np.unique(reachable.row[reachable.data.astype(int) & POSITIVE_BITS > 0])
         else:
-            posted = posting_dates(log.created, log.by_job.before(cutoff + timeline.horizon))
-            fresh = (posted >= cutoff) & (posted < cutoff + timeline.horizon) & (log.by_job.before(cutoff).sizes == 0)
-            targets, pool = np.flatnonzero(fresh & live), _push_pool(log, cutoff, random)
+            targets, pool = _push_targets(log, timeline, cutoff, live, random), _push_pool(log, cutoff, random)
             pool = pool[~rules.users.blocked[pool]]
         targets = _at_most(targets, settings.folds.max_targets, random)
     if direction == "push":
-        barred, truth = barred.transposed(), truth.T.tocsr()
-    barred, truth = barred.take(targets).among(pool), truth[targets][:, pool].sorted_indices()
-    return Quest(targets.astype(np.int32), pool.astype(np.int32), barred, truth)
-
-
-def _final(log: Log, timeline: Timeline, direction: Direction, live: Array, blocked: Array) -> tuple[Array, Array]:
-    users = np.arange(log.by_job.width) if log.target_users is None else log.target_users
-    users, live = users[~blocked[users]], live if log.active is None else live & log.active
-    if log.target_items is not None:
-        jobs = log.target_items[live[log.target_items]]
-    elif direction == "push":
-        jobs = np.flatnonzero(live & (posting_dates(log.created, log.by_job) >= timeline.now - timeline.horizon))
-    elif log.active is not None:
-        jobs = np.flatnonzero(live)
+        barred, truth = barred.transposed().take(targets).among(pool), truth.T.tocsr()
     else:
-        unposted = posting_dates(log.created, log.by_job) >= timeline.now + _look_ahead(log, timeline)
-        jobs = np.flatnonzero(live & ~unposted)
-    return (users, jobs) if direction == "jobs" else (jobs, users)
+        barred = barred.take(targets).among(pool).without(scheduled[pool])
+    return Quest(targets.astype(np.int32), pool.astype(np.int32), barred, truth[targets][:, pool].sorted_indices())
 
 
-def _open(log: Log, timeline: Timeline, cutoff: int) -> Array:
+def listable_jobs(log: Log, timeline: Timeline, rules: Rules) -> Array:
+    """The postings that the exported lists may hold, at their time or once they are up."""
+    live = rules.book.live(rules.jobs, opening_times(log, timeline), log.closes, timeline.as_of)
+    live = live if log.active is None else live & log.active
+    return np.flatnonzero(live) if log.target_items is None else log.target_items[live[log.target_items]]
+
+
+def _final(log: Log, timeline: Timeline, direction: Direction, rules: Rules, scheduled: Array) -> tuple[Array, Array]:
+    users = np.arange(log.by_job.width) if log.target_users is None else log.target_users
+    live = ~rules.users.blocked if log.active_users is None else ~rules.users.blocked & log.active_users
+    users, jobs = users[live[users]], listable_jobs(log, timeline, rules)
+    if direction == "jobs":
+        return users, jobs
+    is_new = opening_times(log, timeline) >= timeline.log_end - timeline.horizon
+    return jobs[(~scheduled & (is_new | (log.target_items is not None)))[jobs]], users
+
+
+def _push_targets(log: Log, timeline: Timeline, cutoff: int, live: Array, random: np.random.Generator) -> Array:
+    """Postings like those that the exported candidates are for: by default, the open ones of the last horizon."""
     past = log.by_job.before(cutoff)
-    is_open = posting_dates(log.created, past) < cutoff + _look_ahead(log, timeline)
-    if log.active is not None:
-        idle_now = _idle_days(log, log.by_job)[log.active]
-        if not np.isnan(idle_now).all():
-            is_open &= _idle_days(log, past) <= np.nanquantile(idle_now, ACTIVE_QUANTILE)
-    return np.asarray(is_open)
-
-
-def _idle_days(log: Log, events: History) -> Array:
-    return np.asarray(np.fmin(events.days_since(), (events.now - log.created) / DAY))
-
-
-def _look_ahead(log: Log, timeline: Timeline) -> float:
-    """Seconds by which the export's postings run ahead of its events."""
-    lead = log.created[np.abs(log.created - timeline.now) <= timeline.horizon] - timeline.now
-    ahead = lead[lead >= 0]
-    return float(ahead.max() + 1) if len(ahead) > LOOK_AHEAD_SHARE * (lead < 0).sum() else 0.0
+    age, is_open = cutoff - posting_dates(log.created, past), live & up_at(log, timeline, cutoff)
+    if log.target_items is None:
+        return np.flatnonzero(is_open & (age <= timeline.horizon))
+    # Of the named ones, those without events are like the next horizon's, and the others like postings of their age.
+    has_events = log.by_job.sizes[log.target_items] > 0
+    oldest = (timeline.log_end - posting_dates(log.created, log.by_job)[log.target_items[has_events]]).max(initial=0)
+    posted = posting_dates(log.created, log.by_job.before(cutoff + timeline.horizon))
+    cold = np.flatnonzero(live & (posted >= cutoff) & (posted < cutoff + timeline.horizon) & (past.sizes == 0))
+    warm = np.flatnonzero(is_open & (past.sizes > 0) & (age <= max(oldest, timeline.horizon)))
+    groups = [(rows, named) for rows, named in ((cold, (~has_events).sum()), (warm, has_events.sum())) if named]
+    scale = min((len(rows) / named for rows, named in groups if len(rows)), default=0)
+    return np.sort(
+        np.concatenate([cold[:0], *(_at_most(rows, round(scale * named), random) for rows, named in groups)])
+    )
 
 
 def _push_pool(log: Log, cutoff: int, random: np.random.Generator) -> Array:

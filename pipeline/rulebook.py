@@ -14,7 +14,7 @@ from jobrec.pipeline.arrays import F64, Array, F64x2, Sparse, from_pairs
 from jobrec.pipeline.catalogue import item_rows, read_rows, user_rows
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.matching import NOWHERE, Match, find_column, fingerprints, folded, text_of
-from jobrec.pipeline.names import DAY, Layout, SideName, Table
+from jobrec.pipeline.names import DAY, SIDES, Event, Layout, SideName, Table
 from jobrec.pipeline.reading import cells
 from jobrec.pipeline.reading.messages import listed, shown
 from jobrec.pipeline.reading.names import match_columns, names_the_id, squeezed
@@ -22,8 +22,6 @@ from jobrec.pipeline.reading.sources import open_file
 from jobrec.pipeline.rules import Barred
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.store import storable
-
-SIDES: tuple[SideName, SideName] = ("users", "items")
 
 
 @storable
@@ -81,6 +79,13 @@ class Rulebook:
         oldest = -np.inf if self.max_age_days is None else moment - self.max_age_days * DAY
         return np.asarray(~(jobs.blocked | (closes < moment) | (posted < oldest)))
 
+    def next_change(self, posted: Array, closes: Array, moment: int) -> int | None:
+        """The first second after `moment` at which one of these postings goes up, closes or is too old."""
+        too_old = posted + (self.max_age_days or np.inf) * DAY
+        changes = np.concatenate([posted, np.floor(np.fmin(closes, too_old)) + 1])
+        later = changes[np.isfinite(changes) & (changes > moment)]
+        return int(later.min()) if len(later) else None
+
     @property
     def _blocks_rows(self) -> bool:
         return any(self.blocked.values())
@@ -96,7 +101,10 @@ class Rules:
     jobs: Standing
 
 
-def read_rules(ingested: Mapping[Table, Sequence[Path]], data: Path, layout: Layout, settings: Settings) -> Rules:
+def read_rules(
+    ingested: Mapping[Table, Sequence[Path]], set_aside: pa.Table, data: Path, layout: Layout, settings: Settings
+) -> Rules:
+    """The events that are `set_aside` teach nothing, but an application among them still rules its pair out."""
     rules = settings.rules
     wanted = None if rules.match or rules.block.users or rules.block.items else ["id"]
     targets = read_rows(ingested["target_users"]) if "target_users" in ingested else None
@@ -114,12 +122,25 @@ def read_rules(ingested: Mapping[Table, Sequence[Path]], data: Path, layout: Lay
                 given = _read_column(data / given, name, column, side, layout, settings)
             keys = _block_keys(cells.trimmed(pa.array(given, pa.string())).drop_null(), column)
             blocked[side][column] = np.union1d(keys, blocked[side].get(column, []))
-    book = Rulebook(rules.max_age_days, matches, blocked, *_pairs(ingested.get("blocked", []), rules.block.pairs))
+    excluded = set_aside.filter(np.isin(set_aside["kind"].to_numpy(), [Event[name] for name in rules.exclude]))
+    pairs = [excluded, *([read_rows(ingested["blocked"])] if "blocked" in ingested else [])]
+    book = Rulebook(rules.max_age_days, matches, blocked, *_pairs(pairs, rules.block.pairs))
     users, jobs = (book.standing(side, tables[side]) for side in SIDES)
     for match, axes in book.axes():
-        if match.within is None and match.within_km is None:
+        if match.within_km is not None:
+            _check_coordinates(match, {"users": users.points[:, axes], "items": jobs.points[:, axes]}, tables)
+        elif match.within is None:
             _check_overlap(match, users.points[:, axes], jobs.points[:, axes], tables)
     return Rules(book, users, jobs)
+
+
+def _check_coordinates(match: Match, points: dict[SideName, Array], tables: dict[SideName, pa.Table]) -> None:
+    """Refuse a distance rule on a column that has values, none of which is a place."""
+    for side in SIDES:
+        column = match.columns[side][0]
+        filled = len(cells.without_placeholders(text_of(tables[side], column)).drop_null())
+        if filled and not np.isfinite(points[side]).any():
+            raise InputError(f"Setting {match.setting}: column {shown(column)} of the {side} holds no coordinates.")
 
 
 def _check_overlap(match: Match, users: Array, jobs: Array, tables: dict[SideName, pa.Table]) -> None:
@@ -148,11 +169,12 @@ def _read_column(path: Path, name: str, column: str, side: SideName, layout: Lay
     return [value for batch in batches() for value in batch.cells[places[0]].to_pylist()]
 
 
-def _pairs(folders: Sequence[Path], inline: list[tuple[str, str]]) -> tuple[Sparse, dict[SideName, F64]]:
+def _pairs(tables: Sequence[pa.Table], inline: list[tuple[str, str]]) -> tuple[Sparse, dict[SideName, F64]]:
     ids, places = {}, []
-    table = read_rows(folders) if folders else pa.table({})
     for at, (side, column) in enumerate(zip(SIDES, ("user_id", "item_id"), strict=True)):
-        text = pa.concat_arrays([text_of(table, column), pa.array([pair[at] for pair in inline], pa.string())])
+        text = pa.concat_arrays(
+            [*(text_of(table, column) for table in tables), pa.array([pair[at] for pair in inline], pa.string())]
+        )
         if text.null_count:
             raise InputError(f"A blocked pair has no {column}. List whole users and postings in rules.block.")
         ids[side], place = np.unique(fingerprints(text), return_inverse=True)

@@ -41,6 +41,13 @@ class Barred:
     def among(self, pool: Array) -> Barred:
         return replace(self, pairs=self.pairs[:, pool].sorted_indices(), pool=self.pool[pool])
 
+    def without(self, pool: Array) -> Barred:
+        """With one more rule, which bars the pool's entries in this mask from every list."""
+        if not pool.any():
+            return self
+        targets = np.column_stack([self.targets, np.zeros(len(self.targets))])
+        return Barred(self.pairs, targets, np.column_stack([self.pool, pool]), np.append(self.limits, 0.0))
+
     def transposed(self) -> Barred:
         return Barred(self.pairs.T.tocsr(), self.pool, self.targets, self.limits)
 

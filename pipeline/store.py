@@ -31,10 +31,26 @@ def save(stem: Path, tree: Any) -> None:
     Path(f"{stem}.json").write_text(json.dumps(outline))
 
 
-def load(stem: Path) -> Any:
-    # Copy-on-write: processes share the pages, and kernels see ordinary writable arrays.
-    block = np.asarray(np.memmap(f"{stem}.bin", np.uint8, mode="c"))
-    return _read(json.loads(Path(f"{stem}.json").read_text()), block)
+def load(stem: Path, mapped: bool = True) -> Any:
+    """A mapped file is shared between processes, but must not be rewritten, nor on NFS removed, while it is in use."""
+    path = Path(f"{stem}.bin")
+    # Copy-on-write, so that kernels see ordinary writable arrays.
+    block = np.asarray(np.memmap(path, np.uint8, mode="c")) if mapped else read_bytes(path)
+    return parse(Path(f"{stem}.json").read_bytes(), block)
+
+
+def read_bytes(path: Path) -> Array:
+    """A file's content, aligned as a mapped one's is."""
+    size = path.stat().st_size
+    room = np.empty(size + ALIGNMENT, np.uint8)
+    start = -room.ctypes.data % ALIGNMENT
+    with path.open("rb") as file:
+        return room[start : start + file.readinto(room[start : start + size].data)]
+
+
+def parse(outline: bytes, block: Array) -> Any:
+    """The tree that has these two files' content."""
+    return _read(json.loads(outline), block)
 
 
 class _Block:

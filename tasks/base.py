@@ -20,13 +20,16 @@ from luigi.parameter import ParameterVisibility
 from luigi.task_register import Register
 
 from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.settings.loading import as_overrides
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.tasks import events, ledger, machine
-from jobrec.tasks.cache import Entry
+from jobrec.tasks.cache import Entry, read_table
+from jobrec.tasks.disk import keeping_private, tighten
 from jobrec.tasks.errors import GateError
 from jobrec.tasks.fingerprints import code_digests, digest, library_versions
+from jobrec.tasks.release import HIDDEN_RELEASES, RELEASES
 from jobrec.tasks.request import Request, resolve
-from jobrec.tasks.work import Work, input_name
+from jobrec.tasks.work import EXPIRY, Work, input_name
 
 Task = TypeVar("Task", bound="Step")
 HIDDEN = ParameterVisibility.HIDDEN  # luigid names a task by its other parameters.
@@ -44,6 +47,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
     out = luigi.Parameter(default="output", description="The folder for outputs and the cache.")
     config = luigi.Parameter(default="", description="A TOML file, or the name of a preset.", visibility=HIDDEN)
     overrides = luigi.ListParameter(default=(), description='Settings, as in ["fm.factors=64"].', visibility=HIDDEN)
+    as_of = luigi.Parameter(default="", description="The time for which lists are made, or now.", visibility=HIDDEN)
     subject = luigi.Parameter(default="", description="The model or file that the task is about.")
     dask_address = luigi.Parameter(default="", description="The scheduler of a Dask cluster.", visibility=HIDDEN)
 
@@ -51,10 +55,16 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
     reads: ClassVar[tuple[str, ...]] = ()  # The settings that it reads, beyond those read upstream.
     threaded: ClassVar[bool] = False  # Whether it takes all the cores.
     uses_torch = False  # And so the GPU, if there is one.
+    reads_clock: ClassVar[bool] = False  # Whether its step says when the real clock outdates it.
 
     def __init__(self, *args: Any, sibling: Step | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        asked = Path(self.data), Path(self.out), self.config, self.overrides
+        asked = (
+            Path(self.data),
+            Path(self.out),
+            self.config,
+            [*self.overrides, *as_overrides({"as_of": self.as_of} if self.as_of else {})],
+        )
         self.request: Request = sibling.request if sibling else resolve(*asked)
         self.root: Step = sibling.root if sibling else self
         self.family: dict[tuple[type, str], Step] = sibling.family if sibling else {}
@@ -118,6 +128,24 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
     def output(self) -> Any:
         return self.entry
 
+    def clocks(self) -> list[Step]:
+        """The tasks upstream whose reading of the clock bears on this one's result."""
+        return [task for task in self.upstream.values() if task.reads_clock]
+
+    def complete(self) -> bool:
+        """The clock is in no key, or each run would redo everything. An entry records until when it holds instead."""
+        return bool(self.output().exists()) and not self.is_outdated()
+
+    def is_outdated(self) -> bool:
+        expiries = self.entry.record().get("expires", {})
+        if any(moment is not None and moment <= self.request.now for moment in expiries.values()):
+            return True
+        # Another run may have read a later clock meanwhile, and tasks of one run must agree.
+        return any(expiries.get(task.name) != task.expiry() for task in self.clocks())
+
+    def expiry(self) -> int | None:
+        return read_table(self.entry.folder / EXPIRY).get("expires")
+
     @property
     def threads(self) -> int:
         return machine.cores() if self.threaded else 1
@@ -148,9 +176,12 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Keeps the entries of the whole run from being pruned."""
-        with ledger.hold(self.request.out, self.root.labels):
-            self.request.remember_hashes()
+        """Keeps the entries of the whole run from being pruned, and what is written as private as the exports."""
+        request = self.request
+        with keeping_private(request.private), ledger.hold(request.out, self.root.labels):
+            for folder in (request.cache, request.out / RELEASES, request.out / HIDDEN_RELEASES):
+                tighten(folder, request.private)
+            request.remember_hashes()
             yield
 
     def run(self) -> None:
@@ -171,28 +202,29 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
 
     def fail(self, event: str, cause: str, details: str = "") -> None:
         log = None
-        with suppress(OSError):  # The disk may be the cause.
+        with suppress(OSError), keeping_private(self.request.private):  # The disk may be the cause.
             self.entry.log.write_text(f"{cause}\n\n{details}", "utf-8", errors="replace")
             log = str(self.entry.log)
         events.emit(self.name, event, cause=cause, log=log)
 
     def build(self) -> None:
-        self.entry.build(self.make)
+        self.entry.build(self.make, self.complete)
 
     def make(self, folder: Path) -> dict[str, Any]:
         from threadpoolctl import threadpool_limits
 
         started, request = time.perf_counter(), self.request
         upstream = {name: task.entry.folder for name, task in self.upstream.items()}
-        settings = self._keyed_settings()
+        settings, expiries = self._keyed_settings(), {task.name: task.expiry() for task in self.clocks()}
         work = Work(
             self.subject,
             request.data,
             request.layout,
-            request.files,
+            request.exports,
             settings,
             upstream,
             folder,
+            request.now,
             self.threads,
             self._tell,
             self.dask_address,
@@ -202,7 +234,10 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
         with threadpool_limits(1, user_api="blas"), request.unchanged(self.files_read()):
             rows = step.run(work)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        return {"key": self.key_parts(), "rows": rows, "seconds": time.perf_counter() - started, "peak_bytes": peak}
+        if self.reads_clock:
+            expiries[self.name] = read_table(folder / EXPIRY).get("expires")
+        cost = {"rows": rows, "seconds": time.perf_counter() - started, "peak_bytes": peak}
+        return {"key": self.key_parts(), "expires": expiries, **cost}
 
     def _keyed_settings(self) -> Settings:
         """Without the sections that are in no key, so that reading one fails instead of going stale."""

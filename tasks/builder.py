@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Mapping
 from importlib import import_module
+from itertools import count
 
 import luigi
 
@@ -26,13 +27,13 @@ LUIGI_SETTINGS: dict[str, Mapping[str, object]] = {
 
 
 def build(order: Order) -> None:
-    # The same run keeps its id, so luigid hands back at once the tasks of an attempt that was killed.
-    worker = f"jobrec-{socket.gethostname()}-{digest([task.task_id for task in order.wanted])}"
-    capacities, config = machine.capacities(order.gigabytes), luigi.configuration.get_config()
-    config.set("worker", "id", worker)
+    gigabytes = order.gigabytes or machine.default_gigabytes()
+    workers = order.workers or machine.default_workers(gigabytes)
+    capacities, config = machine.capacities(gigabytes), luigi.configuration.get_config()
     for section, values in (LUIGI_SETTINGS | {"resources": capacities}).items():
         for name, value in values.items():
             config.set(section, name, str(value))
+    config.set("worker", "id", worker := _worker_id(order))
     if multiprocessing.get_start_method() == "fork":
         _preload(order)
     where = {"scheduler_url": order.scheduler_url} if order.scheduler_url else {"local_scheduler": True}
@@ -42,14 +43,31 @@ def build(order: Order) -> None:
         # A complete task hides a damaged one above it, so each task that no other due one rests on is asked for.
         covered = {name for task in due for name in task.upstream}
         tops = [task for task in due if task.name not in covered]
-        if not luigi.build(tops, workers=order.workers, log_level="INFO" if order.verbose else "CRITICAL", **where):
+        if not luigi.build(tops, workers=workers, log_level="INFO" if order.verbose else "CRITICAL", **where):
             return
         if order.scheduler_url and order.due():
-            _wait(order)
+            _wait(order, worker)
 
 
-def _wait(order: Order) -> None:
+def _worker_id(order: Order) -> str:
+    """The same run keeps its id, so luigid hands back at once the tasks of an attempt that was killed.
+
+    An id that has been disabled stays so for as long as it is used, so the next run takes another.
+    """
+    name = f"jobrec-{socket.gethostname()}-{digest([task.task_id for task in order.wanted])}"
+    disabled = _disabled_workers(order.scheduler_url) if order.scheduler_url else set()
+    return next(worker for number in count() if (worker := f"{name}-{number}") not in disabled)
+
+
+def _disabled_workers(url: str | None) -> set[str]:
+    workers = luigi.RemoteScheduler(url).worker_list(include_running=False)
+    return {worker["name"] for worker in workers if worker["state"] == "disabled"}
+
+
+def _wait(order: Order, worker: str) -> None:
     """Luigi returns when it is given no work. Another run may soon finish ours, but none will run a disabled task."""
+    if worker in _disabled_workers(order.scheduler_url):
+        sys.exit("this run's worker was disabled on luigid's page. Run again to resume.")
     disabled = luigi.RemoteScheduler(order.scheduler_url).task_list(status="DISABLED", limit=False)
     for task in order.due():
         if task.task_id in disabled:

@@ -6,11 +6,15 @@ import re
 import shutil
 import time
 from collections.abc import Callable, Collection
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import luigi
+import psutil
 from filelock import FileLock
+
+from jobrec.pipeline.checksums import crc32
 
 RECORD = "record.json"
 ENTRY_OR_COMPANION = re.compile(r"([A-Z][\w.-]*-[0-9a-f]{20})(\.scratch|\.lock|\.log)?")
@@ -29,16 +33,28 @@ class Entry(luigi.Target):  # type: ignore[misc]
         return read_table(self.folder / RECORD)
 
     def exists(self) -> bool:
-        """False too if a file has been deleted or cut short since."""
+        """False too if a file has been deleted or damaged since.
+
+        A file is read only if it was touched after it was recorded, or if the machine has restarted: the cache is
+        not synced, so a power cut may have lost what was written.
+        """
+        record = self.record()
         try:
-            return all((self.folder / name).stat().st_size == size for name, size in self.record()["files"].items())
+            for name, size in record["files"].items():
+                status, (checksum, changed) = (self.folder / name).stat(), record["checksums"][name]
+                untouched = status.st_ctime_ns == changed and record["boot"] == _boot()
+                if status.st_size != size or not (
+                    untouched or _checksum(self.folder / name, status.st_ctime_ns) == checksum
+                ):
+                    return False
         except (OSError, KeyError):
             return False
+        return True
 
-    def build(self, make: Callable[[Path], dict[str, Any]]) -> None:
+    def build(self, make: Callable[[Path], dict[str, Any]], is_done: Callable[[], bool] | None = None) -> None:
         """`make` fills a scratch folder and returns its part of the record. Of two rivals, the second finds it done."""
         with FileLock(self.lock):
-            if self.exists():
+            if (is_done or self.exists)():
                 return
             try:
                 self._fill_scratch(make)
@@ -56,9 +72,13 @@ class Entry(luigi.Target):  # type: ignore[misc]
             shutil.rmtree(litter) if litter.is_dir() else litter.unlink()
         record = make(self.scratch)
         shutil.rmtree(resume.rename(self.scratch / "resumed"))  # Renamed, so that a kill leaves no half checkpoint.
-        files = sorted(path for path in self.scratch.rglob("*") if path.is_file())
-        sizes = {str(path.relative_to(self.scratch)): path.stat().st_size for path in files}
-        (self.scratch / RECORD).write_text(json.dumps(record | {"files": sizes, "built": time.time()}))
+        files = {
+            str(path.relative_to(self.scratch)): path for path in sorted(self.scratch.rglob("*")) if path.is_file()
+        }
+        sizes = {name: path.stat().st_size for name, path in files.items()}
+        checksums = {name: [crc32(path), path.stat().st_ctime_ns] for name, path in files.items()}
+        record |= {"files": sizes, "checksums": checksums, "boot": _boot(), "built": time.time()}
+        (self.scratch / RECORD).write_text(json.dumps(record))
 
     def invalidate(self) -> None:
         """The next build starts from nothing."""
@@ -81,6 +101,17 @@ class Entry(luigi.Target):  # type: ignore[misc]
             with contextlib.suppress(OSError):  # It holds somebody's own file.
                 folder.rmdir()
         return freed
+
+
+@cache
+def _boot() -> int:
+    return int(psutil.boot_time())
+
+
+@lru_cache(4096)
+def _checksum(path: Path, changed: int) -> int:
+    """`changed` is the file's ctime, so that a file is read again only if it is touched again."""
+    return crc32(path)
 
 
 def sweep(parent: Path, keep: Collection[str]) -> int:

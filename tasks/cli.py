@@ -11,7 +11,10 @@ import typer
 from typer import Argument, Option
 
 from jobrec.pipeline.errors import InputError, refusing_os_errors
+from jobrec.pipeline.reading.files import entries_of, files_of
 from jobrec.tasks import ledger, runner, selection, serving_commands, terminal
+from jobrec.tasks.addresses import local_path
+from jobrec.tasks.disk import keeping_private, private_bits
 from jobrec.tasks.errors import GateError, TaskError
 from jobrec.tasks.status import status as status_of
 
@@ -21,6 +24,10 @@ Out = Annotated[Path, Option(help="The folder for outputs and the cache.")]
 Config = Annotated[str | None, Option(help="A TOML file, or the name of a preset.")]
 Overrides = Annotated[list[str] | None, Option("--set", help="A setting, as key=value. May be repeated.")]
 Sample = Annotated[float | None, Option(help="Keep this share of the users, with all their events.")]
+AsOf = Annotated[
+    str | None,
+    Option(help="Make the lists for this time (2026-03-04T09:30Z) or now. By default now, unless the log is old."),
+]
 Only = Annotated[str | None, Option(help="Only this task, and what it lacks.")]
 Force = Annotated[str | None, Option(help="Rebuild this task, and what depends on it.")]
 Ignored = Annotated[str | None, Option(hidden=True)]
@@ -50,6 +57,7 @@ def run(
     config: Config = None,
     settings: Overrides = None,
     sample: Sample = None,
+    as_of: AsOf = None,
     workers: Annotated[int | None, Option(min=1, help="Tasks at once. By default, from the cores and memory.")] = None,
     memory: Annotated[int | None, Option(min=1, help="Gigabytes that tasks share. By default, 80% of all.")] = None,
     task: Only = None,
@@ -69,6 +77,7 @@ def run(
             config=config,
             settings=settings or [],
             sample=sample,
+            as_of=as_of,
             workers=workers,
             memory=memory,
             task=task,
@@ -92,6 +101,7 @@ def status(
     config: Config = None,
     settings: Overrides = None,
     sample: Sample = None,
+    as_of: AsOf = None,
     task: Only = None,
     force: Force = None,
     workers: Ignored = None,
@@ -101,7 +111,7 @@ def status(
     dask_address: Ignored = None,
 ) -> None:
     """Show whether each task is cached, failed or due, and why. Takes the options of `run`, and changes nothing."""
-    root = selection.pipeline(data, out, config, settings or [], sample)
+    root = selection.pipeline(data, out, config, settings or [], sample, as_of)
     tasks = {name: each for top in selection.named(root, task) for name, each in top.graph.items()}
     forced = {each.name for each in selection.forced(root, force)}
     terminal.show_statuses(status_of(each, forced) for each in tasks.values())
@@ -111,7 +121,9 @@ def status(
 def clean(out: Out = Path("output")) -> None:
     """Drop the cache entries that neither the latest run, the published outputs nor a run in progress uses."""
     with refusing_os_errors(out):
-        terminal.console.print(f"Freed {ledger.clean(out) / 1e6:,.1f} MB in {out / 'cache'}", soft_wrap=True)
+        terminal.console.print(
+            f"Freed {ledger.clean(local_path(out)) / 1e6:,.1f} MB in {out / 'cache'}", soft_wrap=True
+        )
 
 
 @app.command()
@@ -136,7 +148,8 @@ def init(data: Data) -> None:
     """Write a commented DATA/jobrec.toml that shows how each file and column is read."""
     from jobrec.pipeline.reading.init import write_config
 
-    terminal.console.print(f"Wrote {write_config(data)}", soft_wrap=True)
+    with keeping_private(private_bits(files_of(filter(Path.exists, entries_of(local_path(data)))), data)):
+        terminal.console.print(f"Wrote {write_config(data)}", soft_wrap=True)
 
 
 @app.command()
@@ -151,7 +164,9 @@ def synth(
 
     with terminal.progress_bars() as progress:
         bar = progress.add_task("Generating", total=1)
-        rows = generate(folder, layout.value, scale, seed, lambda share: progress.update(bar, completed=share))
+        rows = generate(
+            local_path(folder), layout.value, scale, seed, lambda share: progress.update(bar, completed=share)
+        )
     files = ", ".join(f"{name} ({count:,} rows)" for name, count in rows.items())
     terminal.console.print(f"Wrote generated data, not real people's, to {folder}: {files}", soft_wrap=True)
 

@@ -10,6 +10,7 @@ from typing import Any
 from uuid import uuid4
 
 from jobrec.pipeline.errors import InputError
+from jobrec.tasks.addresses import unreachable
 from jobrec.tasks.fingerprints import code_digests, library_versions
 
 CONNECT_SECONDS = 4
@@ -52,9 +53,7 @@ def connect(address: str) -> Iterator[Cluster]:
         get_address_host_port(address)  # A client that fails on a malformed address prints a traceback at exit.
         client = Client(address, timeout=CONNECT_SECONDS)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"No Dask scheduler answers at {address} ({error}). Start one, or leave out --dask-address."
-        ) from None
+        raise unreachable("Dask scheduler", address, error, "--dask-address") from None
     with client:
         yield Cluster(client)
 

@@ -3,12 +3,13 @@
 import contextlib
 import hashlib
 import json
-import re
 import time
 from functools import cache
 from importlib import metadata, resources
 from pathlib import Path
 from typing import Any
+
+import grimp
 
 Memo = dict[str, Any]
 LIBRARIES = (
@@ -23,7 +24,7 @@ LIBRARIES = (
     "xgboost",
     "xgboost-cpu",
 )
-IMPORT = re.compile(r"^\s*from (jobrec[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+PACKAGES = ("jobrec.pipeline", "jobrec.models", "jobrec.tasks")
 # A file changed this recently could change again without its ctime showing it.
 SETTLED_SECONDS = 2
 
@@ -56,28 +57,25 @@ def file_digests(paths: list[Path], memo: Memo) -> tuple[dict[Path, str], Memo]:
 
 @cache
 def code_digests(*modules: str) -> dict[str, str]:
-    """For each of these modules, and of the project modules that they import."""
-    found, waiting = {}, list(modules)
-    while waiting:
-        if (module := waiting.pop()) not in found:
-            found[module], imports = _read_module(module)
-            waiting += imports
-    return {module: code for module, code in sorted(found.items()) if code}
+    """For each of these modules, of the project modules that they import, and of the packages that hold those."""
+    imported = {*modules, *(name for module in modules for name in _imports().find_upstream_modules(module))}
+    packages = {name.rsplit(".", depth)[0] for name in imported for depth in range(1, name.count("."))}
+    return {module: _source_digest(module) for module in sorted(imported | packages)}
 
 
 @cache
-def _read_module(module: str) -> tuple[str, list[str]]:
+def _imports() -> grimp.ImportGraph:
+    return grimp.build_graph(*PACKAGES, cache_dir=None)
+
+
+@cache
+def _source_digest(module: str) -> str:
     _, package, *rest = module.split(".")
     stem = Path(str(resources.files(f"jobrec.{package}"))).joinpath(*rest)
-    if stem.is_dir():  # Its templates count as its code.
-        own = (path for pattern in ("__init__.py", "*.html", "*.css") for path in sorted(stem.glob(pattern)))
-        return digest([path.read_text("utf-8") for path in own]), []
-    if not stem.with_suffix(".py").is_file():  # A name inside a module.
-        return "", []
-    source, imports = stem.with_suffix(".py").read_text("utf-8"), [module.rpartition(".")[0]]
-    for parent, names in IMPORT.findall(source):
-        imports += [parent, *(f"{parent}.{name}" for name in re.findall(r"\w+", names))]
-    return digest(source), imports
+    if not stem.is_dir():
+        return digest(stem.with_suffix(".py").read_text("utf-8"))
+    own = (path for pattern in ("__init__.py", "*.html", "*.css") for path in sorted(stem.glob(pattern)))
+    return digest([path.read_text("utf-8") for path in own])  # A package's templates count as its code.
 
 
 @cache

@@ -1,25 +1,49 @@
-"""The quality gate: the exported model's test score, as a multiple of recent popularity's."""
+"""What must hold before outputs are published: the quality gate, and a nightly folder's export being fresh."""
 
-import json
+from datetime import datetime
 from pathlib import Path
 
-from jobrec.pipeline.names import UNCAPPED
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.names import DAY, MIN_TEST_TARGETS, RECENT_DAYS
+from jobrec.pipeline.reading.messages import utc
 from jobrec.pipeline.report.facts import BASELINE, CHALLENGE_SCORE
+from jobrec.tasks.cache import read_table
 from jobrec.tasks.errors import GateError
+from jobrec.tasks.request import Request
 
 
-def check(metrics_file: Path, report: Path, bound: float) -> None:
-    scores, misses = json.loads(metrics_file.read_text()), []
+def check(exported: Path, report: Path, bound: float) -> None:
+    """The test score of the lists as they are published, caps and all, as a multiple of recent popularity's."""
+    scores, made, misses = read_table(exported / "metrics.json"), read_table(exported / "summary.json")["lists"], []
     for direction, metric in CHALLENGE_SCORE.items():
-        if direction in scores:
-            # Popularity is never capped, so neither is what it is compared with.
-            judged = UNCAPPED if UNCAPPED in scores[direction] else "final"
-            ours, baseline = (scores[direction][model][metric] for model in (judged, BASELINE))
+        if direction in made and made[direction]["targets"]:
+            ours, baseline = (scores[direction][model][metric] for model in ("final", BASELINE))
+            if ours is None:
+                few = f"fewer than {MIN_TEST_TARGETS} of its targets had an event in the test fold"
+                misses.append(f"{direction} is not tested ({few}; set {direction}.enabled = false to do without it)")
             # The 2017 score can be zero or less, and then only beating it means anything.
-            if not (ours >= bound * baseline if baseline > 0 else ours > baseline):
+            elif not (ours >= bound * baseline if baseline > 0 else ours > baseline):
                 lift = f"a lift of {ours / baseline:.3f}" if baseline > 0 else "no lift"
                 misses.append(f"{direction} has {lift} ({metric} {ours:,.0f}, and {baseline:,.0f} for {BASELINE})")
     if misses:
         raise GateError(
-            f"Below --fail-under {bound:g}: {'; '.join(misses)}. The outputs are as they were.\n  Report: {report}"
+            f"--fail-under {bound:g} is not met: {'; '.join(misses)}. The outputs are as they were.\n  Report: {report}"
         )
+
+
+def check_fresh(request: Request, log_end: int) -> None:
+    """Refuse an old log where the published lists came from a recent one: the export has stopped, not the board."""
+    age = (request.now - log_end) / DAY
+    if age >= RECENT_DAYS and not isinstance(request.settings.as_of, datetime) and _is_nightly(request.out):
+        raise InputError(
+            f"The export is stale: its events end at {utc(log_end)}, {age:,.0f} days ago, and the lists in "
+            f"{request.out} follow the real clock. Repair the export. To run it as history, use another --out, "
+            f"or --as-of {utc(log_end)}."
+        )
+
+
+def _is_nightly(out: Path) -> bool:
+    run, model = read_table(out / "current" / "run.json"), read_table(out / "current" / "model" / "manifest.json")
+    if not (run and model) or run["settings"].get("as_of") not in (None, "now"):
+        return False
+    return (datetime.fromisoformat(run["published"]) - datetime.fromisoformat(model["as_of"])).days < RECENT_DAYS

@@ -1,27 +1,27 @@
 """The task graph. Each task names its step, the settings that it reads, and what it needs."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import luigi
 
 from jobrec.models import registry
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.names import Table
+from jobrec.pipeline.names import SIDES, Table
+from jobrec.pipeline.reading.files import Export as ExportFile
 from jobrec.pipeline.report.facts import BASELINE
 from jobrec.pipeline.report.origin import generated_note
 from jobrec.tasks import gate
 from jobrec.tasks.base import HIDDEN, Step
+from jobrec.tasks.cache import read_table
 from jobrec.tasks.provenance import run_record
 from jobrec.tasks.release import Release
-from jobrec.tasks.work import input_name
 
 LENGTHS = ("jobs.per_user", "push.per_job")
 
 
 def _ingests(task: Step, *tables: Table) -> list[Step]:
-    request = task.request
-    return [task.need(Ingest, input_name(path, request.data)) for t in tables for path in request.files.get(t, [])]
+    return [task.need(Ingest, subject) for subject, export in task.request.exports.items() if export.table in tables]
 
 
 def _recommenders(task: Step) -> list[Step]:
@@ -33,35 +33,42 @@ def _classifier(task: Step) -> list[Step]:
 
 
 class Ingest(Step):
-    step, reads, priority = "ingest", ("data",), 5
+    step, priority = "ingest", 5
 
     @property
-    def path(self) -> Path:
-        path = self.request.data / str(self.subject)
-        if path not in self.request.digests:
+    def export(self) -> ExportFile:
+        if self.subject not in self.request.exports:
             raise InputError(f"Ingest: {self.subject!r} is not one of the export files.")
-        return path
+        return self.request.exports[self.subject]
 
     def files_read(self) -> list[Path]:
-        return [self.path]
+        return [self.export.path]
+
+    def settings_read(self) -> tuple[str, ...]:
+        side = self.export.table  # Users and postings keep only the columns that features or rules use.
+        return (
+            "data",
+            *((f"features.{side}", "features.decimal", "rules.match", f"rules.block.{side}") if side in SIDES else ()),
+        )
 
     def key_parts(self) -> dict[str, Any]:
-        table = next(table for table, paths in self.request.files.items() if self.path in paths)
-        return super().key_parts() | {"table": table}
+        export = self.export
+        return super().key_parts() | {"table": export.table, "series": export.in_series and export.table in SIDES}
 
 
 class Plan(Step):
-    step, reads = "plan", ("folds", "sample")
+    step, reads_clock = "plan", True
+    reads = ("folds", "sample", "as_of", "checks.max_dropped", "checks.allow_absent_postings", "checks.crawler_ratio")
 
     def needs(self) -> list[Step]:
-        return _ingests(self, "interactions")
+        return _ingests(self, "interactions", "users", "items", "target_users")
 
 
 class JoinFeatures(Step):
     step, threaded = "join", True
 
     def needs(self) -> list[Step]:
-        return [*_ingests(self, *(table for table in self.request.files if table != "blocked")), self.need(Plan)]
+        return [*_ingests(self, *(table for table in get_args(Table) if table != "blocked")), self.need(Plan)]
 
 
 class EncodeFeatures(Step):
@@ -73,6 +80,7 @@ class EncodeFeatures(Step):
 
 class Split(Step):
     step, reads = "split", ("seed", "rules", "jobs.enabled", "push.enabled")
+    reads_clock = True
 
     def needs(self) -> list[Step]:
         return [self.need(JoinFeatures), self.need(EncodeFeatures), *_ingests(self, "blocked")]
@@ -88,6 +96,9 @@ class TrainFM(Step):
 
     def needs(self) -> list[Step]:
         return [self.need(Split)]
+
+    def clocks(self) -> list[Step]:
+        return [self.need(Plan)]  # It learns from the log, whichever jobs are open now.
 
 
 class Recommend(Step):
@@ -143,7 +154,7 @@ class Classify(Step):
 
 
 class Export(Step):
-    step, threaded = "export", True
+    step, reads, threaded = "export", ("checks.max_empty", "push.history_in_reasons"), True
 
     def needs(self) -> list[Step]:
         return [self.need(Evaluate), *_classifier(self)]
@@ -180,11 +191,15 @@ class Pipeline(Step):
     def output(self) -> Release:
         return Release(self.request.out, [need.entry for need in self.needs()])
 
+    def is_outdated(self) -> bool:
+        return any(need.is_outdated() for need in self.needs())
+
     def check_gate(self) -> None:
         if self.fail_under is not None:
             exported, reported = (need.entry.folder for need in self.needs())
-            gate.check(exported / "metrics.json", reported / "report.html", self.fail_under)
+            gate.check(exported, reported / "report.html", self.fail_under)
 
     def build(self) -> None:
+        gate.check_fresh(self.request, read_table(self.need(Plan).entry.folder / "plan.json")["log_end"])
         self.check_gate()
         self.output().publish(self.labels, run_record(self))

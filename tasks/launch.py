@@ -7,12 +7,13 @@ import pickle
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from jobrec.tasks import events
+from jobrec.tasks.addresses import redacted
 from jobrec.tasks.base import Step
 from jobrec.tasks.errors import TaskError
 
@@ -20,8 +21,8 @@ from jobrec.tasks.errors import TaskError
 @dataclass(frozen=True)
 class Order:
     wanted: Sequence[Step]
-    workers: int
-    gigabytes: int
+    workers: int | None
+    gigabytes: int | None
     scheduler_url: str | None
     verbose: bool
 
@@ -31,25 +32,35 @@ class Order:
 
 
 def launch(order: Order, listener: Callable[[events.Event], None]) -> None:
-    with tempfile.TemporaryFile("w+", errors="replace") as noise:
-        with subprocess.Popen(
-            [sys.executable, "-P", "-m", "jobrec.tasks.builder"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=None if order.verbose else noise,
-            # Spinning OpenMP threads make a run many times slower when anything else needs a core.
-            env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ, events.LISTENING: "1"},
-            start_new_session=True,
-        ) as builder:
-            try:
-                _follow(builder, order, listener)
-            finally:
-                _end_group(builder)
-        if builder.returncode < 0:
-            raise TaskError(f"Luigi's process was killed by signal {-builder.returncode}. Run again to resume.")
-        if builder.returncode:
-            noise.seek(0)
-            raise TaskError(f"Luigi stopped: {''.join(noise.readlines()[-1:]).strip()}\nRun with --verbose for more.")
+    last_words: deque[str] = deque(maxlen=1)
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "jobrec.tasks.builder"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        # Spinning OpenMP threads make a run many times slower when anything else needs a core.
+        env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ, events.LISTENING: "1"},
+        start_new_session=True,
+    ) as builder:
+        log = threading.Thread(target=_read_log, args=(builder.stderr, order, last_words), daemon=True)
+        log.start()
+        try:
+            _follow(builder, order, listener)
+        finally:
+            _end_group(builder)
+            log.join()
+    if builder.returncode < 0:
+        raise TaskError(f"Luigi's process was killed by signal {-builder.returncode}. Run again to resume.")
+    if builder.returncode:
+        raise TaskError(f"Luigi stopped: {''.join(last_words).strip()}\nRun with --verbose for more.")
+
+
+def _read_log(lines: Iterable[bytes], order: Order, last_words: deque[str]) -> None:
+    """Luigi's log quotes the scheduler's address, password and all."""
+    for line in lines:
+        last_words.append(redacted(line.decode(errors="replace"), order.scheduler_url))
+        if order.verbose:
+            sys.stderr.write(last_words[-1])
 
 
 def _follow(builder: subprocess.Popen[bytes], order: Order, listener: Callable[[events.Event], None]) -> None:

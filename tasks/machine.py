@@ -1,22 +1,25 @@
 """How much of this machine a run may use, and the Luigi resources that hold tasks to it."""
 
 import math
-import os
 import socket
 
 import luigi
-import psutil
 
 GIGABYTES_PER_WORKER = 3
 USABLE_MEMORY = 0.8
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Dask's count, like its memory limit, heeds a container's. Both are too slow an import for a cached run."""
+    from dask.system import CPU_COUNT
+
+    return int(CPU_COUNT)
 
 
 def default_gigabytes() -> int:
-    return math.ceil(USABLE_MEMORY * float(psutil.virtual_memory().total) / 1e9)
+    from distributed.system import MEMORY_LIMIT
+
+    return math.ceil(USABLE_MEMORY * MEMORY_LIMIT / 1e9)
 
 
 def default_workers(gigabytes: int) -> int:

@@ -18,6 +18,8 @@ def run_record(root: Step) -> dict[str, Any]:
         "data": str(request.data),
         "layout": request.layout,
         "inputs": {input_name(path, request.data): {"sha256": sha256} for path, sha256 in request.digests.items()},
+        "unread": request.unread,
+        "device": request.settings.fm.device,
         "settings": request.settings.model_dump(mode="json"),
         "versions": {
             "python": platform.python_version(),

@@ -10,11 +10,15 @@ from typing import Any
 import luigi
 from filelock import FileLock
 
+from jobrec.pipeline.checksums import crc32
 from jobrec.pipeline.errors import InputError
 from jobrec.tasks.cache import Entry, sweep
+from jobrec.tasks.disk import sync, sync_tree
 from jobrec.tasks.fingerprints import digest
 
-RELEASES, RUN_RECORD = ".releases", "run.json"
+RELEASES, RUN_RECORD = "releases", "run.json"
+# Where outputs published by 0.1 lie. `cp -r out/*` passed over it.
+HIDDEN_RELEASES = ".releases"
 
 
 class Release(luigi.Target):  # type: ignore[misc]
@@ -29,34 +33,42 @@ class Release(luigi.Target):  # type: ignore[misc]
     def publish(self, labels: dict[str, str], run_record: dict[str, Any]) -> None:
         """Copies, not hard links, so that nothing done to the cache can touch the outputs."""
         files = {name: entry.folder / name for entry in self.entries for name in entry.record()["files"]}
+        recorded = {name: own[0] for entry in self.entries for name, own in entry.record()["checksums"].items()}
         names, releases = _top_names([*files, RUN_RECORD]), self.out / RELEASES
 
         def copy(folder: Path) -> dict[str, Any]:
             for name, source in files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, folder / name)
+                if crc32(folder / name) != recorded[name]:
+                    source.unlink()  # So that the next run makes it again.
+                    raise OSError(f"{source} is damaged. Run again to rebuild it.")
             (folder / RUN_RECORD).write_text(json.dumps(run_record, indent=2) + "\n")
             return {"sources": self._sources(), "entries": labels}
 
         releases.mkdir(exist_ok=True)
-        with FileLock(releases / "lock"):
+        with FileLock(releases / ".lock"):
             for link in (self.out / name for name in ("current", *names)):
                 if (link.exists() or link.is_symlink()) and not self._is_ours(link):
                     raise InputError(f"{link} was not written by jobrec, so it is left alone. Move it, or use --out.")
             # The release that is replaced now stays until the next, for readers who are partway through it.
-            sweep(releases, [self.current.folder.resolve().name])
+            for folder in filter(Path.is_dir, (releases, self.out / HIDDEN_RELEASES)):
+                sweep(folder, [self.current.folder.resolve().name])
             release = Entry(releases / f"Outputs-{digest([self._sources(), time.time()])}")
             release.build(copy)
+            sync_tree(release.folder)
+            sync(releases)
             self._switch(release.folder.name, names)
 
     def _switch(self, release: str, names: set[str]) -> None:
         for name in names:
             if not (self.out / name).is_symlink():
                 (self.out / name).symlink_to(Path("current", name))
-        upcoming = self.out / RELEASES / "next"
+        upcoming = self.out / RELEASES / ".next"
         upcoming.unlink(missing_ok=True)
         upcoming.symlink_to(Path(RELEASES, release))
         upcoming.replace(self.current.folder)
+        sync(self.out)
         for link in self.out.iterdir():
             if self._is_ours(link) and not link.exists():
                 link.unlink()
@@ -69,7 +81,9 @@ class Release(luigi.Target):  # type: ignore[misc]
         if not link.is_symlink():
             return False
         target = link.readlink()
-        return target.parent == Path(RELEASES) if link == self.current.folder else target == Path("current", link.name)
+        if link == self.current.folder:
+            return str(target.parent) in (RELEASES, HIDDEN_RELEASES)
+        return target == Path("current", link.name)
 
 
 def _top_names(files: Sequence[str]) -> set[str]:

@@ -1,6 +1,7 @@
 """One run as the user asked for it, resolved to files, settings and hashes."""
 
 import json
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,12 +11,17 @@ from jobrec.models.ensembles.wiring import wiring
 from jobrec.models.registry import kind_of
 from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.pipeline.names import Layout, Table
-from jobrec.pipeline.reading.files import find_files
+from jobrec.pipeline.reading.files import Export, find_files
 from jobrec.pipeline.reading.layout import detect_layout
+from jobrec.pipeline.reading.unread import unread_files
 from jobrec.pipeline.settings import loading
 from jobrec.pipeline.settings.schema import Settings
+from jobrec.tasks.addresses import local_path
 from jobrec.tasks.cache import read_table
+from jobrec.tasks.device import automatic_device
+from jobrec.tasks.disk import private_bits
 from jobrec.tasks.fingerprints import Memo, file_digests, stamp
+from jobrec.tasks.work import input_name
 
 HASHES = "cache/hashes.json"
 
@@ -25,8 +31,11 @@ class Request:
     data: Path
     out: Path
     layout: Layout
-    files: dict[Table, list[Path]]
+    exports: dict[str, Export]  # By the subject of their Ingest task.
+    unread: list[str]  # The other data files in DATA.
     settings: Settings
+    now: int  # The real clock, read once.
+    private: int  # The permission bits that nothing written may have.
     stamps: dict[Path, list[int]]
     digests: dict[Path, str]
     memo: Memo
@@ -54,18 +63,37 @@ class Request:
 
 
 def resolve(data: Path, out: Path, config: str | None, overrides: Sequence[str]) -> Request:
-    data, out = data.absolute(), out.absolute()
+    data, out = local_path(data), local_path(out)
     if not data.is_dir():
         raise InputError(f"{data}: no such folder.")
     default, layers = loading.preset("default"), loading.user_layers(data, config, overrides)
     reading = loading.combine([default, *layers]).data
     files = find_files(data, reading)
     layout = detect_layout(files, reading)
-    settings = loading.combine([default, {} if layout == "plain" else loading.preset(layout), *layers])
+    layers = [default, {} if layout == "plain" else loading.preset(layout), *layers]
+    settings = loading.combine(layers)
     for name in (*settings.use, *settings.models):
         kind_of(settings, name)
     wiring(settings)
-    paths = [path for own in files.values() for path in own] + settings.rules.block.files(data)
+    if settings.fm.device == "auto":
+        settings = loading.combine([*layers, {"fm": {"device": automatic_device()}}])
+    block_lists = settings.rules.block.files(data)
+    paths = [path for own in files.values() for path in own] + block_lists
     with refusing_os_errors(data):
+        unread = unread_files(data, files, block_lists, out, reading)
         stamps = {path: stamp(path) for path in paths}
-        return Request(data, out, layout, files, settings, stamps, *file_digests(paths, read_table(out / HASHES)))
+        digests, memo = file_digests(paths, read_table(out / HASHES))
+        private = private_bits(paths, out)
+    return Request(
+        data, out, layout, _exports(files, data), unread, settings, int(time.time()), private, stamps, digests, memo
+    )
+
+
+def _exports(files: dict[Table, list[Path]], data: Path) -> dict[str, Export]:
+    """By file name. A file that serves a second table has that table's name after its own."""
+    exports: dict[str, Export] = {}
+    for table, paths in files.items():
+        for path in paths:
+            name = input_name(path, data)
+            exports[f"{name} as {table}" if name in exports else name] = Export(path, table, name, len(paths) > 1)
+    return exports

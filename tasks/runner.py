@@ -5,11 +5,13 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from jobrec.pipeline.errors import InputError, refusing_os_errors
-from jobrec.tasks import cluster, machine, selection
+from jobrec.tasks import cluster, selection
+from jobrec.tasks.addresses import redacted, unreachable
 from jobrec.tasks.errors import GateError, TaskError
 from jobrec.tasks.events import Event
 from jobrec.tasks.graph import Pipeline
@@ -24,6 +26,7 @@ class Result:
     out: Path
     ran: list[str]  # The names of the tasks that were not cached.
     changed: list[Path]  # The inputs that changed after they were read. The next run takes them in.
+    unread: list[str]  # The data files in DATA that belong to no table.
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -37,6 +40,7 @@ def run(
     config: str | Path | None = None,
     settings: Mapping[str, object] | Sequence[str] = (),
     sample: float | None = None,
+    as_of: datetime | str | None = None,
     workers: int | None = None,
     memory: int | None = None,
     task: str | None = None,
@@ -52,10 +56,11 @@ def run(
     Raises `InputError`, `TaskError` or `GateError`; the earlier outputs then stay as they were.
     """
     bound = None if fail_under is None else float(fail_under)
-    root = selection.pipeline(data, out, config, settings, sample, fail_under=bound, dask_address=dask_address or "")
+    root = selection.pipeline(
+        data, out, config, settings, sample, as_of, fail_under=bound, dask_address=dask_address or ""
+    )
     wanted, forced = selection.named(root, task), selection.forced(root, force)
-    gigabytes = memory or machine.default_gigabytes()
-    order = Order(wanted, workers or machine.default_workers(gigabytes), gigabytes, scheduler_url, verbose)
+    order = Order(wanted, workers, memory, scheduler_url, verbose)
     if scheduler_url:
         _check_scheduler(scheduler_url)
     with ExitStack() as held:
@@ -68,7 +73,8 @@ def run(
         ran = _build(root, order, listener)
         if root in wanted:
             root.check_gate()  # Outputs that were published without a bound are held to it too.
-    return Result(root.request.out, ran, [path for path in root.request.stamps if root.request.has_changed(path)])
+    request = root.request
+    return Result(request.out, ran, list(filter(request.has_changed, request.stamps)), request.unread)
 
 
 def _build(root: Pipeline, order: Order, listener: Callable[[Event], None]) -> list[str]:
@@ -82,8 +88,14 @@ def _build(root: Pipeline, order: Order, listener: Callable[[Event], None]) -> l
         if not (due := order.due()):
             break
         listener({"event": "due", "tasks": [task.name for task in due]})
-        launch(order, listen)
-        _raise_failure(seen, root, order)
+        try:
+            launch(order, listen)
+        except TaskError:
+            if order.due():  # Otherwise Luigi was lost only after the last task, and the outputs are the new ones.
+                raise
+        # Luigi tries a failed task again while other branches are running, and it may then have succeeded.
+        undone = {task.name for task in order.due()}
+        _raise_failure([event for event in seen if event["task"] in undone], root, order)
     else:
         if due := order.due():
             raise TaskError(f"{due[0].name} did not run. Run with --verbose for Luigi's reason.")
@@ -91,15 +103,15 @@ def _build(root: Pipeline, order: Order, listener: Callable[[Event], None]) -> l
 
 
 def _check_scheduler(url: str) -> None:
-    """Luigi's own client would keep retrying."""
+    """One request by Luigi's own fetcher, which sends the address's password. Its client would keep retrying."""
     from http.client import HTTPException
-    from urllib.request import urlopen
+
+    from luigi.rpc import URLLibFetcher
 
     try:
-        with urlopen(f"{url.rstrip('/')}/api/is_paused", timeout=3) as answer:
-            json.load(answer)
+        json.loads(URLLibFetcher().fetch(f"{url.rstrip('/')}/api/is_paused", None, 3))
     except (OSError, ValueError, HTTPException) as error:
-        raise InputError(f"No luigid answers at {url} ({error}). Start one, or leave out --scheduler-url.") from None
+        raise unreachable("luigid", url, error, "--scheduler-url") from None
 
 
 def _raise_failure(seen: Sequence[Event], root: Pipeline, order: Order) -> None:
@@ -125,4 +137,4 @@ def _command(root: Pipeline, order: Order, task: str) -> str:
         ("--task", task),
     ]
     words = [str(word) for option in options if option[1] not in (None, "") for word in option]
-    return shlex.join(["jobrec", "run", root.data, *words])
+    return shlex.join(["jobrec", "run", root.data, *(redacted(word, order.scheduler_url) for word in words)])

@@ -1,10 +1,12 @@
 """From the options of a command to its tasks."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.settings.loading import PRESETS, as_overrides, suggestion
+from jobrec.tasks.addresses import local_path
 from jobrec.tasks.base import Step
 from jobrec.tasks.graph import Pipeline
 
@@ -15,14 +17,16 @@ def pipeline(
     config: str | Path | None,
     settings: Mapping[str, object] | Sequence[str] = (),
     sample: float | None = None,
+    as_of: datetime | str | None = None,
     **parameters: object,
 ) -> Pipeline:
     """Paths become absolute, so that a rerun command works from any folder."""
     overrides = as_overrides(settings) if isinstance(settings, Mapping) else [*settings]
     overrides += [] if sample is None else [f"sample={sample}"]
+    overrides += as_overrides({} if as_of is None else {"as_of": as_of})
     if config and Path(config).is_file() and not (PRESETS / f"{config}.toml").is_file():
         config = Path(config).absolute()
-    folders = {"data": str(Path(data).absolute()), "out": str(Path(out).absolute())}
+    folders = {"data": str(local_path(data)), "out": str(local_path(out))}
     return Pipeline(**folders, config=str(config or ""), overrides=overrides, **parameters)
 
 

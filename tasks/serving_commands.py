@@ -14,6 +14,8 @@ from typer import Argument, Option
 
 from jobrec.models import load
 from jobrec.pipeline.errors import InputError
+from jobrec.tasks.addresses import local_path
+from jobrec.tasks.disk import keeping_private, private_bits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,7 +24,7 @@ ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="The `model` folder
 Profiles = Annotated[Path | None, Option("--users", help="A file of new or changed profiles, or of user ids.")]
 Events = Annotated[Path | None, Option(help="A file of these users' events since training.")]
 Postings = Annotated[Path | None, Option("--jobs", help="A file of new or changed postings, or of their ids.")]
-At = Annotated[str | None, Option(help="Leave out jobs that have closed by this time, such as 2026-03-04 or now.")]
+At = Annotated[str | None, Option(help="List the jobs that are open at this time, such as 2026-03-04 or now.")]
 app = typer.Typer()
 
 
@@ -57,7 +59,9 @@ def recommend(
             frame = load(model).candidates_for(given[0], count=count)
     if frame.empty:
         print("jobrec: Nothing is listed: nothing that fits is open and within the rules.", file=sys.stderr)
-    _write(frame, out)
+    sources = [*model.iterdir(), *filter(None, (profiles, events, postings))]
+    with keeping_private(private_bits(sources, out) if out else 0):
+        _write(frame, out)
 
 
 @app.command()
@@ -99,6 +103,7 @@ def _notes() -> Iterator[None]:
 
 
 def _check_out(out: Path, model: Path, inputs: list[Path | None]) -> None:
+    local_path(out)
     if out.suffix not in (".csv", ".parquet"):
         raise InputError(f"--out {out}: the name must end in .csv or .parquet.")
     if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):

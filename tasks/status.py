@@ -33,8 +33,10 @@ def status(task: Step, forced: Collection[str] = ()) -> Status:
 def _reasons(task: Step) -> Iterator[str]:
     if isinstance(task, Pipeline):
         yield "the outputs are not this run's" if task.output().current.exists() else "outputs are missing or damaged"
+    elif task.entry.exists():
+        yield "time has passed: a posting has closed or gone up, or the log has aged"
     elif task.entry.folder.exists():
-        yield "its files in the cache are missing or cut short"
+        yield "its files in the cache are missing or damaged"
     elif earlier := task.earlier_records.get(task.name):
         yield from _changes(earlier["key"], task.key_parts())
     elif task.entry.scratch.exists():

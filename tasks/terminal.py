@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+from jobrec.pipeline.names import RECENT_DAYS
 from jobrec.tasks.events import Event
 from jobrec.tasks.runner import Result
 from jobrec.tasks.status import Status
@@ -19,6 +20,11 @@ COLUMNS = ("score_2016", "score_2017", "precision", "recall", "ndcg", "map", "co
 NO_TARGETS = {
     "jobs": "No target user is known and free of blocks.",
     "push": "No open posting is a target. Those of the last horizon are, or those that target_items.csv names.",
+}
+CLOCKS = {
+    "history": f"That is over {RECENT_DAYS} days ago, so it is run as history: the lists are as of its end.",
+    "real": "The lists follow the real clock, and were made as of {}.",
+    "fixed": "The lists are as of {}.",
 }
 EMPTY = "Closing dates, rules, caps or earlier events leave them nothing."
 STYLES = {"cached": "dim", "due": "", "failed": "red"}
@@ -62,12 +68,18 @@ def task_progress() -> Iterator[Callable[[Event], None]]:
 def show_result(result: Result) -> None:
     summary, scores = json.loads((result.out / "summary.json").read_text()), result.metrics
     for direction, exported in summary["exported"].items():
-        if scores[direction]["final"]["targets"]:
+        if scores[direction]["final"]["ndcg"] is not None:
             console.print(_table(direction, scores[direction], exported))
         else:
-            console.print(f"{TITLES[direction]}: not tested, for lack of test targets; final is {exported}")
+            console.print(
+                f"{TITLES[direction]}: not tested, since too few test targets had an event; final is {exported}"
+            )
     notes = [f"Column {name} is {kind}." for name, kind in summary["columns"].items() if kind.startswith("left out")]
     notes += [f"{name} is left out: {lack}." for name, lack in summary["left_out"].items()]
+    notes += [f"{name} was not read: it belongs to no table." for name in result.unread]
+    if accounts := summary["crawlers"]["accounts"]:
+        share = summary["crawlers"]["share"]
+        notes.append(f"Accounts set aside as too active to be a person: {accounts:,}, with {share:.1%} of the events.")
     for why, rows in summary["rejected"].items():
         notes.append(f"{rows:,} {'row is' if rows == 1 else 'rows are'} in rejects.csv ({why}).")
     for direction, lists in summary["lists"].items():
@@ -76,6 +88,7 @@ def show_result(result: Result) -> None:
         elif lists["empty"]:
             notes.append(f"{TITLES[direction]}: {lists['empty']:,} of {lists['targets']:,} lists are empty. {EMPTY}")
     notes += [f"{path} changed after it was read. Run again to take in the change." for path in result.changed]
+    notes.append(f"The log ends at {summary['log_end']}. {CLOCKS[summary['clock']].format(summary['as_of'])}")
     notes.append(f"{'Outputs are' if result.ran else 'Nothing to do: the outputs are current,'} in {result.out}")
     console.print("\n".join(notes), soft_wrap=True)
 

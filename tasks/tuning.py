@@ -19,6 +19,7 @@ from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.pipeline.settings import loading
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.tasks import selection
+from jobrec.tasks.disk import keeping_private
 from jobrec.tasks.graph import Pipeline
 from jobrec.tasks.runner import run
 
@@ -86,10 +87,11 @@ def tune(
         return ndcg
 
     start, written = graph({}), out / "tuned.toml"
-    space, study = search_space(start.request.settings), _study(start)
+    space = search_space(start.request.settings)
     if not space:
         raise InputError("None of the models in the setting `use` has anything to tune.")
-    with ExitStack() as held:
+    with keeping_private(start.request.private), ExitStack() as held:
+        study = _study(start)
         if _finished(study):
             keep(graph(study.best_trial.user_attrs))
         study.optimize(objective, n_trials=trials, timeout=max(seconds, 1))

@@ -1,10 +1,14 @@
 """What a task hands to the step that does its work."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from jobrec.pipeline.names import Layout, Progress, Table
+from jobrec.pipeline.reading.files import Export
 from jobrec.pipeline.settings.schema import Settings
+
+EXPIRY = "expiry.json"
 
 
 @dataclass(frozen=True)
@@ -12,21 +16,26 @@ class Work:
     subject: str  # The model or the file that the task is about, if any.
     data: Path
     layout: Layout
-    files: dict[Table, list[Path]]
+    exports: dict[str, Export]  # By the subject of their Ingest task.
     settings: Settings  # Holds only the sections that are in the task's key.
     upstream: dict[str, Path]  # The folder of every task that this one rests on, by task name.
     folder: Path  # Where to write. Anything that a killed attempt left in `folder / "resume"` is still there.
+    now: int  # The real clock when the run began.
     threads: int
     progress: Progress
     dask_address: str = ""  # The scheduler of a cluster that shares the folders. In no key: lists do not depend on it.
 
-    def file_name(self, path: Path) -> str:
-        return input_name(path, self.data)
-
     def ingested(self) -> dict[Table, list[Path]]:
-        """The ingest folders upstream of this task, by table."""
-        names = {table: [f"Ingest:{self.file_name(path)}" for path in paths] for table, paths in self.files.items()}
-        return {table: [self.upstream[name] for name in own] for table, own in names.items() if own[0] in self.upstream}
+        """The ingest folders upstream of this task, by table and oldest first."""
+        folders: dict[Table, list[Path]] = {}
+        for subject, export in self.exports.items():
+            if folder := self.upstream.get(f"Ingest:{subject}"):
+                folders.setdefault(export.table, []).append(folder)
+        return folders
+
+    def expire_at(self, moment: int | None) -> None:
+        """Says when the real clock outdates this task's result, if ever. For the tasks with `reads_clock`."""
+        (self.folder / EXPIRY).write_text(json.dumps({"expires": moment}))
 
 
 def input_name(path: Path, data: Path) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 from jobrec.models import priors
 from jobrec.pipeline import store
@@ -18,13 +19,15 @@ from jobrec.pipeline.fold import Fold
 from jobrec.pipeline.join import join, on_threads
 from jobrec.pipeline.log import Log
 from jobrec.pipeline.names import DAY, Direction, Layout, SideName
-from jobrec.pipeline.plan import Timeline, plan
+from jobrec.pipeline.plan import Plan, plan
 from jobrec.pipeline.quests import Quest, quest
+from jobrec.pipeline.reading.files import Export
 from jobrec.pipeline.reading.ingest import ingest
 from jobrec.pipeline.rulebook import Rules, read_rules
 from jobrec.pipeline.settings.loading import combine, preset
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.synth.generate import generate
+from jobrec.pipeline.timeline import Timeline
 
 START = 1_700_000_000
 EVENTS = "user_id,item_id,interaction_type,created_at"
@@ -41,9 +44,10 @@ class World:
     items: list[str]
     rejects: pd.DataFrame
     rules: Rules
+    plan: Plan
 
     def fold(self, name: str = "final") -> Fold:
-        return Fold.at(self.timeline.cutoffs[name], self.timeline.horizon, self.log, self.features)
+        return Fold.of(self.timeline, name, self.log, self.features)
 
     def quest(self, fold: str = "final", direction: Direction = "jobs") -> Quest:
         return quest(self.log, self.timeline, fold, direction, self.settings, self.rules)
@@ -66,10 +70,14 @@ def build(
     tables: Mapping[str, str | list[str]],
     layout: Layout = "plain",
     files: Mapping[str, str] | None = None,
+    now: int = START + 1000 * DAY,
     **overrides: Any,
 ) -> World:
-    """From each table's CSV text, or a list of texts for several files. `overrides` go over the default settings."""
-    settings = combine([preset("default"), overrides])
+    """From each table's CSV text, or a list of texts for several files. `overrides` go over the default settings.
+
+    `now` is the real clock. Any share of the events may be dropped, unless `checks` says otherwise.
+    """
+    settings = combine([preset("default"), {"checks": {"max_dropped": 1}}, overrides])
     with tempfile.TemporaryDirectory() as scratch:
         folder, ingested = Path(scratch), {}
         for table, texts in tables.items():
@@ -77,10 +85,10 @@ def build(
                 parts, path = folder / f"{table}-{number}", folder / f"{table}-{number}.csv"
                 parts.mkdir()
                 path.write_text(text, encoding="utf-8")
-                ingest(path, table, layout, settings.data, parts)
+                ingest(Export(path, table, path.name, not isinstance(texts, str)), layout, settings, parts)
                 ingested.setdefault(table, []).append(parts)
-        timeline = plan(ingested["interactions"], settings.folds, settings.sample)
-        join(ingested, timeline, layout, settings.sample, folder, on_threads(2))
+        made = plan(ingested, settings, now)
+        join(ingested, made.timeline, made.crawlers, layout, settings, folder, on_threads(2))
         targets = read_rows(ingested["target_users"]) if "target_users" in ingested else None
         users = user_rows(read_rows(ingested["users"]), targets, settings.sample)
         features, vocabulary = encode(
@@ -90,8 +98,10 @@ def build(
         rejects = pd.read_parquet(folder / "rejects.parquet")
         for name, text in (files or {}).items():
             (folder / name).write_text(text, encoding="utf-8")
-        rules = read_rules(ingested, folder, layout, settings)
-        return World(settings, timeline, store.load(folder / "log"), features, vocabulary, *ids, rejects, rules)
+        rules = read_rules(ingested, pq.read_table(folder / "set_aside.parquet"), folder, layout, settings)
+        return World(
+            settings, made.timeline, store.load(folder / "log"), features, vocabulary, *ids, rejects, rules, made
+        )
 
 
 @cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from jobrec.models.engine.intrinsics import PANEL, ROWS, WORD, dot, lowest_bit, screen
+from jobrec.models.engine.intrinsics import PANEL, ROWS, TILE, WORD, dot, lowest_bit, screen
 from jobrec.models.engine.selection import NO_FLOOR, find, key_of, near, room, score_of, thin, write_list
 from jobrec.pipeline.arrays import F32, F64, I32, I64, F32x2, F64x2, I32x2, inline, kernel
 
@@ -41,7 +41,7 @@ def index(pool: F32x2, bias: F32) -> tuple[I32, F64]:
             reach[factor] = max(reach[factor], abs(pool[row, factor]))
         if bias[row] > -np.inf:
             reach[-1] = max(reach[-1], abs(bias[row]))
-    return _rounded(pool, bias, np.ones(len(pool)), UNIT / reach, PANEL), reach
+    return _rounded(pool, bias, np.ones(len(pool)), UNIT / reach, TILE), reach
 
 
 @kernel

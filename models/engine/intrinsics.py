@@ -16,6 +16,8 @@ from numba.extending import intrinsic
 ROWS = 6
 CPU_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES, PANEL = (16, 64) if "+avx512bw" in CPU_FEATURES else (8, 16)
+# A pool is stored in tiles of this many rows on every CPU, so that any other can read it. A tile holds whole panels.
+TILE = 64
 RANKED_TOGETHER, SUMMED_TOGETHER, WORD = 2 * LANES, 8, 64
 INT32, INT64, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
 
@@ -112,10 +114,14 @@ def screen(builder: Any, left: Any, group: Any, right: Any, panel: Any, steps: A
     def over(sums: Any, floor: Any) -> Any:
         return builder.zext(builder.bitcast(builder.icmp_signed(">", sums, floor), ir.IntType(LANES)), INT64)
 
-    places = range(0, PANEL, LANES)
+    places, panels = range(0, PANEL, LANES), INT64(TILE // PANEL)
+    tile, right = (
+        builder.udiv(panel, panels),
+        builder.gep(right, [builder.mul(builder.urem(panel, panels), INT64(PANEL))]),
+    )
     totals = [[cgutils.alloca_once_value(builder, vector(None)) for _ in places] for _ in range(ROWS)]
     with cgutils.for_range(builder, steps) as loop:
-        starts = [offset(panel, loop.index, PANEL, place) for place in places]
+        starts = [offset(tile, loop.index, TILE, place) for place in places]
         columns = [builder.load(_vector_at(builder, right, start, INT32, LANES), align=4) for start in starts]
         for row, line in enumerate(totals):
             own = entry(left, offset(group, loop.index, ROWS, row))

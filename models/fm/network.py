@@ -17,12 +17,32 @@ from jobrec.pipeline.errors import InputError
 
 # From this length PyTorch sorts integers by radix, six times faster, so a somewhat shorter batch is padded to it.
 RADIX_SIZE = 32_768
+# A block of the dense search takes about 2 GB, beside the weights.
+MIN_FREE_BYTES = 3e9
 
 
 def choose_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise InputError('Setting fm.device is "cuda", but PyTorch finds no CUDA device. Use "auto" or "cpu".')
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    """`auto` takes a GPU only if it works and has room."""
+    if name == "cpu":
+        return torch.device("cpu")
+    free = free_gpu_bytes()
+    if name == "cuda" and not free:
+        raise InputError(
+            'Setting fm.device is "cuda", but PyTorch finds no CUDA device that works. Use "auto" or "cpu".'
+        )
+    return torch.device("cuda" if name == "cuda" or free >= MIN_FREE_BYTES else "cpu")
+
+
+def free_gpu_bytes() -> int:
+    """Zero if there is none. `is_available` only counts devices: an old or full one fails at its first kernel."""
+    if not torch.cuda.is_available():
+        return 0
+    try:
+        probe = torch.ones(8, 8, device="cuda")
+        (probe @ probe).sum().item()
+        return int(torch.cuda.mem_get_info()[0])
+    except RuntimeError:
+        return 0
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,9 @@ from jobrec.pipeline.names import DAY, Direction
 SILENT = -1
 # Two clauses on one topic would say the same. Each field of the postings is a further topic.
 LIKE, PEOPLE, SEEN, PLACE, TIMING, POPULAR, FIRST_FIELD = range(7)
+# The themes of parts, and the grounds of models, whose clauses tell what a user did.
+HISTORY_THEMES = ("history", "seen", "shown", "km_from_history", "routine")
+HISTORY_GROUNDS = ("events", "impressions", "past jobs", "concepts")
 RECENT_DAYS, POPULAR_EVENTS = 14, 3
 
 
@@ -111,6 +114,10 @@ class Clauses:
                 return self._taste(member, product, pairs)
             case "nothing to name":
                 return Said(np.full(len(pairs.job), SILENT), SILENT)
+
+    def discreet(self, said: Said) -> Said:
+        """In the place of a clause that tells of the user's history."""
+        return self._where(said.template != SILENT, f"fits {self.your} interests", LIKE)
 
     def shortened(self, first_past_job: Array, second: Said, pairs: Pairs) -> Array:
         """After "like Barista", "same city as a job you viewed" is just "same city" if Barista's is the same too."""

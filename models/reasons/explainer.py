@@ -14,7 +14,17 @@ from jobrec.models.engine.lists import Lists
 from jobrec.models.engine.product import Product
 from jobrec.models.engine.union import Union
 from jobrec.models.ensembles import stack
-from jobrec.models.reasons.clauses import LIKE, SILENT, Clauses, Pairs, Said, Tokens, largest_terms
+from jobrec.models.reasons.clauses import (
+    HISTORY_GROUNDS,
+    HISTORY_THEMES,
+    LIKE,
+    SILENT,
+    Clauses,
+    Pairs,
+    Said,
+    Tokens,
+    largest_terms,
+)
 from jobrec.models.reasons.parts import Part, listed_pairs, part_of, shares
 from jobrec.models.reasons.words import WORDY, Words
 from jobrec.models.serving.route import Found, Member, Route
@@ -46,7 +56,9 @@ class Explainer:
             self.part_of = np.array([self.parts.index(part) for part in themes], np.int32)
         self.speaks = np.array([part.theme != "other" for part in self.parts])
         self.parts += [BASE, FILLED]
-        self.names_sources = route.chosen in route.nodes and route.nodes[route.chosen].kind == "mixed"
+        self.is_discreet = route.direction == "push" and not route.history_in_reasons  # Employers read these.
+        is_mixed = route.chosen in route.nodes and route.nodes[route.chosen].kind == "mixed"
+        self.names_sources = is_mixed and not self.is_discreet
 
     @cached_property
     def _pool_tokens(self) -> tuple[I64, I32]:
@@ -59,7 +71,7 @@ class Explainer:
         ranked = np.argsort(-strength, axis=1, kind="stable")[:, :ASKED_PARTS]
         strength = np.take_along_axis(strength, ranked, axis=1)
         asked = np.where(strength > np.maximum(LEAST_SHARE * strength[:, :1], 0), ranked, SILENT)
-        template, topic, text, past_job, field = self._ask(clauses, found, scores, asked)
+        template, topic, text, past_job, field = self._ask(clauses, found, scores, asked, self.is_discreet)
         every = np.arange(len(asked))
         first = (template != SILENT).argmax(axis=1)
         further = (template != SILENT) & (topic != topic[every, first, None])
@@ -120,7 +132,7 @@ class Explainer:
         user, job = (rows, entries) if self.route.direction == "jobs" else (entries, rows)
         return Pairs(user, job, rows + np.int32(found.first), entries, feature)
 
-    def _ask(self, clauses: Clauses, found: Found, scores: _Scores, asked: Array) -> Array:
+    def _ask(self, clauses: Clauses, found: Found, scores: _Scores, asked: Array, discreet: bool = False) -> Array:
         """The arrays of a `Said`, each in the shape of `asked`, which names a part or is SILENT."""
         answers = np.full((len(fields(Said)), *asked.shape), SILENT)
         for number in np.unique(asked[asked != SILENT]):
@@ -128,8 +140,11 @@ class Explainer:
             pairs = self._pairs(found, scores, chosen)
             if part.theme == "model":
                 said = clauses.of_model(self.members[part.subject], found.products[part.subject], pairs)
+                tells_history = self.members[part.subject].model.rests_on in HISTORY_GROUNDS
             else:
-                said = clauses.of_part(part, pairs)
+                said, tells_history = clauses.of_part(part, pairs), part.theme in HISTORY_THEMES
+            if discreet and tells_history:
+                said = clauses.discreet(said)
             for answer, values in zip(answers, vars(said).values(), strict=True):
                 answer[chosen, slots] = values
         answers[2, answers[0] == SILENT] = 0

@@ -14,7 +14,7 @@ from jobrec.pipeline.arrays import F32, I32, I64, Array, parts
 from jobrec.pipeline.encode import Vocabulary
 from jobrec.pipeline.fold import Fold
 from jobrec.pipeline.names import Event
-from jobrec.pipeline.reading.cells import mask
+from jobrec.pipeline.reading.cells import mask, without_placeholders
 from jobrec.pipeline.reading.names import normalise
 from jobrec.pipeline.store import storable
 
@@ -114,7 +114,7 @@ def _titles(ids: pa.Array, titles: pa.Array | None) -> pa.Array:
     plain = pc.binary_join_element_wise("job", ids, " ")
     if titles is None:
         return plain
-    titles = pc.replace_substring_regex(titles, r"[\s\p{Cc}]+", " ")
+    titles = pc.replace_substring_regex(without_placeholders(titles), r"[\s\p{Cc}]+", " ")
     cut = pc.binary_join_element_wise(pc.utf8_slice_codeunits(titles, 0, TITLE_LENGTH - 3), "...", "")
     titles = pc.if_else(pc.greater(pc.utf8_length(titles), TITLE_LENGTH), cut, titles)
     return pc.if_else(pc.match_substring_regex(titles, r"\pL").fill_null(False), titles, plain)

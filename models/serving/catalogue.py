@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -15,17 +16,20 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jobrec.models.serving.later_events import with_events
 from jobrec.pipeline.arrays import Array, from_parts
 from jobrec.pipeline.encode import Features, Vocabulary
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.finder import Finder
-from jobrec.pipeline.fold import NEW, Cohort, Fold
+from jobrec.pipeline.fold import NEW, Cohort, Fold, within
 from jobrec.pipeline.history import History
-from jobrec.pipeline.names import Event, EventName, Layout, SideName, Table
+from jobrec.pipeline.names import DAY, Clock, EventName, Layout, SideName, Table
+from jobrec.pipeline.reading.convert import Converter
 from jobrec.pipeline.reading.fields import Field
-from jobrec.pipeline.reading.frames import read_file, read_frame
+from jobrec.pipeline.reading.frames import frame_source
 from jobrec.pipeline.reading.messages import listed, shown, suggestion
 from jobrec.pipeline.reading.names import OPTIONAL
+from jobrec.pipeline.reading.sources import file_source
 from jobrec.pipeline.rulebook import Rules, Standing
 from jobrec.pipeline.settings.inputs import DataSettings
 from jobrec.pipeline.store import storable
@@ -42,10 +46,21 @@ class Asked:
     ids: pa.Array
     cohort: Cohort
     standing: Standing
-    eligible: Array  # The others are blocked, closed or too old, and get no list.
+    eligible: Array  # The others are blocked, inactive or not open, and get no list.
 
     def take(self, rows: Array) -> Asked:
         return Asked(self.ids.take(rows), self.cohort.take(rows), self.standing.take(rows), self.eligible[rows])
+
+
+@storable
+@dataclass(frozen=True)
+class Availability:
+    """What decides who is live, beside the postings' closing dates and flags."""
+
+    clock: Clock
+    as_of: int  # Under the real clock, the earliest that it can show.
+    opens: Array  # For each posting, when it goes up.
+    active_users: Array
 
 
 @storable
@@ -60,10 +75,28 @@ class Catalogue:
     rules: Rules
     closes: Array
     active: Array
+    availability: Availability | None = None  # Format 1 gets one as it is opened.
 
     @cached_property
     def _finders(self) -> dict[SideName, Finder]:
         return {side: Finder(ids) for side, ids in self.ids.items()}
+
+    @property
+    def _available(self) -> Availability:
+        assert self.availability is not None
+        return self.availability
+
+    def now(self) -> int:
+        """The time for which lists are made, unless a call names another."""
+        return (
+            max(int(time.time()), self._available.as_of) if self._available.clock == "real" else self._available.as_of
+        )
+
+    def is_open(self, rows: Array, standing: Standing, moment: int) -> Array:
+        """For some known postings. One that was up when the log ended stays so at an earlier moment."""
+        opens = self._available.opens[rows]
+        live = self.rules.book.live(standing, opens, self.closes[rows], moment)
+        return np.asarray(live & ~(opens > max(moment, self.fold.cutoff)))
 
     def users(self, subjects: Subjects, events: Rows | None = None) -> Asked:
         happened = None if events is None else self._read(events, "interactions")
@@ -71,27 +104,44 @@ class Catalogue:
         cohort, standing = self._cohort(table, rows, "users")
         ids = table["id"].combine_chunks()
         if happened is not None:
-            cohort = self._with_events(cohort, ids, happened)
-        return Asked(ids, cohort, standing, ~standing.blocked)
+            cohort = with_events(cohort, *self._own_events(ids, happened))
+        active = _stated(table, "active", np.where(rows == NEW, np.nan, self._available.active_users[rows])) != 0
+        return Asked(ids, cohort, standing, ~standing.blocked & active)
 
     def postings(self, subjects: Subjects) -> Asked:
         table, rows = self._table(subjects, "items")
         cohort, standing = self._cohort(table, rows, "items")
-        now, known = self.fold.cutoff, self.fold.jobs.posted
-        assert known is not None
-        posted = _stated(table, "created_at", np.where(rows == NEW, now, known[rows]))
-        closes = _stated(table, "closes_at", np.where(rows == NEW, np.nan, self.closes[rows]))
-        active = _stated(table, "active", (rows == NEW) | self.active[rows]) > 0
-        # The model has learned from postings up to a horizon ahead of its clock. Whole weeks keep hour and weekday.
-        seen_as = np.where((rows == NEW) & (posted > now), now + (posted - now) % self.fold.horizon, posted)
-        eligible = self.rules.book.live(standing, posted, closes, now) & active
+        cutoff, now, new, clock = self.fold.cutoff, self.now(), rows == NEW, self._available.clock
+        opens, closes, active = (
+            _stated(table, column, np.where(new, np.nan, known[rows]))
+            for column, known in (
+                ("created_at", self._available.opens),
+                ("closes_at", self.closes),
+                ("active", self.active),
+            )
+        )
+        # A posting that arrives later is up if the real clock says so. A model of history has no later time to go by.
+        up_by = np.where(new, np.inf if clock == "history" else max(now, time.time()), now)
+        is_up = ~(opens > up_by) | (~new & (self._available.opens[rows] <= cutoff) & (clock == "history"))
+        eligible = self.rules.book.live(standing, opens, closes, now) & is_up & (active != 0)
+        assert cohort.posted is not None
+        trained = np.where(new, cutoff, cohort.posted)
+        # The model has learned from postings at most a horizon ahead of its log.
+        stated = within(_stated(table, "created_at", trained), cutoff, self.fold.horizon if clock == "history" else DAY)
+        is_restated = (new | ("created_at" in table.column_names)) & ~np.isnan(stated)
+        seen_as = np.where(is_restated, stated, trained)
         return Asked(table["id"].combine_chunks(), replace(cohort, posted=seen_as), standing, eligible)
 
     def _read(self, rows: Rows, table: Table) -> pa.Table:
         settings = DataSettings.model_validate(self.reading[table])
         if isinstance(rows, pd.DataFrame):
-            return read_frame(rows, table, self.layout, settings)
-        return read_file(Path(rows), table, self.layout, settings, complete=table == "interactions")
+            source = frame_source(rows, table, settings)
+        else:
+            source = file_source(Path(rows), table, self.layout, settings, complete=table == "interactions")
+        lenient: list[str] = []
+        if table == "users" or table == "items":
+            lenient = [*self.rules.book.blocked[table], *(field.name for field in self.vocabulary.fields[table])]
+        return Converter(source, table, self.layout, settings, lenient).read()
 
     def _table(self, subjects: Subjects, side: SideName, vouched: pa.Array | None = None) -> tuple[pa.Table, Array]:
         """With each one's row. A bare id must be known, or among `vouched`: a mistyped one is not a new one."""
@@ -128,7 +178,7 @@ class Catalogue:
                 raise InputError(f"The model's {NOUNS[side]}s have no column {shown(name)}.{hint}")
 
     def _cohort(self, table: pa.Table, rows: Array, side: SideName) -> tuple[Cohort, Standing]:
-        """A known id keeps its events, its blocks, and its values in the columns that the table lacks."""
+        """A known id keeps its events, and its values in the columns that the table lacks."""
         is_user = side == "users"
         everyone, standings = (self.fold.users, self.rules.users) if is_user else (self.fold.jobs, self.rules.jobs)
         cohort, trained, new = replace(everyone.take(rows), rows=rows), standings.take(rows), rows == NEW
@@ -137,30 +187,25 @@ class Catalogue:
         features, standing = self.vocabulary.encode(table, side, everyone.side), self.rules.book.standing(side, table)
         if not new.all():
             features = _updated(cohort, features, self.vocabulary.fields[side], table.column_names)
-        points = np.where(np.isfinite(standing.points) | new[:, None], standing.points, trained.points)
+        book, points = self.rules.book, standing.points.copy()
+        for match, axes in book.axes():
+            if match.columns[side][0] not in table.column_names:
+                points[~new, axes] = trained.points[~new, axes]
+        # Which column blocked a known row is not kept, so only a row with all of them can lift its block.
+        blocked = standing.blocked | (trained.blocked & ~new & (not book.blocked[side].keys() <= {*table.column_names}))
         shown = None if cohort.impressions is None else _emptied(cohort.impressions, new)
         cohort = replace(cohort, events=_emptied(cohort.events, new), impressions=shown, given=features)
-        return cohort, replace(standing, points=points, blocked=standing.blocked | (trained.blocked & ~new))
+        return cohort, replace(standing, points=points, blocked=blocked)
 
-    def _with_events(self, users: Cohort, ids: pa.Array, events: pa.Table) -> Cohort:
-        """The model's clock stands at its last event, so later ones count as just before it, in their order."""
+    def _own_events(self, ids: pa.Array, events: pa.Table) -> tuple[Array, Array, Array, Array]:
+        """The events of these users on known postings: the user's place, the job's row, the type and the time."""
         events = events.filter(pc.is_in(events["user_id"], ids))
         user, job = Finder(ids).places(events["user_id"]), self._finders["items"].places(events["item_id"])
         if (job == NEW).any():
             unknown = listed(events["item_id"].filter(job == NEW).fill_null("").unique().to_pylist(), 5)
             warnings.warn(f"Events on postings that the model does not know are left out: {unknown}.", stacklevel=4)
-        kind, time = events["kind"].to_numpy(), events["time"].to_numpy()
-        later = np.unique(time[time >= self.fold.cutoff])
-        time = np.where(time >= self.fold.cutoff, self.fold.cutoff - len(later) + np.searchsorted(later, time), time)
-
-        def extended(log: History, own: Array) -> History:
-            own = own & (job != NEW)
-            return log.extended(user[own], job[own], kind[own], time[own])
-
-        shown = kind == Event.impression
-        return replace(
-            users, events=extended(users.events, ~shown), impressions=extended(users.log("impressions"), shown)
-        )
+        known = job != NEW
+        return user[known], job[known], events["kind"].to_numpy()[known], events["time"].to_numpy()[known]
 
 
 def _updated(cohort: Cohort, given: Features, fields: list[Field], columns: list[str]) -> Features:
@@ -180,7 +225,5 @@ def _emptied(events: History, rows: Array) -> History:
 
 
 def _stated(table: pa.Table, column: str, otherwise: Array) -> Array:
-    if column not in table.column_names:
-        return otherwise
-    values = table[column].cast(pa.float64()).to_numpy()
-    return np.where(np.isnan(values), otherwise, values)
+    """A column as floats, with NaN for a blank cell, or `otherwise` if the table lacks it."""
+    return np.asarray(table[column].cast(pa.float64()).to_numpy()) if column in table.column_names else otherwise

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
@@ -18,7 +17,7 @@ from jobrec.models.serving import folder
 from jobrec.models.serving.catalogue import NOUNS, Asked, Catalogue, Rows, Subjects
 from jobrec.models.serving.route import Found, Member, Route
 from jobrec.models.serving.similar import Similarity
-from jobrec.pipeline.arrays import Sparse, from_pairs
+from jobrec.pipeline.arrays import Array, Sparse, from_pairs
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.fold import NEW, excluded_pairs
 from jobrec.pipeline.names import DIRECTIONS, Direction, SideName
@@ -51,10 +50,15 @@ class Model:
         """Just after the last event that the model learned from."""
         return pd.Timestamp(self.catalogue.fold.cutoff, unit="s", tz="UTC")
 
+    @property
+    def now(self) -> pd.Timestamp:
+        """The time for which lists are made when a call has no `at`: the real clock, or that of the run's lists."""
+        return pd.Timestamp(self.catalogue.now(), unit="s", tz="UTC")
+
     def jobs_for(
         self, users: Subjects, events: Rows | None = None, *, count: int | None = None, at: Moment = None
     ) -> pd.DataFrame:
-        """Jobs for each user. `events` happened since training. With `at`, jobs that have closed by then are out."""
+        """Jobs for each user. `events` happened since training. Only jobs open at `at` (see `now`) are listed."""
         return self._lists("jobs", self.catalogue.users(users, events), count, at)
 
     def candidates_for(self, postings: Subjects, *, count: int | None = None) -> pd.DataFrame:
@@ -64,11 +68,12 @@ class Model:
     def similar_to(self, postings: Subjects, *, count: int | None = None, at: Moment = None) -> pd.DataFrame:
         """Open jobs that resemble each posting, which may itself be new or closed."""
         route, asked, tables = self._routes["jobs"], self.catalogue.postings(postings), []
+        not_open = self._not_open(route, at)
         for block in _blocks(asked):
             known = np.flatnonzero(block.cohort.rows != NEW)
             itself = from_pairs(known, block.cohort.rows[known], (len(block.ids), len(route.place_of)))
             product = self._similarity.product(block.cohort)
-            lists = product.top(_length(route, count), self._open_at(Barred.of(route.among_pool(itself)), at))
+            lists = product.top(_length(route, count), Barred.of(route.among_pool(itself)).without(not_open))
             reasons = similarity_reasons(self._words, product, lists)
             tables.append(self._table(("item_id", "similar_item_id"), route, block, lists, reasons))
         return _frame(tables)
@@ -93,9 +98,10 @@ class Model:
     def _ranked(self, route: Route, asked: Asked, length: int, at: Moment) -> Iterator[tuple[Asked, Found, Lists]]:
         if not asked.eligible.all():
             left_out = listed(asked.ids.filter(~asked.eligible).to_pylist(), 5)
-            warnings.warn(f"Blocked or closed, and so without a list: {left_out}.", stacklevel=4)
+            warnings.warn(f"Blocked, inactive or not open, and so without a list: {left_out}.", stacklevel=4)
+        not_open = self._not_open(route, at)
         for block in _blocks(asked if asked.eligible.all() else asked.take(np.flatnonzero(asked.eligible))):
-            barred = self._open_at(self._barred(route, block), at)
+            barred = self._barred(route, block).without(not_open)
             found = route.search(self._members, block.cohort, barred)
             yield block, found, route.rank(found, barred, length)
 
@@ -106,28 +112,25 @@ class Model:
         seen: Sparse = excluded_pairs(cohort.events, cohort.log("impressions"), self.catalogue.exclude)
         return book.barred(targets.standing, route.standing, route.among_pool(seen))
 
-    def _open_at(self, barred: Barred, at: Moment) -> Barred:
-        """With one more rule, which puts the jobs that are closed by then out of everyone's reach."""
+    def _moment(self, at: Moment) -> int:
         if at is None:
-            return barred
+            return self.catalogue.now()
         try:
-            moment = int(pd.to_datetime(at, utc=True, format="ISO8601").timestamp())
+            return int(pd.to_datetime(at, utc=True, format="ISO8601").timestamp())
         except ValueError:
             raise InputError(f"{shown(str(at))} is not a time such as 2026-03-04 or 2026-03-04T09:30Z.") from None
-        jobs, standing = self._routes["jobs"].pool, self._routes["jobs"].standing
-        assert jobs.posted is not None
-        live = self.catalogue.rules.book.live(standing, jobs.posted, self.catalogue.closes[jobs.rows], moment)
-        targets, pool = (
-            np.column_stack([barred.targets, np.zeros(len(barred.targets))]),
-            np.column_stack([barred.pool, ~live]),
-        )
-        return replace(barred, targets=targets, pool=pool, limits=np.append(barred.limits, 0.0))
+
+    def _not_open(self, route: Route, at: Moment) -> Array:
+        """Which entries of the route's pool are closed, too old or still scheduled."""
+        if route.direction == "push":
+            return np.zeros(len(route.pool), bool)
+        return ~self.catalogue.is_open(route.pool.rows, route.standing, self._moment(at))
 
     def _explained(self, direction: Direction, asked: Asked, entry: str | int | None, at: Moment) -> pd.DataFrame:
         route, side, tables = self._routes[direction], RANKED[direction], []
         if not asked.eligible.all():
             name = shown(asked.ids[int(asked.eligible.argmin())].as_py())
-            raise InputError(f"{name} gets no list, since the rules block it, or it is closed.")
+            raise InputError(f"{name} gets no list, since it is blocked, inactive or not open.")
         for block, found, lists in self._ranked(route, asked, route.length if entry is None else route.depth, at):
             pairs, parts = self._explainers[direction].breakdown(found, lists)
             entries = self._table(ID_COLUMNS[direction], route, block, lists, None).take(pairs)
@@ -143,10 +146,10 @@ class Model:
     def _absence(self, route: Route, asked: Asked, entry: str | int, at: Moment) -> str:
         known = self.catalogue.postings if route.direction == "jobs" else self.catalogue.users
         place = route.place_of[known(entry).cohort.rows]
-        if place[0] < 0:
-            return "is in no list: it is closed, blocked, or not among the targets of the run"
+        if place[0] < 0 or self._not_open(route, at)[place[0]]:
+            return "is in no list: it is closed, not up yet, inactive, blocked, or not among the targets of the run"
         targets = np.arange(len(asked.ids))
-        if self._open_at(self._barred(route, asked), at).holds(targets, place.repeat(len(targets))).all():
+        if self._barred(route, asked).holds(targets, place.repeat(len(targets))).all():
             return "is ruled out of this list, by a rule or by an earlier event of the pair"
         return f"is allowed, but not among the best {route.depth}"
 

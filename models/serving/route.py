@@ -73,6 +73,7 @@ class Route:
     members: list[str]
     nodes: dict[str, stack.Node]
     ranker: Ranker | None
+    history_in_reasons: bool = False  # For candidates. A user's own list may always tell of their history.
 
     def search(self, members: Mapping[str, Member], targets: Cohort, barred: Barred) -> Found:
         lists, products = {}, {}

@@ -1,5 +1,6 @@
 """Small operations on arrays of text."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 
@@ -11,8 +12,14 @@ from numpy.typing import NDArray
 from jobrec.pipeline.reading.limits import MAX_LIST_LENGTH
 from jobrec.pipeline.reading.messages import BadValue, shown
 
-# How databases and spreadsheets write a missing date, flag or number. In ids and categories these are values.
-PLACEHOLDERS = ("null", "none", "nan", "nat", "na", "n/a", "#n/a", "\\n", "-", "0000-00-00", "0000-00-00 00:00:00")
+# How databases, spreadsheets and forms write a missing value. In ids these are values.
+PLACEHOLDERS = (
+    *("\\n", "null", "(null)", "<null>", "[null]", "none", "(none)", "nil", "nan", "nat", "undefined"),
+    *("na", "<na>", "n/a", "n.a.", "#n/a", "k.a.", "-", "--", "---", "\u2013", "\u2014", "?", "(blank)", "(not set)"),
+    *("unknown", "unbekannt", "unspecified", "not specified", "not provided", "not available", "tbd"),
+)
+# In these columns NA is Namibia or North America.
+_PLACE_CODES = "countr|nation|land|pays|pais|region|continent|market"
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -39,8 +46,10 @@ def null_if_in(column: pa.Array, values: tuple[str, ...]) -> pa.Array:
     return null_where(pc.is_in(column, pa.array(values)), column)
 
 
-def without_placeholders(column: pa.Array) -> pa.Array:
-    return null_where(pc.is_in(pc.ascii_lower(column), pa.array(PLACEHOLDERS)), column)
+def without_placeholders(column: pa.Array, name: str = "") -> pa.Array:
+    """Null for each stand-in for a missing value, so that two of them never match."""
+    placeholders = [text for text in PLACEHOLDERS if text != "na" or not re.search(_PLACE_CODES, name)]
+    return null_where(pc.is_in(pc.ascii_lower(column), pa.array(placeholders)), column)
 
 
 def map_distinct(column: pa.Array, function: Callable[[str], object], result: pa.DataType) -> pa.Array:

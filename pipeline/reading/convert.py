@@ -1,7 +1,7 @@
 """Gives batches of text the columns and types of their table."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import reduce
 
 import numpy as np
@@ -10,35 +10,52 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.names import Event, Layout, Progress, Table, no_progress
-from jobrec.pipeline.reading import cells, xing
+from jobrec.pipeline.names import Event, Layout, Progress, SideName, Table, no_progress
+from jobrec.pipeline.reading import cells, marks, status, xing
 from jobrec.pipeline.reading.batch import Batch, Source
 from jobrec.pipeline.reading.events import IGNORED, event_codes, event_key
 from jobrec.pipeline.reading.guesses import are_event_names, guess_event
+from jobrec.pipeline.reading.kinds import is_date
 from jobrec.pipeline.reading.messages import BadValue, listed, shown
-from jobrec.pipeline.reading.names import REQUIRED, TARGETS, WEEKLY, id_column
-from jobrec.pipeline.reading.times import DateOrder, decide_order, parse_times, week_ends
+from jobrec.pipeline.reading.names import REQUIRED, TARGETS, WEEKLY, id_column, squeezed
+from jobrec.pipeline.reading.times import (
+    LAST_DAY,
+    DateOrder,
+    decide_order,
+    parse_times,
+    plain_dates,
+    week_ends,
+    without_zero_dates,
+)
 from jobrec.pipeline.settings.inputs import DataSettings
 
 Columns = dict[str, pa.Array]
 
-_FLAGS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True) | dict.fromkeys(
-    ("0", "0.0", "false", "f", "no", "n"), False
-)
+# A long number as a spreadsheet shows and saves it.
+_ROUNDED_ID = r"^-?\d([.,]\d+)?[eE]\+\d+$"
 _FOOTERS = ("total", "totals", "grand total", "```")
 _MOST_EVENT_NAMES = 100
 
 
 class Converter:
-    """Reads one source. `skipped` counts the rows that it leaves out, by reason."""
+    """Reads one source. `skipped` counts the rows that it leaves out, by reason.
 
-    def __init__(self, source: Source, table: Table, layout: Layout, settings: DataSettings) -> None:
+    `lenient` names the status columns in which an unknown value is no error, since a rule or the model deals with them.
+    """
+
+    def __init__(
+        self, source: Source, table: Table, layout: Layout, settings: DataSettings, lenient: Iterable[str] = ()
+    ) -> None:
+        self.lenient = set(map(squeezed, lenient))
         self.source = source
         self.table = table
         self.is_xing = layout != "plain"
         self.settings = settings
         self.skipped: Counter[str] = Counter()
         self.date_orders: dict[str, DateOrder | None] = {}
+
+    def read(self, progress: Progress = no_progress) -> pa.Table:
+        return marks.stacked(list(self.tables(progress)))
 
     def tables(self, progress: Progress = no_progress) -> Iterator[pa.Table]:
         """A typed table for each batch, and an empty one for a source with no rows."""
@@ -57,9 +74,12 @@ class Converter:
             if id_column(self.table):
                 footers = pc.is_in(pc.ascii_lower(columns["id"]), pa.array(_FOOTERS))
                 keep = self._skip(footers, "a totals row or other footer", keep)
-            if self.table in ("users", "items"):
-                typed = self._profiles(columns)
-            elif self.table in TARGETS:
+            for name in ("id",) if id_column(self.table) else ("user_id", "item_id"):
+                if name in columns:
+                    _refuse_rounded(columns[name], id_column(self.table) or name)
+            if self.table == "users" or self.table == "items":
+                return self._profiles(columns, self.table).filter(keep)
+            if self.table in TARGETS:
                 typed = {"id": columns["id"]}
             elif self.table == "blocked":
                 typed = {name: columns[name] for name in REQUIRED["blocked"]}
@@ -83,15 +103,44 @@ class Converter:
             self.skipped[reason] += count
         return pc.and_not(keep, rows)
 
-    def _profiles(self, columns: Columns) -> Columns:
-        typed = {"id": columns["id"]}
-        if self.table == "items":
-            absent = pa.nulls(len(columns["id"]), pa.string())
-            for name in ("created_at", "closes_at"):
-                dates = cells.null_if_in(cells.without_placeholders(columns.get(name, absent)), ("0",))
-                typed[name] = self._times(dates, name)
-            typed["active"] = _flags(cells.without_placeholders(columns.get("active", absent)))
-        return typed | {name: self._feature(text, name) for name, text in columns.items() if name not in typed}
+    def _profiles(self, columns: Columns, side: SideName) -> pa.Table:
+        """The dates and the live flag that the source has, typed, and its other columns as text."""
+        typed, used = {"id": columns["id"]}, {}
+        for name, text in columns.items():
+            if name != "id" and (found := self._liveness(name, text, side)):
+                ours, values = found
+                merge = {"created_at": pc.max_element_wise, "closes_at": pc.min_element_wise, "active": _both}[ours]
+                typed[ours] = merge(typed[ours], values) if ours in typed else values
+                used[name] = f"it is read as {ours}"
+        used = {name: reason for name, reason in used.items() if name not in typed}
+        others = {name: self._feature(text, name) for name, text in columns.items() if name not in typed}
+        return marks.with_left_out(pa.table(typed | others), used)
+
+    def _liveness(self, name: str, text: pa.Array, side: SideName) -> tuple[str, pa.Array] | None:
+        """If a column bears on whether a row may be listed: `created_at`, `closes_at` or `active`, and its values."""
+        stated = {squeezed(column): live for column, live in self.settings.live.get(side, {}).items()}
+        if isinstance(live := stated.get(squeezed(name)), list):
+            return "active", status.live_by_values(text, live)
+        if side == "items" and name in ("created_at", "closes_at"):
+            return name, self._dates(text, name, name)
+        if live == "any":
+            return ("active", pa.nulls(len(text), pa.bool_())) if name == "active" else None
+        if side == "users" and status.is_ending_date(name, side) and _holds_dates(text, name, side):
+            return "active", pc.equal(plain_dates(text), LAST_DAY).fill_null(True)
+        if side == "items" and not self.is_xing:
+            closing = status.is_ending_date(name, side) or (
+                status.is_deadline(name) and "closes_at" not in self.source.names
+            )
+            if (closing or status.is_opening_date(name)) and _holds_dates(text, name, side):
+                ours = "closes_at" if closing else "created_at"
+                return ours, self._dates(text, name, ours)
+        if status.may_be_status(name, side):
+            flags = status.live_by_name(text, name, side, lenient=squeezed(name) in self.lenient)
+            return None if flags is None else ("active", flags)
+        return None
+
+    def _dates(self, text: pa.Array, name: str, ours: str) -> pa.Array:
+        return without_zero_dates(self._times(plain_dates(text), name, end_of_day=ours == "closes_at"))
 
     def _feature(self, text: pa.Array, name: str) -> pa.Array:
         if self.is_xing and name in xing.CODES_WITH_UNKNOWN:
@@ -101,13 +150,13 @@ class Converter:
             return cells.trimmed(pc.binary_join(known, ","))
         return cells.composed(text)
 
-    def _times(self, text: pa.Array, name: str) -> pa.Array:
+    def _times(self, text: pa.Array, name: str, end_of_day: bool = False) -> pa.Array:
         def order() -> DateOrder | None:
             if name not in self.date_orders:
                 self.date_orders[name] = decide_order(self._whole_column(name)) or self.settings.date_order
             return self.date_orders[name]
 
-        return parse_times(text, name, order, end_of_day=name == "closes_at")
+        return parse_times(text, name, order, end_of_day)
 
     def _events(self, columns: Columns, keep: pa.Array) -> tuple[Columns, pa.Array]:
         count = len(keep)
@@ -186,6 +235,11 @@ class Converter:
         )
 
 
+def _both(one: pa.Array, other: pa.Array) -> pa.Array:
+    """Live unless either flag says no, and null only where both are."""
+    return pc.and_(pc.coalesce(one, other), pc.coalesce(other, one))
+
+
 def _same_kind(kind: Event, count: int) -> pa.Array:
     return pa.array(np.full(count, kind, np.int8))
 
@@ -198,10 +252,17 @@ def _small_integers(text: pa.Array) -> NDArray[np.int64]:
     return np.asarray(numbers.fill_null(0))
 
 
-def _flags(text: pa.Array) -> pa.Array:
-    flags = cells.map_distinct(text, lambda value: _FLAGS.get(value.lower()), pa.bool_())
-    cells.refuse(pc.and_(flags.is_null(), text.is_valid()), text, "active", "is not 1, 0, true, false, yes or no")
-    return flags
+def _refuse_rounded(ids: pa.Array, name: str) -> None:
+    text = ids.buffers()[2]
+    if text is not None and b"+" in text.to_pybytes():  # Far quicker than the pattern.
+        cause = "was rounded by a spreadsheet or read as a float, which merges ids. Export again, with ids as text"
+        cells.refuse(pc.match_substring_regex(ids, _ROUNDED_ID), ids, name, cause)
+
+
+def _holds_dates(text: pa.Array, name: str, side: SideName) -> bool:
+    """A column such as `published` may hold dates or flags, and a flag of 0 looks like a missing date."""
+    filled = plain_dates(text).drop_null()
+    return is_date("date", filled) if len(filled) else not status.may_be_status(name, side)
 
 
 def _ratings(text: pa.Array) -> pa.Array:

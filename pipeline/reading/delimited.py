@@ -55,6 +55,8 @@ class DelimitedFile:
                 line += count
 
     def _parse_fast(self, block: bytes) -> list[pa.Array] | None:
+        if b'"' in block.rpartition(b"\n")[2]:  # The file may have been cut inside its last quoted field.
+            return None
         names = [str(position) for position in range(len(self.header.names))]
         try:
             table = pyarrow.csv.read_csv(
@@ -106,7 +108,7 @@ class DelimitedFile:
         try:
             return text.encode()
         except UnicodeEncodeError as error:
-            cause = f"not {self.encoding} text. Name the file's encoding in the setting data.encoding"
+            cause = f"not {self.encoding} text. Repair the character, or name the encoding in the setting data.encoding"
             raise self._error(line + text.count("\n", 0, error.start), cause) from None
 
     def _place_in_block(self, block: str, first: int, row: int) -> str:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import FieldKind, Layout, SideName
-from jobrec.pipeline.reading import kinds, xing
+from jobrec.pipeline.reading import kinds, marks, personal, xing
 from jobrec.pipeline.reading.cells import whole, without_placeholders
 from jobrec.pipeline.reading.messages import shown, suggestion
 from jobrec.pipeline.reading.names import OPTIONAL, normalise
@@ -18,6 +18,8 @@ from jobrec.pipeline.settings.inputs import FeatureSettings
 from jobrec.pipeline.store import storable
 
 TERMS = "terms"
+DATES, UNIQUE, EMPTY = "it holds dates", "nearly every row has a value of its own", "it is empty"
+UNCLEAR_DECIMAL = 'values such as 1,234 or 1.234 can be read in two ways; set features.decimal to "." or ","'
 _SAMPLE_ROWS = 20_000
 _Choices = dict[str, FieldKind | Literal["ignore"]]
 
@@ -41,13 +43,15 @@ def infer_fields(
     """The fields of an ingested users or items table, and the reason for each column that is left out."""
     names = [name for name in table.column_names if name not in ("id", *OPTIONAL.get(side, ()))]
     chosen = _choices(names, side, settings)
-    fields, left_out = [], {}
+    fields, left_out, marked = [], {}, marks.left_out(table.schema)
     pairs = coordinate_pairs([name for name in names if chosen.get(name, "coordinates") == "coordinates"])
     for name in names:
         if chosen.get(name) == "ignore":
             result: Field | str = f"features.{side} says to ignore it"
+        elif name in marked and name not in chosen:
+            result = marked[name]
         elif table[name].null_count == len(table) and name not in chosen:
-            result = "it is empty"
+            result = EMPTY
         elif name in pairs:
             result = pairs[name]
         elif layout != "plain" and (fixed := _xing_field(name)) and chosen.get(name, fixed.kind) == fixed.kind:
@@ -62,21 +66,31 @@ def infer_fields(
 
 
 def _choices(names: list[str], side: SideName, settings: FeatureSettings) -> _Choices:
-    given: _Choices = getattr(settings, side)
-    for name in given:
-        if normalise(name) not in names:
+    """The kinds that the settings give to these columns. A struct's holds for its fields that have none."""
+    given = sorted((normalise(name), kind) for name, kind in getattr(settings, side).items())
+    return {column: kind for name, kind in given for column in names if _covers(name, column)}
+
+
+def _covers(name: str, column: str) -> bool:
+    return f"{column}.".startswith(f"{name}.")
+
+
+def check_names(table: pa.Table, side: SideName, settings: FeatureSettings) -> None:
+    """Refuse a setting for a column that is not there: after a typo, the column that was meant would be used."""
+    names = [name for name in table.column_names if name != "id"]
+    for name in getattr(settings, side):
+        if not any(_covers(normalise(name), column) for column in names):
             raise InputError(
                 f"The setting features.{side} lists {shown(name)}, but the {side} have no such feature column."
                 + suggestion(normalise(name), names)
             )
-    return {normalise(name): kind for name, kind in given.items()}
 
 
 def coordinate_pairs(names: list[str]) -> dict[str, Field]:
     """The shared field of each latitude column and its longitude column, under both names."""
     pairs = {}
     for latitude in names:
-        if match := re.fullmatch(r"(.*_)?lat(?:itude)?", latitude):
+        if match := re.fullmatch(r"(.*[_.])?lat(?:itude)?", latitude):
             prefix = match[1] or ""
             for longitude in (prefix + ending for ending in ("longitude", "lon", "lng", "long")):
                 if longitude in names and latitude not in pairs:
@@ -99,24 +113,23 @@ def _judge(
     sample = whole(present.take(np.linspace(0, len(present) - 1, min(len(present), _SAMPLE_ROWS), dtype=np.int64)))
     if len(real := without_placeholders(sample).drop_null()):
         sample = real
-    kind = chosen.get(name)
+    kind, words_of_name = chosen.get(name), name.replace(".", "_")
     if kind is None or kind == "ignore":
-        if kinds.is_personal(name, sample, side):
+        if personal.is_personal(name, sample, side):
             return f"it looks personal; list it in features.{side} to use it"
-        if kinds.is_date(name, sample):
+        if kinds.is_date(words_of_name, sample):
             hint = "; name a posting or closing date in data.columns.items as created_at or closes_at"
-            return "it holds dates" + (hint if side == "items" else "")
-        kind = kinds.infer_kind(name, sample)
+            return DATES + (hint if side == "items" else "")
+        kind = kinds.infer_kind(words_of_name, sample)
         if kind == "category" and kinds.is_unique(present):
-            return "nearly every row has a value of its own"
+            return UNIQUE
     if kind == "list":
         words = kinds.share(sample, r"\pL") >= 0.5
         return Field(name, kind, TERMS if words else name, (name,), separator=kinds.list_separator(sample))
     if kind == "number":
         if decimal := decide_decimal(sample) or settings.decimal:
             return Field(name, kind, name, (name,), decimal=decimal)
-        unclear = 'values such as 1,234 or 1.234 can be read in two ways; set features.decimal to "." or ","'
         if name in chosen:
-            raise InputError(f"Column {shown(name)} of the {side}: {unclear}.")
-        return unclear
+            raise InputError(f"Column {shown(name)} of the {side}: {UNCLEAR_DECIMAL}.")
+        return UNCLEAR_DECIMAL
     return Field(name, kind, TERMS if kind == "text" else name, (name,))

@@ -34,10 +34,10 @@ class Header:
 def read_header(path: Path, table: Table | None, settings: DataSettings) -> Header:
     """With no table, or none of its columns in sight, the row that looks most like a header."""
     if is_parquet(path):
-        from jobrec.pipeline.reading.typed import open_parquet  # pyarrow is too slow an import for a cached run.
+        from jobrec.pipeline.reading.typed import column_names, open_parquet  # Too slow an import for a cached run.
 
         with open_parquet(path) as file:
-            return Header(file.schema_arrow.names)
+            return Header(column_names(file.schema_arrow))
     with open_text(path, settings.encoding or detect_encoding(path, head_only=True)) as (text, _):
         head = text.read(_HEAD_LENGTH)
     header = find_header(head, table, settings)

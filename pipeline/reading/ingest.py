@@ -1,6 +1,6 @@
 """Streams one export into typed Parquet parts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -9,10 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from jobrec.pipeline.names import Event, Layout, Progress, Table, no_progress
+from jobrec.pipeline.names import Event, Layout, Progress, no_progress
+from jobrec.pipeline.reading import marks
 from jobrec.pipeline.reading.convert import Converter
+from jobrec.pipeline.reading.files import Export
+from jobrec.pipeline.reading.profiles import stripped
 from jobrec.pipeline.reading.sources import file_source
-from jobrec.pipeline.settings.inputs import DataSettings
+from jobrec.pipeline.settings.schema import Settings
 
 PART_ROWS = 4_000_000
 _GROUP_BYTES = 16 << 20
@@ -20,19 +23,34 @@ _DATE_ORDERS = "date_orders.txt"
 
 
 def ingest(
-    path: Path, table: Table, layout: Layout, settings: DataSettings, folder: Path, progress: Progress = no_progress
+    export: Export, layout: Layout, settings: Settings, folder: Path, progress: Progress = no_progress
 ) -> dict[str, int]:
     """Write the file's rows to `folder`, in order. Counts the rows written, and those skipped under their reason."""
-    converter = Converter(file_source(path, table, layout, settings), table, layout, settings)
+    table, data = export.table, settings.data
+    source = file_source(export.path, table, layout, data)
+    if table == "users" or table == "items":
+        converter = Converter(source, table, layout, data, lenient=getattr(settings.rules.block, table))
+        profiles = stripped(converter.read(progress), table, layout, settings, export.in_series)
+        tables: Iterable[pa.Table] = [marks.with_source(profiles, export.name)]
+    else:
+        converter = Converter(source, table, layout, data)
+        tables = converter.tables(progress)
+    written = _write(tables, table in ("interactions", "impressions"), folder)
+    if orders := {order for order in converter.date_orders.values() if order}:
+        (folder / _DATE_ORDERS).write_text(" ".join(sorted(orders)))
+    return {"rows": written, **converter.skipped}
+
+
+def _write(tables: Iterable[pa.Table], are_events: bool, folder: Path) -> int:
     written = 0
     with (
         closing(_Parts(folder, "rows")) as rows,
         closing(_Parts(folder, "events")) as events,
         closing(_Parts(folder, "impressions")) as impressions,
     ):
-        for typed in converter.tables(progress):
+        for typed in tables:
             written += len(typed)
-            if table not in ("interactions", "impressions"):
+            if not are_events:
                 rows.add(typed)
                 continue
             shown = pc.equal(typed["kind"], pa.scalar(Event.impression, pa.int8())).combine_chunks()
@@ -41,9 +59,7 @@ def ingest(
                 impressions.add(pairs.filter(shown) if shown.false_count else pairs)
             if shown.false_count:
                 events.add(typed.filter(pc.invert(shown)) if shown.true_count else typed)
-    if orders := {order for order in converter.date_orders.values() if order}:
-        (folder / _DATE_ORDERS).write_text(" ".join(sorted(orders)))
-    return {"rows": written, **converter.skipped}
+    return written
 
 
 def date_order(folders: Sequence[Path]) -> str | None:

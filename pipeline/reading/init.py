@@ -11,7 +11,8 @@ import pyarrow as pa
 import tomli_w
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.names import Event, Layout, SideName, Table
+from jobrec.pipeline.names import SIDES, Event, Layout, SideName, Table
+from jobrec.pipeline.reading import marks
 from jobrec.pipeline.reading.cells import trimmed
 from jobrec.pipeline.reading.convert import Converter
 from jobrec.pipeline.reading.events import event_codes, event_key
@@ -48,7 +49,6 @@ _RULES = """
 # lists_per_job = 500
 # lists_per_user = 1
 """
-_SIDES: tuple[SideName, ...] = get_args(SideName)
 
 
 def write_config(data: Path) -> Path:
@@ -71,7 +71,7 @@ class _Survey:
         self.data = data
         self.sections: dict[str, list[str]] = {"data": []}
         self.files: dict[Table, list[Path]] = {}
-        self.settings = DataSettings(layout=None, encoding=None, date_order=None, files={}, columns={}, events={})
+        self.settings = DataSettings(files={}, columns={}, events={})
         self.ids: dict[str, pa.Array] = {}
         self.layout: Layout = "plain"
         self.section: list[str] = []
@@ -92,7 +92,7 @@ class _Survey:
         for table in readable:
             with self._section("data"):
                 next(self._converter(self.files[table][0], table).tables())
-        for side in _SIDES:
+        for side in SIDES:
             with self._section(f"features.{side}"):
                 if side in readable:
                     self._features(side)
@@ -145,7 +145,7 @@ class _Survey:
                 self._show(ours, "", f"UNDECIDED: one of {', '.join(free)}")
             else:
                 self._show(ours, "", "optional; not found" + ", so all are clicks" * (ours == "interaction_type"))
-        if table in _SIDES and (key := id_column(table)) in found:
+        if table in SIDES and (key := id_column(table)) in found:
             self.ids[key] = values[found[key]]
         elif unused := [name for n, name in enumerate(header.names) if name and n not in found.values()]:
             self._note(f"Not used: {', '.join(unused)}")
@@ -169,7 +169,7 @@ class _Survey:
         # The order of dates makes no difference to the features.
         settings = self.settings.model_copy(update={"date_order": "day_first"})
         tables = [read_file(path, side, self.layout, settings) for path in self.files[side]]
-        table = pa.concat_tables(tables, promote_options="default")
+        table = marks.stacked(tables)
         fields, left_out = infer_fields(table, side, self.layout, FeatureSettings.model_validate({}))
         for field in fields:
             for column in field.columns:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobrec.pipeline.names import FieldKind, SideName
+from jobrec.pipeline.names import FieldKind
 from jobrec.pipeline.reading.cells import trimmed
 from jobrec.pipeline.reading.numerals import parse_numbers
 from jobrec.pipeline.reading.times import look_like_dates
@@ -16,31 +16,20 @@ POINT = r"^[(\[]?\s*(?P<latitude>[+-]?\d+(?:[.,]\d+)?)\s*[,; ]\s*(?P<longitude>[
 _LIST_NAME = r"(tags|skills|roles|keywords|categories|languages|interests|benefits|_ids|_codes)$"
 _TEXT_NAME = (
     r"(^|_|job)(title|description|summary|headline|bio|about|text|body|requirements|resume|cv)$"
-    r"|^job_?name$|^((job|desired|current)_?)?(position|occupation|profession)$"
+    r"|^(job_?)?(name|titel|vacancy)$|^((job|desired|current)_?)?(position|occupation|profession)$"
 )
 _CODE_NAME = r"(^|_)(id|code|zip|zipcode|postcode|plz|ref|no)$"
 _LABEL_NAME = r"(^|_)(company|employer|city|town|state|country|region|location)(_name)?$"
 _DATE_NAME = r"_(at|on)$|(^|_)(date|time|timestamp|created|updated|modified|posted|expires)(_|$)"
-_PERSONAL_NAME = (
-    r"(^|_)(e_?mail|(tele)?phone|tel|fax|gender|sex|salutation|birth[a-z]*|dob|born|ssn|passport|password"
-    r"|ethnicity|race|religion|marital|disability|surname|forename|nickname|vorname|nachname|geschlecht)(_|$|\d)"
-    r"|(^|_)(first|last|middle|full|given|family|maiden|user|candidate|member|applicant|contact|recruiter|manager)_?name"
-    r"|(dateof|yearof|placeof)birth|emailaddress|phonenumber|hiring_?manager|contact_?person|ansprechpartner"
-)
-# A posting's name, age or address is not a person's.
-_PERSONAL_FOR_USERS = (
-    r"^((display|real|legal|preferred|[fl])_?)?name$|^(first|last)$|^d\.o\.b|^(user|candidate|member)age$"
-    r"|(^|_)(age(group|band|range|bracket|years)?|alter|mobile|address|street|ip|yob|pronouns?|anrede)(_|$|\()"
-    r"|gender|geburts|nationalit|citizenship|ethnic|religio|disab(ilit|led$)|sexual|marital|pregnan|veteran"
-)
-_EMAIL = r"^[^@\s]+@[^@\s]+\.[^@\s]+$"
-_GENDER = r"(?i)^(male|female|mr|mrs|miss|herr|frau)\.?$"
 _ENOUGH_ROWS = 20
 
 
-def is_personal(name: str, sample: pa.Array, side: SideName) -> bool:
-    by_name = re.search(_PERSONAL_NAME, name) or (side == "users" and re.search(_PERSONAL_FOR_USERS, name))
-    return bool(by_name) or share(sample, _EMAIL) > 0.5 or share(sample, _GENDER) > 0.5
+def is_code(name: str) -> bool:
+    return bool(re.search(_CODE_NAME, name))
+
+
+def is_label(name: str) -> bool:
+    return bool(re.search(_LABEL_NAME, name))
 
 
 def is_date(name: str, sample: pa.Array) -> bool:
@@ -56,13 +45,13 @@ def is_unique(column: pa.Array) -> bool:
 
 
 def infer_kind(name: str, sample: pa.Array) -> FieldKind:
-    if share(sample, r"^(https?://|www\.)\S+$") > 0.5 or re.search(_CODE_NAME, name):
+    if share(sample, r"^(https?://|www\.)\S+$") > 0.5 or is_code(name):
         return "category"
     if share(sample, POINT) > 0.8 and share(sample, r"\d\.\d.*\d\.\d") > 0.8:
         return "coordinates"
     if re.search(_LIST_NAME, name) and _mean_words(_entries(sample)) <= 5:
         return "list"
-    if re.search(_LABEL_NAME, name):
+    if is_label(name):
         return "category"
     if _are_numbers(sample):
         return "category" if share(sample, r"^0\d+$") > 0 else "number"

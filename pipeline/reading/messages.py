@@ -1,6 +1,7 @@
 """Pieces of the messages about bad input."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 
 
@@ -26,3 +27,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence to append, or nothing where no known name is close."""
     close = get_close_matches(name, list(known), n=1)
     return f" Did you mean {shown(close[0])}?" if close else ""
+
+
+def utc(seconds: float) -> str:
+    """As in 2026-03-04T09:30:00Z."""
+    return f"{datetime.fromtimestamp(0, UTC) + timedelta(seconds=int(seconds)):%Y-%m-%dT%H:%M:%SZ}"

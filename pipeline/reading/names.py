@@ -21,6 +21,7 @@ REQUIRED: dict[Table, tuple[str, ...]] = {
     "blocked": ("user_id", "item_id"),
 }
 OPTIONAL: dict[Table, tuple[str, ...]] = {
+    "users": ("active",),
     "items": ("created_at", "closes_at", "active"),
     "interactions": ("interaction_type", "rating"),
 }

@@ -52,12 +52,20 @@ def detect_encoding(path: Path, head_only: bool = False) -> str:
 
     # One ASCII line before each telling one hints at the language; all of them would outvote it.
     sample = b"".join(line for line, after in pairwise([*lines, b""]) if not (_is_ascii(line) and _is_ascii(after)))
+    if _is_damaged_utf8(sample):  # Every byte means something in a code page, so the damage would pass unseen.
+        return "utf-8"
     found = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
     if found["encoding"] is None:
         raise InputError(f"{path}: not a text file. Save it as CSV, or name its encoding in the setting data.encoding.")
     if found["confidence"] < _NO_EVIDENCE and found["encoding"] != "Windows-1252":
         raise InputError(f"{path}: too few accents to tell its encoding. Save it as UTF-8, or set data.encoding.")
     return found["encoding"]
+
+
+def _is_damaged_utf8(content: bytes) -> bool:
+    """Whether some characters are broken, but no more than are whole. The reader then names the line."""
+    text = content.decode(errors="replace")
+    return b"\0" not in content and 0 < 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore"))
 
 
 def _is_ascii(content: bytes) -> bool:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from jobrec.pipeline.names import DAY
-from jobrec.pipeline.reading.cells import map_distinct, mask, refuse
+from jobrec.pipeline.reading.cells import map_distinct, mask, null_where, refuse, without_placeholders
 
 DateOrder = Literal["day_first", "month_first"]
 Integers = NDArray[np.int64]
@@ -22,7 +22,8 @@ _MONTHS = (
 )
 _CLOCK = (
     r"(?:(?:,? +|t)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)? *(?P<half>[ap]m)?"
-    r" *(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d?)(?::?(?P<zone_minute>[0-5]\d))?)?)?"
+    r" *(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d?)(?::?(?P<zone_minute>[0-5]\d))?)?"
+    r"| ?(?P<day_sign>[+-])(?P<day_zone_hour>\d\d):?(?P<day_zone_minute>[0-5]\d)|z)?"  # A zone with no time of day.
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _EITHER_ORDER = (
@@ -41,6 +42,23 @@ _COMPACT = (
 )
 # Shorter numbers would all fall before 1973, and are more likely a spreadsheet's day counts.
 _UNIX = r"(?P<unix>0|[1-9]\d{8,17}|[1-8]\d{18})(?:[.,]\d+)?"
+_NEVER = (
+    r"(?i)^(\+?inf(inity)?|never|open|open[ -]ended|asap|ongoing|rolling|(open )?until filled|\+?\d{5,6}-\d\d-\d\d.*)$"
+)
+_NO_DATE = r"(?i)^(0|-1|-inf(inity)?|0000-00-00.*)$"
+# Before this, a posting's date is some system's zero: 0001-01-01, 1753-01-01, 1899-12-30, or 1970-01-01 in any zone.
+_EARLIEST = 2 * DAY
+LAST_DAY = "9999-12-31"
+
+
+def plain_dates(column: pa.Array) -> pa.Array:
+    """A posting's dates, with null for each way to write "missing" and `LAST_DAY` for each way to write "never"."""
+    column = without_placeholders(null_where(pc.match_substring_regex(column, _NO_DATE), column))
+    return pc.if_else(pc.match_substring_regex(column, _NEVER), LAST_DAY, column)
+
+
+def without_zero_dates(seconds: pa.Array) -> pa.Array:
+    return null_where(pc.less(seconds, _EARLIEST), seconds)
 
 
 def parse_times(column: pa.Array, name: str, order: Callable[[], DateOrder | None], end_of_day: bool) -> pa.Array:
@@ -154,8 +172,9 @@ def _join(parts: dict[str, Integers], end_of_day: bool) -> tuple[Integers, NDArr
     """The seconds for calendar parts, and whether they name a real moment."""
     year, month, day = parts["year"], parts["month"], parts["day"]
     absent = np.full(len(year), -1)
-    hour, minute, second, zone_hour, zone_minute = (
-        parts.get(name, absent).clip(0) for name in ("hour", "minute", "second", "zone_hour", "zone_minute")
+    hour, minute, second, zone_hour, zone_minute, west = (
+        np.maximum(parts.get(name, absent), parts.get(f"day_{name}", absent)).clip(0)
+        for name in ("hour", "minute", "second", "zone_hour", "zone_minute", "sign")
     )
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     start, end = (month.astype("datetime64[D]").astype(np.int64) for month in (months, months + 1))
@@ -163,6 +182,6 @@ def _join(parts: dict[str, Integers], end_of_day: bool) -> tuple[Integers, NDArr
     real = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
     real &= (hour <= np.where(half < 0, 23, 12)) & (minute < 60) & (second <= 60) & (zone_hour < 24)
     hour = np.where(half < 0, hour, hour % 12 + 12 * half)
-    zone = np.where(parts.get("sign", absent) == 1, -1, 1) * (zone_hour * 3600 + zone_minute * 60)
-    clock = np.where(end_of_day & (parts["hour"] < 0), DAY - 1, hour * 3600 + minute * 60 + second - zone)
-    return (start + day - 1) * DAY + clock, real
+    zone = np.where(west, -1, 1) * (zone_hour * 3600 + zone_minute * 60)
+    clock = np.where(end_of_day & (parts["hour"] < 0), DAY - 1, hour * 3600 + minute * 60 + second)
+    return (start + day - 1) * DAY + clock - zone, real

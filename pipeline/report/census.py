@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from jobrec.pipeline.catalogue import item_rows, part_files, user_rows
+from jobrec.pipeline.catalogue import item_rows, read_rows, user_rows
 from jobrec.pipeline.encode import title_column
 from jobrec.pipeline.log import Log
 from jobrec.pipeline.names import Event, SideName, Table
+from jobrec.pipeline.reading.cells import whole, without_placeholders
+from jobrec.pipeline.reading.kinds import is_code
 
 Bars = list[tuple[str, int]]
 
@@ -43,11 +44,10 @@ class Census:
         for side, names in self.charted.items():
             for name in names:
                 noun = "Users" if side == "users" else "Jobs"
-                charts[f"{noun} by {name.replace('_', ' ')}"] = commonest(self.tables[side][name])
+                charts[f"{noun} by {name.replace('_', ' ')}"] = commonest(
+                    without_placeholders(whole(self.tables[side][name]), name)
+                )
         return charts
-
-    def user(self, row: int) -> str:
-        return str(self.tables["users"]["id"][row].as_py())
 
     def job(self, row: int) -> str:
         items = self.tables["items"]
@@ -63,10 +63,11 @@ class Census:
     def _charted(self, side: SideName) -> list[str]:
         """The usual columns, with other categories in the place of those that are absent."""
         usual = [name for name in USUAL[side] if self.kinds.get(f"{side}.{name}") in ("category", "number")]
-        return list(dict.fromkeys(usual + self._of_kind(side, "category")))[: len(USUAL[side])]
+        others = [name for name in self._of_kind(side, "category") if not is_code(name)]  # A code may be a user's id.
+        return list(dict.fromkeys(usual + others))[: len(USUAL[side])]
 
 
-def commonest(column: pa.ChunkedArray) -> Bars:
+def commonest(column: pa.Array) -> Bars:
     counted = column.drop_null().value_counts()
     table = pa.table({"value": counted.field(0), "rows": counted.field(1)})
     top = table.sort_by([("rows", "descending"), ("value", "ascending")]).slice(0, MOST_BARS).to_pylist()
@@ -77,6 +78,4 @@ def commonest(column: pa.ChunkedArray) -> Bars:
 
 def _read(folders: Sequence[Path], names: Sequence[str]) -> pa.Table:
     """The ids and these columns alone: descriptions and tags would be most of the reading."""
-    wanted = list(dict.fromkeys(["id", *names]))
-    parts = [pq.ParquetFile(path).read(wanted) for path in part_files(folders, "rows")]
-    return pa.concat_tables(parts, promote_options="default")
+    return read_rows(folders, list(dict.fromkeys(["id", *names])))

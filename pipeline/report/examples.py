@@ -22,12 +22,12 @@ def examples(
     else:
         places, users = np.flatnonzero(np.bincount(best[best >= 0])), quest.pool
     random, found = np.random.default_rng(seed), []
-    for chosen in reversed(user_groups(by_user.sizes[users[places]]).values()):
+    for group, chosen in reversed(user_groups(by_user.sizes[users[places]]).items()):
         if chosen.any():
             place = random.choice(places[chosen])
             listed = [(rank + 1, census.job(job)) for rank, job in _listed(direction, quest, best, place)]
             user = int(users[place])
-            found.append(Example(census.user(user), int(by_user.sizes[user]), _history(by_user, user, census), listed))
+            found.append(Example(group, int(by_user.sizes[user]), _history(by_user, user, census), listed))
     return found
 
 

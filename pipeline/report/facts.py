@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from jobrec.pipeline.names import Direction
+from jobrec.pipeline.names import Clock, Direction
 
 CHALLENGE_SCORE: dict[Direction, str] = {"jobs": "score_2016", "push": "score_2017"}
 BASELINE = "popular"
@@ -70,7 +70,7 @@ class Blend:
 
 @dataclass(frozen=True)
 class Example:
-    user: str
+    group: str  # Never an id: reports get passed around.
     events: int
     history: list[tuple[str, str, str]]  # Date, event and job, latest first.
     listed: list[tuple[int, str]]  # Rank and job.
@@ -84,6 +84,7 @@ class Outcome:
     chosen: str
     reason: str
     metrics: dict[str, dict[str, float]]
+    tested: bool = True
     lift: Lift | None = None
     exported: int = 0  # Targets of the exported lists.
     short: int = 0  # Those of them whose list is not full.
@@ -113,6 +114,9 @@ class Facts:
     outcomes: list[Outcome]
     cutoffs: dict[str, int]
     horizon_days: float
+    clock: Clock = "history"
+    as_of: int = 0
+    crawlers: dict[str, float] = field(default_factory=dict)  # Their "accounts", and their "share" of the events.
     generated: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)
     training: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # Losses per epoch, by caption.

@@ -1,11 +1,11 @@
 """From facts to one self-contained page."""
 
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from jobrec.pipeline.names import UNCAPPED
+from jobrec.pipeline.names import MIN_TEST_TARGETS, UNCAPPED
+from jobrec.pipeline.reading.messages import utc
 from jobrec.pipeline.report import figures
 from jobrec.pipeline.report.comparisons import HEAVY_EVENTS, RESAMPLES
 from jobrec.pipeline.report.facts import BASELINE, Facts
@@ -31,19 +31,17 @@ def render(facts: Facts) -> str:
         "tenths": "{:,.1f}".format,
         "percent": "{:.1%}".format,
         "change": "{:+,.0%}".format,
-        "date": _date,
+        "date": lambda seconds: utc(seconds)[:10],
+        "utc": utc,
     }
     templates.globals |= {
         "figures": figures,
         "WORDS": WORDS,
         "BASELINE": BASELINE,
         "UNCAPPED": UNCAPPED,
+        "MIN_TEST_TARGETS": MIN_TEST_TARGETS,
         "HEAVY_EVENTS": HEAVY_EVENTS,
         "RESAMPLES": RESAMPLES,
     }
     with figures.style():
         return templates.get_template("page.html").render(facts=facts)
-
-
-def _date(seconds: int) -> str:
-    return f"{datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds):%Y-%m-%d}"

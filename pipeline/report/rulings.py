@@ -3,25 +3,30 @@
 import numpy as np
 
 from jobrec.pipeline.arrays import Sparse
-from jobrec.pipeline.fold import posting_dates
 from jobrec.pipeline.log import Log
 from jobrec.pipeline.matching import Match
 from jobrec.pipeline.names import DAY
-from jobrec.pipeline.plan import Timeline
+from jobrec.pipeline.openings import opening_times
 from jobrec.pipeline.rulebook import Rules
 from jobrec.pipeline.rules import Barred
 from jobrec.pipeline.settings.rules import RuleSettings
+from jobrec.pipeline.timeline import Timeline
 
 
 def rulings(rules: Rules, settings: RuleSettings, log: Log, timeline: Timeline) -> list[tuple[str, str]]:
-    closed, book = log.closes < timeline.now, rules.book
+    closed, opens, book = log.closes < timeline.as_of, opening_times(log, timeline), rules.book
     found = [("No closed posting", f"Closed: {closed.sum():,} of {len(closed):,} postings.")]
+    if scheduled := (opens > timeline.as_of).sum():
+        found.append(("No posting before it is up", f"Scheduled: {scheduled:,}."))
+    for words, active in (("posting", log.active), ("user", log.active_users)):
+        if active is not None:
+            found.append((f"No inactive or withdrawn {words}", f"Out: {(~active).sum():,} of {len(active):,}."))
     if settings.exclude:
         found.append(("No pair with an earlier event of these types", ", ".join(settings.exclude)))
     if book.max_age_days is not None:
-        old = ~closed & (posting_dates(log.created, log.by_job) < timeline.now - book.max_age_days * DAY)
+        old = ~closed & (opens < timeline.as_of - book.max_age_days * DAY)
         found.append((f"No posting older than {book.max_age_days:g} days", f"Further postings out: {old.sum():,}."))
-    users, jobs = log.by_user.since(timeline.now - timeline.horizon).matrix().nonzero()
+    users, jobs = log.by_user.since(timeline.log_end - timeline.horizon).matrix().nonzero()
     nothing = Sparse((log.by_job.width, log.by_user.width), dtype=np.float32)
     for match, axes in book.axes():
         alone = Barred(nothing, rules.users.points[:, axes], rules.jobs.points[:, axes], np.array(match.limits))

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from jobrec.pipeline.names import EventName, FieldKind, Layout, Table
-from jobrec.pipeline.settings.base import Section
+from jobrec.pipeline.names import EventName, FieldKind, Layout, SideName, Table
+from jobrec.pipeline.settings.base import Section, Text
 
 
 class DataSettings(Section):
@@ -21,6 +21,16 @@ class DataSettings(Section):
     events: dict[str, EventName | Literal["ignore"]] = Field(
         {}, description='Your name for an event, then ours or `ignore`: `shortlisted = "bookmark"`.'
     )
+    live: dict[SideName, dict[str, list[Text] | Literal["any"]]] = Field(
+        {},
+        description='The values of a column under which a row may be listed: `items.status = ["open"]`. '
+        '`"any"` says that the column has no bearing on it.',
+    )
+    series: dict[SideName, Literal["snapshots", "additions"]] = Field(
+        {},
+        description="Whether each file of a series is the whole table or adds to it. By default the overlap decides.",
+    )
+    unused: list[str] = Field([], description="Names or patterns of files in DATA that belong to no table.")
     encoding: str | None = Field(None, description="The text encoding of the files. By default it is detected.")
     date_order: Literal["day_first", "month_first"] | None = Field(
         None, description="How to read 03/04/2026, where no other date in the column decides it."

@@ -41,7 +41,9 @@ class FMSettings(Section):
     max_epochs: int = Field(
         20, ge=1, description="Most passes over the pairs; the held-out slice usually stops sooner."
     )
-    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto` takes CUDA when there is one.")
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto", description="`auto` takes CUDA if it works and has 3 GB free."
+    )
 
 
 class ClassifierSettings(Section):

@@ -1,15 +1,12 @@
 """Settings for what may be recommended."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import Field, model_validator
 
 from jobrec.pipeline.names import EventName
-from jobrec.pipeline.settings.base import Section
-
-# TOML users write the id 7 and the level 3 without quotes.
-Text = Annotated[str, Field(coerce_numbers_to_str=True)]
+from jobrec.pipeline.settings.base import Section, Text
 
 
 class MatchSettings(Section):

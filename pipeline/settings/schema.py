@@ -1,8 +1,9 @@
 """All settings, as one typed tree."""
 
-from datetime import datetime
+from datetime import UTC, datetime
+from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from jobrec.pipeline.names import Direction
 from jobrec.pipeline.settings.base import Section
@@ -45,6 +46,9 @@ class PushSettings(Section):
 
     enabled: bool = Field(True, description="Whether this list may be made; the target files decide the rest.")
     per_job: int = Field(100, ge=1, le=1000, description="Users in each job's list.")
+    history_in_reasons: bool = Field(
+        False, description="Whether a reason may say what a candidate viewed or applied to."
+    )
 
 
 class CapSettings(Section):
@@ -54,14 +58,34 @@ class CapSettings(Section):
     lists_per_user: int | None = Field(None, ge=1, description="A user is among at most this many jobs' candidates.")
 
 
+class CheckSettings(Section):
+    """What a run may lose and still publish."""
+
+    max_dropped: float = Field(
+        0.2, ge=0, le=1, description="Largest share of the events that may have an unknown id or a stray date."
+    )
+    allow_absent_postings: bool = Field(
+        False, description="For an export of open jobs only: events on other postings do not count as dropped."
+    )
+    max_empty: float = Field(0.5, ge=0, le=1, description="Largest share of the lists that may be empty, before caps.")
+    crawler_ratio: float = Field(
+        10, gt=1, description="An account this many times as active as the busiest ordinary users is set aside."
+    )
+
+
 class Settings(Section):
     """Settings of the whole run."""
 
     seed: int = Field(0, ge=0, lt=2**32, description="Seed of every random choice.")
     sample: float = Field(1.0, gt=0, le=1, description="Share of the users to keep, chosen by a stable hash of the id.")
+    as_of: datetime | Literal["now"] | None = Field(
+        None,
+        description="The time for which lists are made. By default now, or the log's end if that is over 30 days ago.",
+    )
     use: list[str] = Field([], min_length=1, description="The recommenders to run.")
     data: DataSettings = DataSettings()
     features: FeatureSettings = FeatureSettings()
+    checks: CheckSettings = CheckSettings()
     folds: FoldSettings = FoldSettings()
     jobs: JobsSettings = JobsSettings()
     push: PushSettings = PushSettings()
@@ -72,6 +96,17 @@ class Settings(Section):
     ensembles: dict[str, EnsembleSettings] = Field({})
     ranker: RankerSettings = RankerSettings()
     classifier: ClassifierSettings = ClassifierSettings()
+
+    @field_validator("as_of", mode="before")
+    @classmethod
+    def _as_time(cls, value: object) -> object:
+        if value in (None, "now"):
+            return value
+        try:
+            moment = datetime.fromisoformat(str(value))
+        except ValueError:
+            raise ValueError("write now, or a time such as 2026-03-04 or 2026-03-04T09:30Z") from None
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
 
     def length(self, direction: Direction) -> int:
         """Entries in an exported list."""

@@ -10,7 +10,7 @@ from jobrec.models.engine.lists import Lists
 from jobrec.models.ensembles import stack
 from jobrec.pipeline import metrics, store
 from jobrec.pipeline.arrays import Array
-from jobrec.pipeline.names import UNCAPPED, Direction
+from jobrec.pipeline.names import MIN_TEST_TARGETS, UNCAPPED, Direction
 from jobrec.tasks.steps.world import World
 from jobrec.tasks.work import Work
 
@@ -24,8 +24,15 @@ def run(work: Work) -> None:
     store.save(work.folder / "evaluation", results)
     validated = {direction: result["validation"].get(result["chosen"]) for direction, result in results.items()}
     (work.folder / "validation.json").write_text(json.dumps(validated))
-    scores = {direction: results[direction]["metrics"] for direction in results}
+    scores = {direction: _published(result) for direction, result in results.items()}
     (work.folder / "metrics.json").write_text(json.dumps(scores, indent=2) + "\n")
+
+
+def _published(result: dict[str, Any]) -> dict[str, Any]:
+    """The figures of an untested list are null, since a zero or a lucky hit would be taken for a score."""
+    if result["tested"]:
+        return dict(result["metrics"])
+    return {model: dict.fromkeys(own) | {"targets": own["targets"]} for model, own in result["metrics"].items()}
 
 
 class _Evaluation:
@@ -51,6 +58,7 @@ class _Evaluation:
             "chosen": chosen,
             "reason": reason,
             "validation": validated,
+            "tested": np.count_nonzero(metrics.relevant_counts(quest.truth)) >= MIN_TEST_TARGETS,
             "metrics": {name: metrics.summarise(figures[name], test[name].best, len(quest.pool)) for name in test},
             "per_target": figures,
             "test": test,

@@ -14,7 +14,9 @@ from jobrec.models.reasons.explainer import Explainer
 from jobrec.models.serving.route import Found
 from jobrec.pipeline import outputs
 from jobrec.pipeline.arrays import entry_rows
-from jobrec.pipeline.names import Direction, Event
+from jobrec.pipeline.empty_lists import check_lists
+from jobrec.pipeline.names import UNCAPPED, Direction, Event
+from jobrec.pipeline.reading.messages import utc
 from jobrec.tasks.steps import saved_model
 from jobrec.tasks.steps.world import World
 from jobrec.tasks.work import Work
@@ -27,6 +29,7 @@ SUBMISSIONS: dict[str, tuple[Direction, int]] = {"xing2016": ("jobs", 30), "xing
 def run(work: Work) -> None:
     world = World(work)
     evaluation = world.load("Evaluate", "evaluation")
+    _check_filled(world, {direction: result.get(UNCAPPED, result["final"]) for direction, result in evaluation.items()})
     chosen = {direction: result["chosen"] for direction, result in evaluation.items()}
     explainers = saved_model.write(world, chosen, work.folder / "model")
     for direction, result in evaluation.items():
@@ -51,6 +54,10 @@ def run(work: Work) -> None:
     rejects = pq.ParquetFile(work.upstream["JoinFeatures"] / "rejects.parquet").read()
     outputs.write_csv(rejects, work.folder / "rejects.csv")
     summary = {
+        "clock": world.timeline.clock,
+        "log_end": utc(world.timeline.log_end),
+        "as_of": utc(world.timeline.as_of),
+        "crawlers": json.loads((work.upstream["Plan"] / "plan.json").read_text())["crawlers"],
         "exported": chosen,
         "lists": {d: _counts(result["final"]) for d, result in evaluation.items()},
         "left_out": world.left_out,
@@ -61,6 +68,11 @@ def run(work: Work) -> None:
         },
     }
     (work.folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+
+
+def _check_filled(world: World, uncapped: dict[Direction, Lists]) -> None:
+    counts = {direction: _counts(lists) for direction, lists in uncapped.items()}
+    check_lists(counts, world.log, world.timeline, world.rules, world.work.settings.checks.max_empty)
 
 
 def _counts(lists: Lists) -> dict[str, int]:

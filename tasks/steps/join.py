@@ -9,8 +9,8 @@ from jobrec.tasks.work import Work
 
 
 def run(work: Work) -> int:
-    timeline = store.load(work.upstream["Plan"] / "timeline")
-    join_with = partial(join, work.ingested(), timeline, work.layout, work.settings.sample, work.folder)
+    timeline, crawlers = (store.load(work.upstream["Plan"] / name) for name in ("timeline", "crawlers"))
+    join_with = partial(join, work.ingested(), timeline, crawlers, work.layout, work.settings, work.folder)
     if not work.dask_address:
         return join_with(on_threads(work.threads))
     with connect(work.dask_address) as cluster:

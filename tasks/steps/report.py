@@ -34,6 +34,9 @@ def gather(work: Work) -> Facts:
         outcomes=[_outcome(world, direction, census) for direction in world.directions],
         cutoffs=world.timeline.cutoffs,
         horizon_days=world.timeline.horizon / DAY,
+        clock=world.timeline.clock,
+        as_of=world.timeline.as_of,
+        crawlers=_json(work.upstream["Plan"] / "plan.json")["crawlers"],
         generated=generated_note(work.data),
         left_out=world.left_out,
         training=_training(world),
@@ -51,18 +54,19 @@ def _outcome(world: World, direction: Direction, census: Census) -> Outcome:
     points = {name: each[CHALLENGE_SCORE[direction]] for name, each in result["per_target"].items()}
     lists, seed = {name: own.best for name, own in result["test"].items()}, world.work.settings.seed
     exposures = {name: comparisons.exposure(best, len(quests["test"].pool)) for name, best in lists.items()}
-    judged = points.get(UNCAPPED, points["final"])  # Popularity is never capped.
+    tested = result["tested"]
     return Outcome(
         direction=direction,
         chosen=result["chosen"],
         reason=result["reason"],
         metrics=result["metrics"],
-        lift=comparisons.lift(judged, points[BASELINE], seed) if BASELINE in points else None,
+        tested=tested,
+        lift=comparisons.lift(points["final"], points[BASELINE], seed) if tested and BASELINE in points else None,
         exported=len(quests["final"].targets),
         short=int((result["final"].best[:, -1] < 0).sum()),
         capping=_capping(world, direction, result, points),
         validation=result["validation"],
-        segments=_segments(world, direction, points, lists),
+        segments=_segments(world, direction, points, lists) if tested else [],
         exposure={name: exposure for name, exposure in exposures.items() if exposure},
         blends={name: _blend(node) for name, node in world.load("Ensemble", "ensembles")[direction]["nodes"].items()},
         ranker=_ranker(world, direction),
@@ -77,7 +81,7 @@ def _capping(world: World, direction: Direction, result: dict[str, Any], points:
     lists = {"Without the cap": result[UNCAPPED].best, "With it": result["final"].best}
     return Capping(
         cap=cap,
-        cost=comparisons.lift(points["final"], points[UNCAPPED], settings.seed),
+        cost=comparisons.lift(points["final"], points[UNCAPPED], settings.seed) if result["tested"] else None,
         spreads={caption: comparisons.spread(best) for caption, best in lists.items()},
         exposure={caption: found for caption, best in lists.items() if (found := comparisons.exposure(best, pool))},
     )

@@ -14,7 +14,7 @@ from jobrec.models.reasons.explainer import Explainer
 from jobrec.models.reasons.words import Words
 from jobrec.models.recommenders.base import Recommender, State
 from jobrec.models.serving import folder
-from jobrec.models.serving.catalogue import Catalogue
+from jobrec.models.serving.catalogue import Availability, Catalogue
 from jobrec.models.serving.route import Member, Route, places_of, recommender
 from jobrec.models.serving.similar import Similarity
 from jobrec.pipeline import store
@@ -24,9 +24,11 @@ from jobrec.pipeline.encode import Vocabulary
 from jobrec.pipeline.fold import NEW, Cohort, excluded_pairs
 from jobrec.pipeline.history import History
 from jobrec.pipeline.names import DIRECTIONS, Direction, SideName
+from jobrec.pipeline.openings import opening_times
 from jobrec.pipeline.quests import quest
 from jobrec.pipeline.reading.files import REQUIRED_TABLES
 from jobrec.pipeline.reading.ingest import date_order
+from jobrec.pipeline.reading.messages import utc
 from jobrec.tasks.steps.world import World
 
 # These have nothing to say of a posting without events.
@@ -46,9 +48,11 @@ def write(world: World, chosen: dict[Direction, str], target: Path) -> dict[Dire
     store.save(target / "similar", Similarity.of(saver.fold, routes["jobs"].pool))
     catalogue, words = saver.catalogue(), saver.words()
     store.save(target / "catalogue", {"catalogue": catalogue, "words": words, "routes": routes})
-    as_of = f"{np.datetime64(saver.fold.cutoff, 's')}Z"
     lists = {d: {"model": route.chosen, "evaluated": d in chosen} for d, route in routes.items()}
-    folder.seal(target, {"as_of": as_of, "lists": lists, "recommenders": list(names)})
+    folder.seal(
+        target,
+        {"as_of": utc(saver.fold.cutoff), "clock": world.timeline.clock, "lists": lists, "recommenders": list(names)},
+    )
     return {direction: Explainer(routes[direction], members, words) for direction in chosen}
 
 
@@ -65,14 +69,22 @@ class _Saver:
     def catalogue(self) -> Catalogue:
         world, log = self.world, self.world.log
         data, ingested = self.settings.data, world.work.ingested()
-        names = data.model_dump(mode="json", include={"columns", "events"})
+        names = data.model_dump(mode="json", include={"columns", "events", "live", "encoding"})
         reading = {
             table: names | {"date_order": date_order(ingested[table]) or data.date_order} for table in REQUIRED_TABLES
         }
         active = np.ones(len(log.closes), bool) if log.active is None else log.active
         fold = replace(self.fold, ratings=log.ratings[:0])
         exclude = self.settings.rules.exclude
-        return Catalogue(log.layout, reading, exclude, fold, self.ids, self.vocabulary, world.rules, log.closes, active)
+        timeline, users = (
+            world.timeline,
+            np.ones(len(fold.users), bool) if log.active_users is None else log.active_users,
+        )
+        as_of = timeline.log_end if timeline.clock == "real" else timeline.as_of
+        availability = Availability(timeline.clock, as_of, opening_times(log, timeline), users)
+        return Catalogue(
+            log.layout, reading, exclude, fold, self.ids, self.vocabulary, world.rules, log.closes, active, availability
+        )
 
     def words(self) -> Words:
         titles, column = None, self.vocabulary.title
@@ -111,6 +123,7 @@ class _Saver:
             members=[name for name in ran if chosen == "ranker" or name in under],
             nodes={name: node for name, node in nodes.items() if name in under},
             ranker=world.load("Ranker", direction) if chosen == "ranker" else None,
+            history_in_reasons=self.settings.push.history_in_reasons,
         )
 
     def member(self, name: str, routes: dict[Direction, Route]) -> Member:

@@ -8,6 +8,7 @@ import torch
 
 from jobrec.models.fm.training import State, Trainer
 from jobrec.pipeline import store
+from jobrec.tasks.disk import sync_tree
 from jobrec.tasks.steps.world import World
 from jobrec.tasks.work import Work
 
@@ -33,7 +34,7 @@ def run(work: Work) -> None:
 
 
 def _recall(folder: Path) -> State | None:
-    return store.load(folder / "state") if folder.is_dir() else None
+    return store.load(folder / "state", mapped=False) if folder.is_dir() else None
 
 
 def _keep_epoch(folder: Path, state: State) -> None:
@@ -45,6 +46,7 @@ def _keep(folder: Path, state: State) -> None:
     unfinished = folder.with_name("unfinished")
     unfinished.mkdir(parents=True, exist_ok=True)
     store.save(unfinished / "state", state)
+    sync_tree(unfinished)
     unfinished.rename(folder)
     for older in set(folder.parent.iterdir()) - {folder}:
         shutil.rmtree(older)

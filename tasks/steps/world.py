@@ -13,9 +13,9 @@ from jobrec.pipeline.encode import Features
 from jobrec.pipeline.fold import Fold
 from jobrec.pipeline.log import Log
 from jobrec.pipeline.names import Direction, SideName
-from jobrec.pipeline.plan import Timeline
 from jobrec.pipeline.quests import Quest
 from jobrec.pipeline.rulebook import Rules
+from jobrec.pipeline.timeline import Timeline
 from jobrec.tasks.work import Work
 
 
@@ -28,7 +28,8 @@ class World:
 
     @cached_property
     def timeline(self) -> Timeline:
-        return self.load("Plan", "timeline")  # type: ignore[no-any-return]
+        """Split's has the time at which it read the real clock."""
+        return self.load("Split" if "Split" in self.work.upstream else "Plan", "timeline")  # type: ignore[no-any-return]
 
     @cached_property
     def log(self) -> Log:
@@ -58,7 +59,7 @@ class World:
         return pq.ParquetFile(self.work.upstream["JoinFeatures"] / f"{side}.parquet").read()["id"]
 
     def fold(self, name: str) -> Fold:
-        return Fold.at(self.timeline.cutoffs[name], self.timeline.horizon, self.log, self.features)
+        return Fold.of(self.timeline, name, self.log, self.features)
 
     @cached_property
     def left_out(self) -> dict[str, str]:

@@ -189,7 +189,7 @@ def test_cold_targets_and_no_targets_are_served(kind, direction):
 def test_a_fold_with_no_past_is_served(kind, direction):
     """A log shorter than a horizon has nothing before its test fold."""
     quest = world("one day").quest("test", direction)
-    assert len(quest.targets)
+    assert bool(len(quest.targets)) == (direction == "jobs"), "no posting is up yet"
     assert_well_formed(recommend(kind, direction, quest, "one day")[0], quest)
 
 

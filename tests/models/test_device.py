@@ -10,6 +10,7 @@ import torch
 
 from jobrec.models.engine import device
 from jobrec.models.engine.product import Product
+from jobrec.models.fm import network
 from jobrec.pipeline.arrays import Sparse
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.rules import CONTINUED, Barred
@@ -40,11 +41,21 @@ def test_scores_with_a_prior_equal_the_cpus_up_to_rounding(name):
     assert (found.best == expected.best).mean() > 0.99
 
 
-def test_the_setting_chooses_the_search(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert [device.search_on(name).args[0].type for name in ("auto", "cuda")] == ["cuda", "cuda"]
+@pytest.mark.parametrize(("free", "automatic"), [(8e9, "cuda"), (1e9, "cpu")])
+def test_auto_takes_a_gpu_only_if_it_has_room(monkeypatch, free, automatic):
+    monkeypatch.setattr(network, "free_gpu_bytes", lambda: free)
+    assert [network.choose_device(name).type for name in ("auto", "cuda", "cpu")] == [automatic, "cuda", "cpu"]
+    assert device.search_on("cuda").args[0].type == "cuda"
     assert device.search_on("cpu") is Product.top
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+
+
+@pytest.mark.parametrize("is_counted", [False, True], ids=["none", "too old"])
+def test_a_gpu_that_cannot_run_a_kernel_is_no_gpu(monkeypatch, is_counted):
+    def fail(*arguments, **options):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: is_counted)
+    monkeypatch.setattr(torch, "ones", fail)
     assert device.search_on("auto") is Product.top
     with pytest.raises(InputError, match="no CUDA device"):
         device.search_on("cuda")

@@ -6,7 +6,7 @@ import pytest
 
 from jobrec.models.fm.inputs import design, vocabulary
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.reading.frames import read_frame
+from tests.reading.exports import read_frame
 from tests.worlds import EVENTS, build, csv, day, generated, generated_tables
 
 
@@ -27,8 +27,18 @@ def shared(world):
     return (tokens @ tokens.T).toarray().tolist()
 
 
-def test_categories_ignore_case_and_keep_na_as_text():
-    assert shared(world_of("category", ["NA", "na", "DE", ""])) == [[1, 1, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0], [0] * 4]
+def test_categories_ignore_case():
+    assert shared(world_of("category", ["NL", "nl", "DE", ""])) == [[1, 1, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0], [0] * 4]
+
+
+@pytest.mark.parametrize("kind", ["category", "list", "text"])
+def test_stand_ins_for_a_missing_value_match_nothing(kind):
+    assert np.sum(shared(world_of(kind, ["\\N", "\\N", "NULL", "n/a", "None", "-", "NA", "Unknown", "x"]))) == 1
+
+
+def test_na_is_a_country():
+    tables = {"users": "user_id\nu\n", "items": "item_id,country\na,NA\nb,na\n"}
+    assert shared(build(tables | {"interactions": csv(EVENTS, [("u", "a", 1, day(0))])})) == [[1, 1], [1, 1]]
 
 
 def test_text_keeps_c_plus_plus_and_c_sharp_apart_and_counts_a_word_once():

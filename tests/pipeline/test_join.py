@@ -1,3 +1,5 @@
+from itertools import chain, groupby
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -24,7 +26,8 @@ def rows_of(history, own, others):
 def events_of(world):
     by_user = rows_of(world.log.by_user, world.users, world.items)
     by_job = rows_of(world.log.by_job, world.items, world.users)
-    assert sorted(by_user) == sorted((user, job, *rest) for job, user, *rest in by_job)
+    first = [list(same)[:3] for _, same in groupby(sorted(by_user), key=lambda event: event[:3])]
+    assert list(chain(*first)) == sorted((user, job, *rest) for job, user, *rest in by_job)
     return by_user
 
 
@@ -79,7 +82,7 @@ def test_the_last_version_of_a_job_stands():
 
 
 def test_ids_that_never_match_are_an_error():
-    with pytest.raises(InputError, match="known user and a known job"):
+    with pytest.raises(InputError, match="leading zeros"):
         world_of(["7"], ["a"], [("007", "a", 1, day(0))])
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.plan import cut, end_of_log
+from jobrec.pipeline.plan import cut
 from jobrec.pipeline.settings.schema import FoldSettings
 from tests.worlds import EVENTS, build, csv, day
 
@@ -18,16 +18,16 @@ def pinned(*moments):
 
 
 def test_folds_are_a_horizon_apart_and_skip_empty_weeks():
-    timeline = cut(times([*range(14), *range(21, 42)]), day(42), FoldSettings())
+    cutoffs = cut(times([*range(14), *range(21, 42)]), day(42), FoldSettings())
     expected = {"tune-00": 7, "tune-01": 21, "tune-02": 28, "test": 35, "final": 42}
-    assert timeline.cutoffs == {name: day(number) for name, number in expected.items()}
+    assert cutoffs == {name: day(number) for name, number in expected.items()}
 
 
 @pytest.mark.parametrize(
     ("settings", "folds"), [({"tune_events": 7}, 1), ({"tune_events": 8}, 2), ({"max_tune": 0}, 0)]
 )
 def test_tune_folds_are_added_until_they_hold_enough(settings, folds):
-    assert len(cut(times(range(70)), day(70), FoldSettings(**settings)).tune) == folds
+    assert len(cut(times(range(70)), day(70), FoldSettings(**settings))) == folds + 2
 
 
 @pytest.mark.parametrize(
@@ -38,17 +38,15 @@ def test_bad_pinned_cutoffs_are_refused(cutoffs, message):
         cut(times(range(42)), day(42), FoldSettings(**pinned(*cutoffs)))
 
 
-def test_a_gap_before_a_real_share_of_the_log_is_not_its_end():
-    assert end_of_log(times([*range(40), *range(500, 540)])) == day(539) + 1
-
-
 def test_a_stray_far_future_date_is_rejected_and_moves_no_cutoff():
     tables, events = {"users": "user_id\nu\n", "items": "item_id\na\n"}, [("u", "a", 1, day(n)) for n in range(30)]
     clean = build(tables | {"interactions": csv(EVENTS, events)})
     stray = build(tables | {"interactions": csv(EVENTS, [("u", "a", 1, day(9000)), *events])})
     assert stray.timeline == clean.timeline
     assert stray.log.by_user.sizes.tolist() == [30]
-    assert stray.rejects[["reason", "rows"]].to_numpy().tolist() == [["dated far after the other events", 1]]
+    assert stray.rejects[["reason", "rows"]].to_numpy().tolist() == [
+        ["dated in the future, or far after the other events", 1]
+    ]
 
 
 def test_a_cutoff_splits_two_events_one_second_apart():

@@ -41,7 +41,7 @@ def test_a_job_is_open_from_its_posting_to_its_closing():
 def test_an_undated_job_opens_at_its_first_event():
     world = world_of([("early", None, None), ("late", None, None)], [("bob", "early", 1, 5), ("bob", "late", 1, 23)])
     assert named(world, "test", "jobs")[1] == ["old", "early"]
-    assert named(world, "test", "push")[0] == ["late"]
+    assert named(world, "final", "push")[0] == ["late"]
     assert np.isnan(world.fold("test").jobs.posted).tolist() == [False, False, True]
 
 
@@ -70,24 +70,30 @@ def test_rules_and_blocked_pairs_bar_in_both_directions():
     assert pairs(world, "final", "push", "barred") == {("new", "bob"), ("new", "cy")}
 
 
-def test_folds_look_ahead_as_far_as_the_export_does():
-    jobs = [("soon", 22, None), ("later", 26, None), ("ahead", 30, None), ("far", 60, None)]
-    world = world_of(jobs)
-    assert named(world, "test", "jobs")[1] == ["old", "soon"]
-    assert named(world, "final", "jobs")[1] == ["old", "soon", "later", "ahead"]
+def test_earlier_folds_ask_for_candidates_for_the_last_horizons_postings_as_final_does():
+    jobs = [("older", 13, None), ("then", 15, None), ("closed", 15, 20), ("now", 22, None)]
+    world = world_of(jobs, [("ann", "then", "click", 16), ("ann", "then", "apply", 23)])
+    assert (named(world, "test", "push")[0], named(world, "final", "push")[0]) == (["then"], ["now"])
+    assert pairs(world, "test", "push", "truth") == {("then", "ann")}
 
 
-def test_one_posting_ahead_among_many_is_no_reason_to_look_ahead():
-    world = world_of([*((f"j{n}", 22, None) for n in range(20)), ("ahead", 30, None)])
-    assert named(world, "test", "jobs")[1] == ["old"]
-    assert "ahead" not in named(world, "final", "jobs")[1]
+@pytest.mark.parametrize(
+    ("targets", "earlier"), [(["ahead"], ["now"]), (["now"], ["then"]), (["ahead", "now"], ["then", "now"])]
+)
+def test_named_postings_are_matched_by_whether_they_have_events(targets, earlier):
+    jobs, events = (
+        [("then", 15, None), ("now", 22, None), ("ahead", 30, None)],
+        [("bob", "then", 1, 16), ("bob", "now", 1, 23)],
+    )
+    world = world_of(jobs, events, tables={"target_items": csv("item_id", targets)})
+    assert (named(world, "test", "push")[0], set(named(world, "final", "push")[0])) == (earlier, set(targets))
 
 
 @pytest.mark.parametrize(("never_active", "cold"), [(0, 0), (10, 5), (40, 20)])
 def test_a_push_pool_has_users_without_history_in_finals_proportion(never_active, cold):
     early, late = ["ann", *(f"early{n}" for n in range(19))], [f"late{n}" for n in range(20)]
     events = [(user, "old", "click", 1) for user in early] + [(user, "new", "click", 23) for user in late]
-    world = world_of([("new", 22, None)], events, [*early, *late, *(f"idle{n}" for n in range(never_active))])
+    world = world_of([("new", 20, None)], events, [*early, *late, *(f"idle{n}" for n in range(never_active))])
     targets, pool = named(world, "test", "push")
     assert (targets, pool[:20], len(pool)) == (["new"], early, 20 + cold)
     assert pairs(world, "test", "push", "truth") == {("new", user) for user in pool if user in late}

@@ -7,8 +7,8 @@ import pytest
 from jobrec.pipeline import store
 from jobrec.pipeline.arrays import Sparse
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.reading.frames import read_frame
 from jobrec.pipeline.report.rulings import rulings
+from tests.reading.exports import read_frame
 from tests.worlds import EVENTS, build, csv, day
 
 USERS = [
@@ -69,6 +69,28 @@ def test_a_pair_rule_bars_pairs_and_a_missing_value_passes_unless_told(match, an
     assert allowed(world, "push") == {user: new for user, jobs in expected.items() if (new := jobs & {"007", "far"})}
     strict = world_of(match={name: rule | {"missing": "bar"} for name, rule in match.items()})
     assert allowed(strict) == {user: jobs for user, jobs in (("ann", ann), ("bob", bob)) if jobs}
+
+
+@pytest.mark.parametrize("blank", ["\\N", "NULL", "n/a", "None"])
+@pytest.mark.parametrize("match", [{"level": {}}, {"near": {"within_km": 50}}])
+def test_stand_ins_for_a_missing_value_do_not_match_one_another(blank, match):
+    tables = {
+        "users": csv("user_id,level,lat,lon", [("ann", blank, 0, 0), ("bob", "lead", 50, 8)]),
+        "items": csv("item_id,level,lat,lon", [("any", blank, 0.0, 0), ("7", "lead", 50, 8)]),
+    }
+    assert allowed(world_of(tables, match=match)) == {"ann": {"any", "7"}, "bob": {"any", "7"}}
+    strict = {name: rule | {"missing": "bar"} for name, rule in match.items()}
+    assert allowed(world_of(tables, match=strict)) == {"bob": {"7"}}
+
+
+def test_a_level_may_be_called_none():
+    tables = {"users": "user_id,level\nann,None\n", "items": "item_id,level\nany,none\n7,much\n"}
+    assert allowed(world_of(tables, match={"level": {"within": 0, "levels": ["none", "much"]}})) == {"ann": {"any"}}
+
+
+def test_a_block_list_may_read_a_status_column_of_the_boards_own_words():
+    tables = {"users": "user_id,status\nann,gold\nbob,lapsed\ncy,banned\n"}
+    assert set(allowed(world_of(tables, block={"users": {"status": ["lapsed"]}}))) == {"ann"}
 
 
 def test_a_value_can_be_declared_unknown():

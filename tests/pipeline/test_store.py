@@ -6,7 +6,7 @@ import pytest
 
 from jobrec.pipeline import store
 from jobrec.pipeline.arrays import Sparse
-from jobrec.pipeline.plan import Timeline
+from jobrec.pipeline.timeline import Timeline
 
 
 @pytest.fixture
@@ -47,7 +47,11 @@ def test_text_comes_back_as_it_was(round_trip, text):
 
 
 def test_nested_values_come_back_even_under_the_formats_own_key_names(round_trip):
-    tree = {"array": [1, 2.5, "é", None], "class": {"dict": Timeline(7, {"test": 1, "final": 2})}, "n": np.int64(3)}
+    tree = {
+        "array": [1, 2.5, "é", None],
+        "class": {"dict": Timeline(7, {"test": 1, "final": 2}, "history", 2)},
+        "n": np.int64(3),
+    }
     assert round_trip(tree) == tree
 
 
@@ -63,3 +67,11 @@ def test_only_marked_classes_are_built(round_trip):
 
     with pytest.raises(KeyError, match="Unmarked"):
         round_trip(Unmarked(1))
+
+
+def test_an_unmapped_tree_holds_no_file_open(tmp_path):
+    """On NFS, a mapped checkpoint could not be removed."""
+    store.save(tmp_path / "tree", np.arange(5000))
+    loaded = store.load(tmp_path / "tree", mapped=False)
+    (tmp_path / "tree.bin").write_bytes(bytes((tmp_path / "tree.bin").stat().st_size))
+    assert loaded.tolist() == list(range(5000)) and loaded.ctypes.data % store.ALIGNMENT == 0

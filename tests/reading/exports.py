@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from jobrec.pipeline.names import Layout, Table
-from jobrec.pipeline.reading.frames import read_file
+from jobrec.pipeline.reading.convert import Converter
+from jobrec.pipeline.reading.frames import frame_source, read_file
 from jobrec.pipeline.settings.inputs import DataSettings
 
 XING_USERS = (
@@ -28,6 +29,10 @@ def read(
     folder: Path, content: str | bytes, table: Table = "items", layout: Layout = "plain", **settings: Any
 ) -> dict[str, list[Any]]:
     return read_file(write(folder, content), table, layout, DataSettings(**settings)).to_pydict()
+
+
+def read_frame(frame, table: Table, layout: Layout, settings: DataSettings):
+    return Converter(frame_source(frame, table, settings), table, layout, settings).read()
 
 
 def tabs(*lines: str) -> str:

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.reading.fields import Field, infer_fields
+from jobrec.pipeline.reading.fields import Field, check_names, infer_fields
 from jobrec.pipeline.reading.limits import MAX_LIST_LENGTH
+from jobrec.pipeline.reading.personal import without_contacts
 from jobrec.pipeline.reading.values import coordinates, entries, numbers
 from jobrec.pipeline.settings.inputs import FeatureSettings
 
@@ -56,6 +57,8 @@ def test_kinds(name, values, kind, space):
     [
         *("name", "first_name", "lastname", "fname", "e_mail", "phone_number", "last_ip", "hiring_manager"),
         *("gender", "usergender", "age", "agegroup", "age(years)", "date_of_birth", "dob", "d.o.b.", "nationality"),
+        *("ceo_name", "ceoname", "sexe", "género", "prénom", "health_condition", "visa_status", "visastatus"),
+        *("work_authorization", "staatsangehörigkeit", "criminal_record", "contact.first_name", "linkedin_url"),
     ],
 )
 def test_personal_columns_need_listing(name):
@@ -63,10 +66,30 @@ def test_personal_columns_need_listing(name):
     assert name in infer({name: ["a", "b"]}, users={name: "category"})[0]
 
 
+@pytest.mark.parametrize("values", [["homme", "femme"], ["M", "F", "F"], ["+49 171 2345678"], ["(555) 123-4567"]])
+def test_personal_values_need_listing(values):
+    assert "personal" in infer({"extra": values})[1]["extra"]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_free_text", "left"),
+    [
+        ("Welder, tel. 0171/234 56 78", True, "Welder, tel."),
+        ("call 555.123.4567 today", True, "call   today"),
+        ("ISO 9001, since 2015", True, "ISO 9001, since 2015"),
+        ("+33 6 12 34 56 78", False, None),
+        ("sql|a.b@example.org|go", False, "sql| |go"),
+        ("40000-50000 EUR", False, "40000-50000 EUR"),
+    ],
+)
+def test_contact_details_are_taken_out_of_a_profile(text, is_free_text, left):
+    assert without_contacts(pa.array([text]), is_free_text).to_pylist() == [left]
+
+
 def test_names_of_things_are_not_personal():
     names = ("company_name", "job_name", "language", "wage", "manager")
     assert infer(dict.fromkeys(names, ("a",)))[1] == {}
-    assert infer({"name": ["Welder"]}, "items")[1] == {}
+    assert infer(dict.fromkeys(("name", "visa_sponsorship", "health_insurance"), ("a",)), "items")[1] == {}
 
 
 def test_a_position_is_a_title_whose_words_match_profiles():
@@ -96,7 +119,7 @@ def test_a_listed_column_may_be_empty(kind):
 
 def test_a_mistyped_column_gets_a_suggestion():
     with pytest.raises(InputError, match="Did you mean 'salary'"):
-        infer({"salary": ["1"]}, users={"salery": "number"})
+        check_names(table(salary=["1"]), "users", FeatureSettings(users={"salery": "number"}))
 
 
 def test_xing_kinds_are_fixed():
@@ -134,7 +157,7 @@ def test_coordinates():
     (field,) = infer(columns)[0].values()
     np.testing.assert_equal(coordinates(table(**columns), field), [[52.52, -13.4], [NAN, NAN], [NAN, NAN]])
     single = Field("at", "coordinates", "at", ("at",))
-    points = coordinates(table(at=["(52.5, 13.4)", "1,5;2,5", "?", None]), single)
+    points = coordinates(table(at=["(52.5, 13.4)", "1,5;2,5", "?", "0.0, 0.0"]), single)
     np.testing.assert_equal(points, [[52.5, 13.4], [1.5, 2.5], [NAN, NAN], [NAN, NAN]])
 
 

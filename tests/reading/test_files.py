@@ -88,7 +88,7 @@ assert not {"numpy", "pandas", "pyarrow"} & set(sys.modules)
 
 
 def test_a_days_events_add_to_a_full_export(tmp_path):
-    events = ["interactions-2026-01-02.csv", "interactions.csv"]
+    events = ["interactions.csv", "interactions-2026-01-02.csv"]
     for name in ("users.csv", "items.csv", *events):
         (tmp_path / name).touch()
     assert [path.name for path in find_files(tmp_path, DataSettings())["interactions"]] == events

@@ -5,9 +5,11 @@ import pytest
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.reading import delimited, ingest
-from jobrec.pipeline.reading.frames import read_file, read_frame
+from jobrec.pipeline.reading.files import Export
+from jobrec.pipeline.reading.frames import read_file
 from jobrec.pipeline.settings.inputs import DataSettings
-from tests.reading.exports import XING_ITEMS, XING_USERS, read, seconds, tabs, write
+from jobrec.pipeline.settings.schema import Settings
+from tests.reading.exports import XING_ITEMS, XING_USERS, read, read_frame, seconds, tabs, write
 
 EVENTS = "user_id,item_id,interaction_type,created_at\n"
 
@@ -16,7 +18,9 @@ def ingested(folder, text, table, layout="plain", **settings):
     """The counts, and the rows of each series."""
     parts = folder / "parts"
     parts.mkdir()
-    counts = ingest.ingest(write(folder, text), table, layout, DataSettings(**settings), parts)
+    counts = ingest.ingest(
+        Export(write(folder, text), table, "export.csv"), layout, Settings(data=DataSettings(**settings)), parts
+    )
     names = {path.name.split("-")[0] for path in parts.iterdir()}
     return counts, {name: pq.read_table(sorted(parts.glob(f"{name}-*"))).to_pydict() for name in names}
 
@@ -39,7 +43,13 @@ def test_parts_keep_the_order_and_progress_ends(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_LENGTH", 1)
     monkeypatch.setattr(ingest, "PART_ROWS", 1)
     ids, shares = [str(n) for n in range(129)], []
-    ingest.ingest(write(tmp_path, "\n".join(["id", *ids])), "users", "plain", DataSettings(), tmp_path, shares.append)
+    ingest.ingest(
+        Export(write(tmp_path, "\n".join(["id", *ids])), "target_users", "ids"),
+        "plain",
+        Settings(),
+        tmp_path,
+        shares.append,
+    )
     parts = sorted(tmp_path.glob("rows-*"))
     assert len(parts) == 129
     assert pq.read_table(parts)["id"].to_pylist() == ids
@@ -49,7 +59,7 @@ def test_parts_keep_the_order_and_progress_ends(tmp_path, monkeypatch):
 def test_a_header_alone_gives_an_empty_part(tmp_path):
     counts, series = ingested(tmp_path, "id,title", "items")
     assert counts == {"rows": 0}
-    assert list(series["rows"]) == ["id", "created_at", "closes_at", "active", "title"]
+    assert set(series["rows"]) == {"id", "created_at", "closes_at", "active", "title"}
 
 
 def test_default_kinds_ratings_and_blocked_pairs(tmp_path):
@@ -77,7 +87,7 @@ def test_an_unknown_event_lists_every_name(tmp_path, monkeypatch):
         ("interactions", EVENTS + "a,1,click,", "created_at is empty"),
         ("interactions", EVENTS + "a,1,,1700000001", "event name is empty"),
         ("interactions", "user_id,item_id,created_at,rating\na,1,1700000001,good", "rating 'good' is not a number"),
-        ("items", "id,active\n1,maybe", "active 'maybe' is not"),
+        ("items", "id,active\n1,maybe", "active 'maybe' does not say"),
         ("impressions", tabs("user_id year week items", "1 2016 53 7"), "'2016 53' is not an ISO week"),
     ],
 )

@@ -110,6 +110,19 @@ def test_the_encoding_setting(tmp_path):
         read(tmp_path, CLEAN, "users", encoding="klingon")
 
 
+@pytest.mark.parametrize("good_rows", [1, 300])
+def test_one_cut_character_is_refused_with_its_line(tmp_path, good_rows):
+    text = "id,city\n1,Köl".encode()[:-2] + b"\n" + "2,München\n".encode() * good_rows
+    with pytest.raises(InputError, match="line 2: not utf-8 text"):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize("last", ['2,"Night nu', '2,"say ""hi""', '2,"two\nlin'])
+def test_a_file_cut_inside_its_last_quoted_field_is_refused(tmp_path, last):
+    with pytest.raises(InputError, match="line 3: a quote is not closed"):
+        read(tmp_path, 'id,title\n1,"Cook"\n' + last)
+
+
 def test_ids_and_codes_stay_as_written(tmp_path):
     ids = ["007", "7", "9007199254740992", "9007199254740993", "", "-5", "null", "NA", "1e5"]
     rows = read(tmp_path, "id,country\n" + "".join(f"{key},NA\n" for key in ids), "users")

@@ -65,7 +65,7 @@ def test_opens_with_the_lift_and_says_when_it_is_noise() -> None:
 
 
 def test_says_why_there_is_no_lift() -> None:
-    assert "Not tested" in render(facts(outcome(0, "popular")))
+    assert "Not tested" in render(facts(replace(outcome(0, "popular"), tested=False)))
     assert "<code>popular</code> did not run" in render(facts(outcome(5)))
 
 

@@ -38,3 +38,9 @@ def wait_until(condition):
         assert time.monotonic() < deadline
         time.sleep(0.01)
     return found
+
+
+def name_postings_without_events(data):
+    """As targets, so that the folds ask for candidates for brand-new postings."""
+    items, events = read(data / "items.csv"), read(data / "interactions.csv")
+    items.item_id[~items.item_id.isin(events.item_id)].to_csv(data / "target_items.csv", index=False)

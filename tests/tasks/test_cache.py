@@ -4,8 +4,10 @@ import sys
 
 import pytest
 
-from jobrec.tasks import Pipeline, run
+from jobrec.tasks import Pipeline, cache, run
 from jobrec.tasks.cache import Entry
+from jobrec.tasks.release import Release
+from tests.reading.exports import write
 from tests.tasks.helpers import lists, read, writer
 
 
@@ -92,3 +94,71 @@ def test_force_rebuilds_and_publishes_a_task_and_what_depends_on_it(board):
     release = (board[1] / "current").resolve()
     assert run(*board, config="smoke", force="Export").ran == ["Export", "Pipeline"]
     assert (board[1] / "current").resolve() != release
+
+
+def test_damage_that_keeps_size_and_time_is_found_in_the_cache_and_in_the_outputs(board):
+    data, out = board
+    before = lists(out)
+    for path in (next(out.glob("cache/Recommend-popular-*/jobs-final.bin")), out / "current/recommendations.csv"):
+        status = path.stat()
+        path.write_bytes(bytes(status.st_size))
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert set(run(data, out, config="smoke").ran) == {"Recommend:popular", "Pipeline"}
+    assert lists(out) == before
+
+
+def test_after_a_restart_even_an_untouched_file_is_checked(tmp_path, monkeypatch):
+    entry = Entry(tmp_path / "entry")
+    entry.build(writer({"part": "all"}))
+    monkeypatch.setattr(cache, "crc32", lambda path: 0)  # As if the disk had lost it.
+    assert entry.exists()
+    monkeypatch.setattr(cache, "_boot", lambda: 0)
+    assert not entry.exists()
+
+
+def test_a_release_is_on_disk_before_anything_points_to_it(tmp_path, monkeypatch):
+    entry, synced = Entry(tmp_path / "entry"), set()
+    entry.build(writer({"model/part": "all"}))
+    monkeypatch.setattr(os, "fsync", lambda file: (tmp_path / "current").exists() or synced.add(os.fstat(file).st_ino))
+    Release(tmp_path, [entry]).publish({}, {})
+    assert synced == {
+        (tmp_path / "current" / name).stat().st_ino
+        for name in ("..", ".", "model", "model/part", "run.json", "record.json")
+    }
+
+
+def test_a_plain_copy_of_the_outputs_has_no_dangling_link(board, tmp_path):
+    subprocess.run("mkdir copy && cp -r out/* copy", shell=True, cwd=tmp_path, check=True)
+    assert lists(tmp_path / "copy") == lists(board[1])
+
+
+def test_outputs_in_the_hidden_folder_of_0_1_are_replaced(board):
+    data, out = board
+    before, release = lists(out), (out / "current").resolve().name
+    (out / "releases").rename(out / ".releases")
+    (out / "current").unlink()
+    (out / "current").symlink_to(f".releases/{release}")
+    run(data, out, config="smoke", force="Report")
+    assert (lists(out), (out / "current").readlink().parent.name) == (before, "releases")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "import jobrec.models.low",
+        "from . import low",
+        "from .low import VALUE",
+        "from jobrec.models.shelf import VALUE",
+        "def later():\n    import os, jobrec.models.low as other",
+    ],
+)
+def test_a_key_holds_the_code_that_is_imported_in_any_way(tmp_path, line):
+    files = {"top.py": line, "low.py": "VALUE = 1", "shelf/__init__.py": "from ..low import VALUE", "other.py": ""}
+    for name, text in (files | {"__init__.py": ""}).items():
+        write(tmp_path / "jobrec/models", text, name)
+    script = (
+        "import sys, jobrec.tasks.fingerprints as f; del sys.modules['jobrec.models']; sys.path.insert(0, sys.argv[1]);"
+    )
+    script += "print(*f.code_digests('jobrec.models.top'))"
+    found = subprocess.check_output([sys.executable, "-P", "-c", script, tmp_path], text=True).split()
+    assert "jobrec.models.low" in found and "jobrec.models.other" not in found

@@ -10,6 +10,31 @@ from jobrec.pipeline.report.facts import CHALLENGE_SCORE
 from jobrec.tasks import GateError, run
 from tests.tasks.helpers import BIN, command, lists
 
+FAULT = """
+import pathlib, jobrec.tasks.base as base
+
+def make(task, folder, real=base.Step.make, count=pathlib.Path(__file__).with_name("count")):
+    if task.name == {name!r} and len(count.read_text()) < {times}:
+        count.write_text(count.read_text() + "x")
+        1 / 0
+    return real(task, folder)
+
+base.Step.make = make
+"""
+
+
+@pytest.fixture
+def failing(tmp_path, monkeypatch):
+    """Makes a task fail so many times in the commands that the test starts, until the returned file is deleted."""
+
+    def fail(name, times):
+        (tmp_path / "count").touch()
+        (tmp_path / "sitecustomize.py").write_text(FAULT.format(name=name, times=times))
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+        return tmp_path / "sitecustomize.py"
+
+    return fail
+
 
 def remove_items(data):
     (data / "items.csv").unlink()
@@ -71,25 +96,32 @@ def test_a_users_own_file_is_never_replaced(board):
     assert (out / "metrics.json").read_text() == "mine"
 
 
-def test_a_failed_task_names_its_cause_its_log_and_the_command_that_reruns_it(board):
+def test_a_failed_task_names_its_cause_its_log_and_the_command_that_reruns_it(board, failing):
     data, out = board[0], board[1].rename(board[1].with_name("it's $HOME; out"))
     before, options = lists(out), ["--out", out, "--config", "smoke", "--set", "models.fm = {prior = 0.5}"]
-    state = next(out.glob("cache/TrainFM*/final.json"))
-    intact = state.read_bytes()
-    state.write_bytes(b"?" * len(intact))
+    fault = failing("Recommend:fm", times=9)
     done = command("run", data, *options, "--set", "models.newest.prior=1", "--workers", 1)
     cause, log, rerun = done.stderr.splitlines()
     assert done.returncode == 1
-    assert cause.startswith("jobrec: Recommend:fm failed: JSONDecodeError")
+    assert cause.startswith("jobrec: Recommend:fm failed: ZeroDivisionError")
     assert "Traceback" in Path(log.removeprefix("  Log: ")).read_text()
     assert lists(out) == before
     states = command("status", data, *options, "--set", "models.newest.prior=1").stdout
-    assert re.search(r"failed +Recommend:fm +JSONDecodeError", states)
+    assert re.search(r"failed +Recommend:fm +ZeroDivisionError", states)
     assert re.search(r"cached +Recommend:newest", states), "another branch should have finished"
-    state.write_bytes(intact)
+    fault.unlink()
     path = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     said = subprocess.check_output(rerun.removeprefix("  Rerun it: "), shell=True, env=os.environ | path, text=True)
     assert re.findall(r"done (\S+)", said.replace("done Loading", "")) == ["Recommend:fm"]
+
+
+def test_a_task_that_luigi_retries_with_success_is_no_failure(board, failing, tmp_path, monkeypatch):
+    (tmp_path / "luigi.cfg").write_text("[scheduler]\nretry_delay = 0\nprune_on_get_work = true\n")
+    monkeypatch.setenv("LUIGI_CONFIG_PATH", str(tmp_path / "luigi.cfg"))
+    failing("Report", times=1)
+    done = command("run", board[0], "--out", board[1], "--config", "smoke", "--force", "Pipeline")
+    assert "failed Report" in done.stdout and "done Pipeline" in done.stdout
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_model_below_the_bound_is_not_published(board):

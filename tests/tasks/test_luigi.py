@@ -8,6 +8,8 @@ import pytest
 from jobrec.pipeline.errors import InputError
 from jobrec.tasks import machine, run, selection
 from jobrec.tasks.base import KILLED
+from jobrec.tasks.device import automatic_device
+from tests.faults.watch import Run
 from tests.tasks.helpers import BIN, lists
 
 
@@ -26,7 +28,9 @@ def test_a_run_under_luigid_gives_the_same_lists_and_shows_names_progress_and_re
     shown = tasks[f"Recommend(out={out}, subject=fm)"]
     assert shown["progress_percentage"] == 100
     assert shown["status_message"].startswith("Built cache/Recommend-fm-")
-    assert by_kind(shown["resources"]) == {"cores": 1, "memory_gb": 3, "gpu": 1}
+    assert by_kind(shown["resources"]) == {"cores": 1, "memory_gb": 3} | (
+        {"gpu": 1} if automatic_device() == "cuda" else {}
+    )
     totals = {resource["name"]: resource["num_total"] for resource in luigid.ask("resource_list")}
     assert by_kind(totals) == {"cores": machine.cores(), "memory_gb": 7, "gpu": 1}
 
@@ -49,7 +53,7 @@ def test_plain_luigi_works_with_luigid_and_shares_the_cache(board, luigid):
 
 def test_a_task_claims_the_memory_that_it_took_last_time_and_all_of_it_after_a_kill(board, monkeypatch):
     config = luigi.configuration.get_config()
-    task = selection.pipeline(*board, "smoke", {"fm.factors": 3}).upstream["TrainFM:fm"]
+    task = selection.pipeline(*board, "smoke", {"fm.device": "cuda"}).upstream["TrainFM:fm"]
     task.earlier_records[task.name]["peak_bytes"] = 4.2e9
     assert by_kind(task.process_resources()) == {"memory_gb": 1, "gpu": 1}, "undeclared, there is one of each"
     monkeypatch.setattr(config, "getintdict", lambda section: machine.capacities(8))
@@ -58,3 +62,35 @@ def test_a_task_claims_the_memory_that_it_took_last_time_and_all_of_it_after_a_k
     assert by_kind(task.process_resources())["memory_gb"] == 8
     on_cpu = selection.pipeline(*board, "smoke", {"fm.device": "cpu"}).upstream["TrainFM:fm"]
     assert "gpu" not in by_kind(on_cpu.process_resources())
+
+
+def test_a_worker_that_is_disabled_on_luigids_page_ends_the_run_and_the_next_one_resumes(board, luigid):
+    with Run(*board, "--force", "Ensemble", "--scheduler-url", luigid.url) as running:
+        luigid.ask("pause")
+        running.until("Waiting")
+        luigid.ask("disable_worker", worker=luigid.ask("worker_list")[0]["name"])
+        assert running.finish() == 1
+    assert "worker was disabled" in running.errors
+    luigid.ask("unpause")
+    assert "Pipeline" in run(*board, config="smoke", scheduler_url=luigid.url).ran
+
+
+def test_the_device_that_auto_finds_is_in_the_key(board, monkeypatch):
+    def key(found):
+        monkeypatch.setattr("jobrec.tasks.request.automatic_device", lambda: found)
+        return selection.pipeline(*board, "smoke").upstream["TrainFM:fm"].key
+
+    assert key("cpu") != key("cuda")
+
+
+def test_where_there_is_a_driver_pytorch_is_asked(monkeypatch):
+    from jobrec.models.fm.network import choose_device
+
+    monkeypatch.setattr("jobrec.tasks.device.DRIVERS", ["/dev/null"])
+    assert automatic_device() == choose_device("auto").type
+
+
+def test_a_containers_limits_bound_the_run(monkeypatch):
+    monkeypatch.setattr("dask.system.CPU_COUNT", 1)
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 5e9)
+    assert by_kind(machine.capacities(machine.default_gigabytes())) == {"cores": 1, "memory_gb": 4, "gpu": 1}

@@ -14,7 +14,7 @@ from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.quests import Quest
 from jobrec.pipeline.synth.generate import generate
 from jobrec.pipeline.synth.words import LEVELS
-from jobrec.tasks import gate, run
+from jobrec.tasks import GateError, gate, run
 from jobrec.tasks.graph import Split
 from tests.tasks.helpers import read
 
@@ -104,11 +104,16 @@ def test_caps_hold_in_the_files_and_their_cost_is_reported(ruled):
     assert "in at most 25 lists" in page and "within 400 km" in page
 
 
-def test_the_gate_judges_the_model_and_not_the_cap(ruled):
-    metrics, push = ruled[1].out / "metrics.json", ruled[1].metrics["push"]
-    capped, free = (push[name]["score_2017"] / push["popular"]["score_2017"] for name in ("final", "final_uncapped"))
+def test_the_gate_and_the_headline_judge_the_capped_lists_that_are_published(ruled):
+    out, scores = ruled[1].out, ruled[1].metrics
+    capped, free = (
+        scores["push"][name]["score_2017"] / scores["push"]["popular"]["score_2017"]
+        for name in ("final", "final_uncapped")
+    )
     assert capped < min(free, 1)
-    gate.check(metrics, ruled[1].out / "report.html", (capped + min(free, 1)) / 2)
+    with pytest.raises(GateError, match=f"push has a lift of {capped:.3f}"):
+        gate.check(out, out / "report.html", (capped + min(free, 1)) / 2)
+    assert f">{capped - 1:+.0%}</b>" in (out / "report.html").read_text().partition("<nav>")[0]
 
 
 def test_a_block_list_is_keyed_by_its_content_and_must_exist(ruled, tmp_path):

@@ -13,6 +13,7 @@ import pytest
 from jobrec.pipeline import metrics, store
 from jobrec.pipeline.synth.generate import generate
 from jobrec.tasks import run
+from tests.tasks.helpers import name_postings_without_events
 
 QUICK = {"folds.max_tune": 4, "ranker.max_trees": 40, "use": ["popular", "past_interactions", "concept_items", "fm"]}
 
@@ -52,5 +53,7 @@ def test_shuffling_who_did_what_removes_the_lift_over_popularity(data, tmp_path)
 
 
 def test_shuffling_features_removes_the_lift_on_new_jobs(data, tmp_path):
+    data = shutil.copytree(data, tmp_path / "data")
+    name_postings_without_events(data)
     noise = shuffled(data, tmp_path / "noise", "items.csv", ["item_id", "created_at", "closes_at"])
     assert lift(noise, "push") < 1.25 < 3 < lift(data, "push")

@@ -20,7 +20,7 @@ def test_status_names_the_file_that_changed(board):
     why = reasons(*board)
     assert why["Ingest:users.csv"] == "file users.csv changed"
     assert why["EncodeFeatures"] == "Ingest:users.csv changed"
-    assert "Plan" not in why
+    assert "Ingest:items.csv" not in why
 
 
 def test_status_names_the_setting_that_changed(board):
@@ -41,16 +41,17 @@ def test_status_names_damage(board):
     next(board[1].glob("cache/Plan-*/timeline.json")).unlink()
     (board[1] / "current/candidates.csv").write_text("")
     assert reasons(*board) == {
-        "Plan": "its files in the cache are missing or cut short",
+        "Plan": "its files in the cache are missing or damaged",
         "Pipeline": "outputs are missing or damaged",
     }
 
 
 def test_the_status_command_takes_runs_options_and_writes_nothing(first_run, tmp_path):
-    done = command("status", first_run / "data", "--out", tmp_path / "new", "--task", "Plan", "--workers", 2)
+    done = command("status", first_run / "data", "--out", tmp_path / "new", "--task", "EncodeFeatures", "--workers", 2)
     assert re.findall(r"(\w+) +(\S+) +(.*)", done.stdout) == [
-        ("due", "Ingest:interactions.csv", "it is not in the cache"),
-        ("due", "Plan", "it is not in the cache"),
+        ("due", "Ingest:users.csv", "it is not in the cache"),
+        ("due", "Ingest:items.csv", "it is not in the cache"),
+        ("due", "EncodeFeatures", "it is not in the cache"),
     ]
     assert not (tmp_path / "new").exists()
 
@@ -60,5 +61,6 @@ def test_the_run_record_lists_inputs_settings_and_versions(first_run):
     files = first_run.glob("data/*.csv")
     assert record["inputs"] == {f.name: {"sha256": hashlib.sha256(f.read_bytes()).hexdigest()} for f in files}
     assert record["settings"]["fm"]["factors"] == 8
+    assert record["device"] == record["settings"]["fm"]["device"] != "auto"
     assert record["versions"]["torch"] == metadata.version("torch")
     assert record["tasks"]["TrainFM:fm"]["peak_bytes"] > 0

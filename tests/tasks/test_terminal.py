@@ -9,8 +9,12 @@ def test_empty_lists_and_an_empty_test_fold_are_said_in_words(first_run, tmp_pat
     assert summary["lists"]["jobs"]["targets"] > summary["lists"]["jobs"]["empty"] == 0
     summary["lists"] = {"jobs": {"targets": 40, "empty": 39}, "push": {"targets": 0, "empty": 0}}
     (tmp_path / "summary.json").write_text(json.dumps(summary))
-    untested = {"final": {"targets": 0}}
-    show_result(SimpleNamespace(out=tmp_path, metrics={"jobs": untested, "push": untested}, changed=[], ran=["Export"]))
+    untested = {"final": {"targets": 0, "ndcg": None}}
+    show_result(
+        SimpleNamespace(
+            out=tmp_path, metrics={"jobs": untested, "push": untested}, changed=[], unread=[], ran=["Export"]
+        )
+    )
     shown = capsys.readouterr().out
     for words in ("user: not tested", "39 of 40 lists are empty", "job: no lists"):
         assert words in shown

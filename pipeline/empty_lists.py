@@ -1,0 +1,60 @@
+"""Stops a run that leaves most of its lists empty, and names the likely cause."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.log import Log
+from jobrec.pipeline.names import Direction
+from jobrec.pipeline.openings import opening_times
+from jobrec.pipeline.outputs import FILE_STEMS
+from jobrec.pipeline.quests import listable_jobs
+from jobrec.pipeline.reading.messages import utc
+from jobrec.pipeline.rulebook import Rules
+from jobrec.pipeline.timeline import Timeline
+
+
+def check_lists(
+    counts: Mapping[Direction, Mapping[str, int]], log: Log, timeline: Timeline, rules: Rules, bound: float
+) -> None:
+    """`counts` has each direction's "targets" and "empty" lists. A week with no new posting needs no candidates."""
+    for direction, own in counts.items():
+        if own["targets"] or direction == "jobs" or len(counts) == 1:
+            share = own["empty"] / own["targets"] if own["targets"] else 1
+            if share > bound:
+                found = (
+                    f"{own['empty']:,} of {own['targets']:,} lists would be empty"
+                    if own["targets"]
+                    else "there is no list"
+                )
+                raise InputError(
+                    f"In {FILE_STEMS[direction]}.csv {found}, so nothing is published. "
+                    f"{_cause(direction, own['targets'], log, timeline, rules)} "
+                    f"The bound is the setting checks.max_empty ({bound:g})."
+                )
+
+
+def _cause(direction: Direction, targets: int, log: Log, timeline: Timeline, rules: Rules) -> str:
+    opens = opening_times(log, timeline)
+    is_open = ~(opens[listable_jobs(log, timeline, rules)] > timeline.as_of)
+    if not is_open.any():
+        closed = log.closes < timeline.as_of
+        faults = {
+            "closed": closed,
+            "inactive or withdrawn": np.zeros(0) if log.active is None else ~log.active,
+            "not up yet": opens > timeline.as_of,
+            "blocked or too old": ~closed & ~rules.book.live(rules.jobs, opens, log.closes, timeline.as_of),
+        }
+        found = ", ".join(
+            f"{count:,} are {fault}" for fault, rows in faults.items() if (count := np.count_nonzero(rows))
+        )
+        return f"No posting can be listed at {utc(timeline.as_of)}: of {len(opens):,}, {found or 'none is a target'}."
+    if targets:
+        return (
+            "The rules leave them nothing: check that each rule in rules.match reads the same values on both sides, "
+            f"and that the {is_open.sum():,} open postings are all that there should be."
+        )
+    if direction == "jobs":
+        return "Every target user is blocked, inactive or withdrawn."
+    return "No open job was posted in the log's last horizon. To choose the jobs, list them in target_items.csv."

@@ -1,0 +1,58 @@
+"""When each posting is up: at the time of the exported lists, and at the cutoff of an earlier fold."""
+
+import numpy as np
+
+from jobrec.pipeline.arrays import Array
+from jobrec.pipeline.fold import posting_dates
+from jobrec.pipeline.history import History
+from jobrec.pipeline.log import Log
+from jobrec.pipeline.names import DAY
+from jobrec.pipeline.timeline import Timeline
+
+# A posting with this many events is up, whatever its date. Fewer may be its employer's previews.
+PUBLIC_EVENTS = 3
+# Postings run ahead of a historical log if at least this many follow its end, at this share of the usual rate.
+MIN_AHEAD, MIN_RATE = 5, 0.4
+# Earlier folds close a posting that has been idle for longer than this share of `final`'s active ones.
+ACTIVE_QUANTILE = 0.97
+
+
+def opening_times(log: Log, timeline: Timeline) -> Array:
+    """When each posting goes up; NaN if unknown. One that is dated later but known to be up gets the log's end."""
+    scheduled = (log.created > timeline.log_end) & (log.by_job.sizes < PUBLIC_EVENTS)
+    opens = np.where(scheduled, log.created, posting_dates(log.created, log.by_job))
+    is_up = opens < timeline.log_end + look_ahead(log, timeline)
+    if timeline.clock == "history":  # The target file, or a challenge's flag, speaks of the week after the log.
+        is_up |= log.layout != "plain" and log.active is not None
+        is_up[[] if log.target_items is None else log.target_items] = True
+    return np.where(is_up, np.minimum(opens, timeline.log_end), opens)
+
+
+def look_ahead(log: Log, timeline: Timeline) -> float:
+    """Seconds by which a historical export's postings run ahead of its events, up to a horizon.
+
+    They must go on appearing at about the usual rate, which a few scheduled postings, or a batch of them, do not.
+    """
+    if timeline.clock != "history":
+        return 0.0
+    lead = np.sort(log.created[np.abs(log.created - timeline.log_end) <= timeline.horizon] - timeline.log_end)
+    ahead, rate = lead[lead >= 0], (lead < 0).sum() / timeline.horizon
+    so_far = np.arange(1, len(ahead) + 1)
+    in_first_half = np.searchsorted(ahead, ahead / 2, side="right")
+    steady = (so_far >= MIN_AHEAD) & (so_far >= MIN_RATE * rate * ahead) & (in_first_half >= MIN_RATE * so_far / 2)
+    return float(ahead[steady].max() + 1) if steady.any() else 0.0
+
+
+def up_at(log: Log, timeline: Timeline, cutoff: int) -> Array:
+    """Which postings an earlier fold takes to be up and active, from what it can know."""
+    past = log.by_job.before(cutoff)
+    is_up = posting_dates(log.created, past) < cutoff + look_ahead(log, timeline)
+    if log.active is not None:
+        idle_now = _idle_days(log, log.by_job)[log.active]
+        if not np.isnan(idle_now).all():
+            is_up &= _idle_days(log, past) <= np.nanquantile(idle_now, ACTIVE_QUANTILE)
+    return np.asarray(is_up)
+
+
+def _idle_days(log: Log, events: History) -> Array:
+    return np.asarray(np.fmin(events.days_since(), (events.now - log.created) / DAY))

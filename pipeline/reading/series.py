@@ -1,0 +1,87 @@
+"""The order of a series of files: by the date in their names, and then by number."""
+
+import re
+from collections.abc import Iterable
+from datetime import date
+from pathlib import Path
+
+from jobrec.pipeline.errors import InputError
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH_NAME = (
+    r"(?<![a-z])(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
+    r"|nov(ember)?|dec(ember)?)"
+)
+_MONTH = f"(?P<month>{_MONTH_NAME})"
+_YEAR, _GAP = r"(?P<year>(19|20)\d\d)", r"[-_., ]*"
+# `one` and `two` are a day and a month, in either order.
+_DATES = [
+    re.compile(rf"(?<!\d){pattern}", re.IGNORECASE)
+    for pattern in (
+        rf"{_YEAR}(?P<month>0[1-9]|1[0-2])(?P<day>[0-3]\d)(?=\d{{4}}|\D|$)",
+        rf"{_YEAR}[-_./](?P<month>\d\d?)[-_./](?P<day>\d\d?)(?!\d)",
+        rf"(?P<one>\d\d?)[-_.](?P<two>\d\d?)[-_.]{_YEAR}(?!\d)",
+        rf"(?P<one>[0-3]\d)(?P<two>[0-3]\d){_YEAR}(?!\d)",
+        r"(?P<one>\d\d)\.(?P<two>\d\d)\.(?P<year>\d\d)(?!\d)",
+        rf"{_YEAR}{_GAP}{_MONTH}({_GAP}(?P<day>\d\d?)(?!\d))?",
+        rf"(?P<day>\d\d?){_GAP}{_MONTH}{_GAP}{_YEAR}",
+        rf"{_MONTH}{_GAP}((?P<day>\d\d?){_GAP})?{_YEAR}",
+        rf"(?P<month>0?[1-9]|1[0-2])[-_.]{_YEAR}(?!\d)",
+    )
+]
+# What follows a table's name in a series: a date, a time, a number, a part, or a browser's "(1)".
+SUFFIX = re.compile(
+    rf"[-_. ]*((part|v|week)[-_]?|{_MONTH_NAME}[-_. ]*)?\(?\d([-_.:+ ()\dTZ]|part|utc|{_MONTH_NAME})*$",
+    re.IGNORECASE,
+)
+
+
+def in_order(paths: Iterable[Path], folder: Path, date_order: str | None, matters: bool) -> list[Path]:
+    """Oldest first. If the order `matters` and dates such as 03-04-2026 leave it open, that is an error."""
+    names = {path: str(path.relative_to(folder) if path.is_relative_to(folder) else path) for path in paths}
+    orders = {}
+    for order in ("day_first", "month_first"):
+        try:
+            keys = {path: (_date(name, order), _natural(name)) for path, name in names.items()}
+        except ValueError:  # There is no such day, read this way round.
+            continue
+        orders[order] = sorted(keys, key=keys.__getitem__)
+    if date_order in orders:
+        return orders[date_order]
+    first, *others = orders.values() or [sorted(names, key=lambda path: _natural(names[path]))]
+    if matters and others and others[0] != first:
+        raise InputError(
+            f"{first[-1]}: the dates in this series' names could be day first or month first, so the newest file is "
+            'unknown. Set data.date_order to "day_first" or "month_first".'
+        )
+    return first
+
+
+def batch_of(name: str) -> tuple[str, str]:
+    """Equal for files that may be parts of one export: those with the same folder and date."""
+    found = _find_date(name)
+    return str(Path(name).parent), found[0] if found else ""
+
+
+def _find_date(name: str) -> re.Match[str] | None:
+    return next(filter(None, (pattern.search(name) for pattern in _DATES)), None)
+
+
+def _date(name: str, order: str) -> date:
+    if not (found := _find_date(name)):
+        return date.min
+    parts = found.groupdict()
+    if "one" in parts:
+        day, month = (parts["one"], parts["two"]) if order == "day_first" else (parts["two"], parts["one"])
+    else:
+        day, month = parts.get("day") or "1", parts["month"]
+    return date(int(parts["year"]), int(month) if month.isdigit() else _MONTHS.index(month[:3].lower()) + 1, int(day))
+
+
+def _natural(name: str) -> list[tuple[str, int]]:
+    """9 before 10, whatever stands between the name and the number, and a file before its "(1)"."""
+    stem = re.sub(r"(\.[a-z]+)+$", "", name.casefold())
+    return [
+        *((re.sub(r"[\W_]", "", text), int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", stem)),
+        (name, 0),
+    ]

@@ -1,0 +1,64 @@
+"""Which users or postings a series of files has withdrawn: those that the newest full snapshot lacks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from jobrec.pipeline.arrays import Array
+from jobrec.pipeline.catalogue import part_files, row_numbers
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.names import SideName
+from jobrec.pipeline.reading import marks
+from jobrec.pipeline.reading.series import batch_of
+
+# Shares of the live rows that a file repeats. A snapshot repeats most. An addition repeats few, or some if it is small.
+SNAPSHOT, ADDITION, SMALL_ADDITION = 2 / 3, 0.1, 1 / 3
+
+
+def id_files(folders: Sequence[Path]) -> list[tuple[str, pa.ChunkedArray]]:
+    """The name and the ids of each ingested users or items file."""
+    tables = (pq.ParquetFile(path).read(["id"]) for path in part_files(folders, "rows"))
+    return [(marks.source(table.schema), table["id"]) for table in tables]
+
+
+def withdrawn(
+    files: Sequence[tuple[str, pa.ChunkedArray]], known: pa.ChunkedArray, side: SideName, kind: str | None
+) -> Array:
+    """For each known id. The files come oldest first, and `kind` is the setting data.series."""
+    if len(files) < 2 or kind == "additions":
+        return np.zeros(len(known), bool)
+    # On all ids and not only the known ones, which may be a sample.
+    everyone = pa.chunked_array([_all_ids(files).drop_null().unique()])
+    live = np.zeros(len(everyone), bool)
+    for name, present in _versions(files, everyone):
+        repeated = (present & live).sum() / max(live.sum(), 1)
+        is_small = 2 * present.sum() <= live.sum()
+        if kind == "snapshots" or repeated >= SNAPSHOT:
+            live = present
+        elif repeated <= (SMALL_ADDITION if is_small else ADDITION):
+            live = live | present
+        else:
+            raise InputError(
+                f"{name} holds {repeated:.0%} of the {side} before it, so it is unclear whether the others are "
+                f'withdrawn. Set data.series.{side} to "snapshots" if each file is the whole table, or to "additions".'
+            )
+    return np.asarray(np.append(~live, False)[row_numbers(known, everyone)])
+
+
+def _versions(files: Sequence[tuple[str, pa.ChunkedArray]], everyone: pa.ChunkedArray) -> list[tuple[str, Array]]:
+    """Which ids each export holds. Files of one folder and date that share no id are parts of one export."""
+    rows = row_numbers(_all_ids(files), everyone)
+    versions: list[tuple[str, Array]] = []
+    for (name, _), own in zip(files, np.split(rows, np.cumsum([len(ids) for _, ids in files])), strict=False):
+        own = own[own >= 0]
+        if not versions or batch_of(name) != batch_of(versions[-1][0]) or versions[-1][1][own].any():
+            versions.append((name, np.zeros(len(everyone), bool)))
+        versions[-1][1][own] = True
+    return versions
+
+
+def _all_ids(files: Sequence[tuple[str, pa.ChunkedArray]]) -> pa.ChunkedArray:
+    return pa.chunked_array([chunk for _, ids in files for chunk in ids.chunks], pa.string())

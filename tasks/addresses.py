@@ -1,0 +1,30 @@
+"""Folders and server addresses as users give them."""
+
+import re
+from pathlib import Path
+
+from jobrec.pipeline.errors import InputError
+
+
+def local_path(given: str | Path) -> Path:
+    """Absolute. A URL would otherwise become a local folder called `s3:`."""
+    if scheme := re.match(r"([a-z][a-z0-9+.-]+):/", str(given), re.IGNORECASE):
+        raise InputError(
+            f"{scheme[1]}://...: jobrec reads and writes local folders only. Use one, and copy from there."
+        )
+    return Path(given).absolute()
+
+
+def redacted(text: str, address: str | None) -> str:
+    """The text without the password of an address such as http://user:password@host."""
+    login = (address or "").split("://", 1)[-1].rpartition("@")[0]
+    user, colon, _ = login.partition(":")
+    return text.replace(f"{login}@", f"{user}:***@" if colon else "***@") if login else text
+
+
+def unreachable(server: str, address: str, error: Exception, option: str) -> InputError:
+    # A parser's complaint may quote any piece of the address.
+    cause = error if isinstance(error, OSError) or "@" not in address else "not a valid address"
+    return InputError(
+        redacted(f"No {server} answers at {address} ({cause}). Start one, or leave out {option}.", address)
+    )

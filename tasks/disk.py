@@ -1,0 +1,59 @@
+"""Keeps what is written safe: on the disk before anything points to it, and no more open than the exports."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+GROUP, OTHERS = 0o070, 0o007
+
+
+def sync(path: Path) -> None:
+    """A file's content, or a folder's names."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def sync_tree(folder: Path) -> None:
+    for path in (*folder.rglob("*"), folder):
+        sync(path)
+
+
+def private_bits(sources: Iterable[Path], target: Path) -> int:
+    """The permissions that files made from these must not have: those of whoever cannot read them all."""
+    target = next(path for path in (target.resolve(), *target.resolve().parents) if path.is_dir())
+    own_group = target.stat().st_gid if target.stat().st_mode & stat.S_ISGID else os.getegid()
+    files = {path.resolve() for path in sources}
+    # A closed folder hides the files in it, but one that holds the target too hides both.
+    folders = {folder for path in files for folder in path.parents if not target.is_relative_to(folder)}
+    bits = 0
+    for path in files | folders:
+        status, access = path.stat(), stat.S_IROTH if path in files else stat.S_IXOTH
+        by_others = status.st_mode & access
+        by_group = status.st_mode & access << 3 if status.st_gid == own_group else by_others
+        bits |= (0 if by_group else GROUP) | (0 if by_others else OTHERS)
+    return bits
+
+
+@contextmanager
+def keeping_private(bits: int) -> Iterator[None]:
+    """Adds these bits to the process's umask, which its children inherit."""
+    before = os.umask(GROUP | OTHERS)
+    os.umask(before | bits)
+    try:
+        yield
+    finally:
+        os.umask(before)
+
+
+def tighten(folder: Path, bits: int) -> None:
+    """For files from when the exports were more open. The folder goes last, since it tells whether this is done."""
+    if folder.is_dir() and folder.stat().st_mode & bits:
+        for path in (*folder.rglob("*"), folder):
+            with suppress(FileNotFoundError):  # Another run may be at work in it.
+                if not path.is_symlink() and (mode := stat.S_IMODE(path.stat().st_mode)) & bits:
+                    path.chmod(mode & ~bits)
