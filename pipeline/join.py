@@ -28,7 +28,7 @@ REJECT_COLUMNS = ["table", "reason", "user_id", "item_id", "rows"]
 # The columns of the small tables that the log needs.
 KEPT = ["id", "created_at", "closes_at", "active", "premium", "is_paid"]
 # On a job's side of the log, a user's events of one type count this many times, so that nobody can make it popular.
-MAX_REPEATS = 3
+MAX_REPEATS = 10
 
 # Runs Dask's delayed calls, and gives their results.
 Compute = Callable[[Sequence[Any]], Sequence[Any]]

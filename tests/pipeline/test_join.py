@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from jobrec.pipeline.catalogue import in_sample
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.id_index import IdIndex
+from jobrec.pipeline.join import MAX_REPEATS
 from jobrec.pipeline.names import DAY
 from tests.worlds import EVENTS, build, csv, day
 
@@ -26,7 +27,7 @@ def rows_of(history, own, others):
 def events_of(world):
     by_user = rows_of(world.log.by_user, world.users, world.items)
     by_job = rows_of(world.log.by_job, world.items, world.users)
-    first = [list(same)[:3] for _, same in groupby(sorted(by_user), key=lambda event: event[:3])]
+    first = [list(same)[:MAX_REPEATS] for _, same in groupby(sorted(by_user), key=lambda event: event[:3])]
     assert list(chain(*first)) == sorted((user, job, *rest) for job, user, *rest in by_job)
     return by_user
 

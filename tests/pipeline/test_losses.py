@@ -92,7 +92,7 @@ def test_crawlers_change_neither_the_log_nor_the_folds(crawled):
 
 def test_a_keen_user_is_kept_but_cannot_make_a_job_popular():
     world = world_of([*USUAL, *(("bot", "0049", "click", day(30 + n / 10)) for n in range(90))])
-    assert (world.log.by_user.sizes[100], world.log.by_job.sizes[49]) == (90, 3)
+    assert (world.log.by_user.sizes[100], world.log.by_job.sizes[49]) == (90, 10)
 
 
 def test_repeats_are_counted_as_a_plain_loop_counts_them():
