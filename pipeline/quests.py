@@ -64,7 +64,7 @@ def quest(log: Log, timeline: Timeline, fold: str, direction: Direction, setting
             reachable = truth[:, pool].tocoo()
             targets = np.unique(reachable.row[reachable.data.astype(int) & POSITIVE_BITS > 0])
         else:
-            targets, pool = _push_targets(log, timeline, cutoff, live, random), _push_pool(log, cutoff, random)
+            targets, pool = _push_targets(log, timeline, fold, live, random), _push_pool(log, cutoff, random)
             pool = pool[~rules.users.blocked[pool]]
         targets = _at_most(targets, settings.folds.max_targets, random)
     if direction == "push":
@@ -91,23 +91,23 @@ def _final(log: Log, timeline: Timeline, direction: Direction, rules: Rules, sch
     return jobs[(~scheduled & (is_new | (log.target_items is not None)))[jobs]], users
 
 
-def _push_targets(log: Log, timeline: Timeline, cutoff: int, live: Array, random: np.random.Generator) -> Array:
+def _push_targets(log: Log, timeline: Timeline, fold: str, live: Array, random: np.random.Generator) -> Array:
     """Postings like those that the exported candidates are for: by default, the open ones of the last horizon."""
-    past = log.by_job.before(cutoff)
+    cutoff, horizon = timeline.cutoffs[fold], timeline.horizon
+    past, posted = log.by_job.before(cutoff), posting_dates(log.created, log.by_job.before(cutoff + horizon))
     age, is_open = cutoff - posting_dates(log.created, past), live & up_at(log, timeline, cutoff)
+    upcoming = np.flatnonzero(live & (posted >= cutoff) & (posted < cutoff + horizon) & (past.sizes == 0))
     if log.target_items is None:
-        return np.flatnonzero(is_open & (age <= timeline.horizon))
+        # The saved model is also asked about postings that arrive after training, so the tune folds teach it those.
+        latest = np.flatnonzero(is_open & (age <= horizon))
+        return latest if fold == "test" else np.union1d(latest, upcoming)
     # Of the named ones, those without events are like the next horizon's, and the others like postings of their age.
     has_events = log.by_job.sizes[log.target_items] > 0
     oldest = (timeline.log_end - posting_dates(log.created, log.by_job)[log.target_items[has_events]]).max(initial=0)
-    posted = posting_dates(log.created, log.by_job.before(cutoff + timeline.horizon))
-    cold = np.flatnonzero(live & (posted >= cutoff) & (posted < cutoff + timeline.horizon) & (past.sizes == 0))
-    warm = np.flatnonzero(is_open & (past.sizes > 0) & (age <= max(oldest, timeline.horizon)))
-    groups = [(rows, named) for rows, named in ((cold, (~has_events).sum()), (warm, has_events.sum())) if named]
-    scale = min((len(rows) / named for rows, named in groups if len(rows)), default=0)
-    return np.sort(
-        np.concatenate([cold[:0], *(_at_most(rows, round(scale * named), random) for rows, named in groups)])
-    )
+    earlier = np.flatnonzero(is_open & (past.sizes > 0) & (age <= max(oldest, horizon)))
+    groups = [(upcoming, (~has_events).sum()), (earlier, has_events.sum())]
+    scale = min((len(rows) / named for rows, named in groups if len(rows) and named), default=0)
+    return np.union1d(*(_at_most(rows, round(scale * named), random) for rows, named in groups))
 
 
 def _push_pool(log: Log, cutoff: int, random: np.random.Generator) -> Array:

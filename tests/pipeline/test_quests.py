@@ -77,6 +77,11 @@ def test_earlier_folds_ask_for_candidates_for_the_last_horizons_postings_as_fina
     assert pairs(world, "test", "push", "truth") == {("then", "ann")}
 
 
+def test_tune_folds_also_ask_about_postings_that_are_yet_to_arrive_as_the_saved_model_is_asked():
+    world = world_of([("older", 6, None), ("then", 13, None), ("next", 15, None)], [("bob", "then", "click", 16)])
+    assert named(world, world.timeline.tune[-1], "push")[0] == ["then", "next"]
+
+
 @pytest.mark.parametrize(
     ("targets", "earlier"), [(["ahead"], ["now"]), (["now"], ["then"]), (["ahead", "now"], ["then", "now"])]
 )
