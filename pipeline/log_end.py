@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jobrec.pipeline.arrays import Array
-from jobrec.pipeline.names import DAY
+from jobrec.pipeline.names import DAY, RECENT_DAYS
 
 # A pause lasts at least MIN_PAUSE, and PAUSE_FACTOR times as long as nine in ten of the log's gaps.
 MIN_PAUSE, PAUSE_FACTOR = 2 * DAY, 5
@@ -58,7 +58,9 @@ def _is_real(events: Evidence, start: int, end: int, today: int) -> bool:
         return False
     posted = events.posted[start:end]
     on_new_postings = np.mean((posted > paused) & (posted <= time + DAY)) > 0.5
-    if users >= SEVERAL_USERS and (on_new_postings or time[-1] >= today - MIN_PAUSE):
+    # A few clicks today show that a live board is back, but do not bring history to life.
+    is_current = time[-1] >= today - MIN_PAUSE and paused >= today - RECENT_DAYS * DAY
+    if users >= SEVERAL_USERS and (on_new_postings or is_current):
         return True
     # From the middle of the log, since the rows just before the pause may be strays too.
     middle = np.searchsorted(events.time, events.time[start // 2] + np.array([-3.5, 3.5]) * DAY)

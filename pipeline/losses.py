@@ -39,8 +39,8 @@ class Lookup:
     def of(cls, ids: pa.ChunkedArray, known: pa.ChunkedArray) -> "Lookup":
         return cls(ids, known, row_numbers(ids, known))
 
-    def respelling(self, lost: Array) -> str | None:
-        """How most of these events' ids differ from known ones, if in one of the usual ways."""
+    def respelling(self, lost: Array, holders: str = "the events") -> str | None:
+        """How most of the lost ids differ from known ones, if in one of the usual ways."""
         sample = np.flatnonzero(lost)
         ids = whole(self.ids.take(sample[:: len(sample) // 10_000 + 1]))
         for difference, respell in RESPELLINGS.items():
@@ -48,7 +48,7 @@ class Lookup:
             if 2 * places.null_count < len(ids):
                 first = pc.index(places.is_valid(), True).as_py()
                 theirs = self.known[places[first].as_py()].as_py()
-                return f"{difference}: the events have {shown(ids[first].as_py())} for {shown(theirs)}"
+                return f"{difference}: {holders} have {shown(ids[first].as_py())} for {shown(theirs)}"
         return None
 
 

@@ -9,8 +9,8 @@ from jobrec.pipeline.log import Log
 from jobrec.pipeline.names import DAY
 from jobrec.pipeline.timeline import Timeline
 
-# A posting with this many events is up, whatever its date. Fewer may be its employer's previews.
-PUBLIC_EVENTS = 3
+# A posting that this many users have met is up, even if dated up to a horizon later. Fewer may be its employer's staff.
+PUBLIC_USERS = 3
 # Postings run ahead of a historical log if at least this many follow its end, at this share of the usual rate.
 MIN_AHEAD, MIN_RATE = 5, 0.4
 # Earlier folds close a posting that has been idle for longer than this share of `final`'s active ones.
@@ -19,7 +19,9 @@ ACTIVE_QUANTILE = 0.97
 
 def opening_times(log: Log, timeline: Timeline) -> Array:
     """When each posting goes up; NaN if unknown. One that is dated later but known to be up gets the log's end."""
-    scheduled = (log.created > timeline.log_end) & (log.by_job.sizes < PUBLIC_EVENTS)
+    scheduled = log.created > timeline.log_end
+    soon = np.flatnonzero(scheduled & (log.created <= timeline.log_end + timeline.horizon))
+    scheduled[soon] = np.diff(log.by_job.take(soon).matrix().indptr) < PUBLIC_USERS
     opens = np.where(scheduled, log.created, posting_dates(log.created, log.by_job))
     is_up = opens < timeline.log_end + look_ahead(log, timeline)
     if timeline.clock == "history":  # The target file, or a challenge's flag, speaks of the week after the log.

@@ -25,6 +25,7 @@ from jobrec.pipeline.timeline import Timeline
 
 # A tune fold needs a past to learn from: at least this share of the positive events.
 MIN_PAST = 0.1
+MIN_POSTINGS_SINCE = 5
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,14 @@ def plan(ingested: Mapping[Table, Sequence[Path]], settings: Settings, now: int)
     cutoffs, share = cut(time[usable[wanted[usable]]], end, settings.folds), crawled.sum() / counted.sum()
     if fixed is not None:
         return Plan(Timeline(horizon, cutoffs, "fixed", fixed), crawlers, share, None)
-    turns_old, strays = end + RECENT_DAYS * DAY, time[usable][time[usable] >= end]
-    clock: Clock = "real" if settings.as_of == "now" or now < turns_old else "history"
+    # Postings that go on appearing long after the last event show a live board whose events have stopped coming.
+    posted, strays = seconds(postings["created_at"]), time[usable][time[usable] >= end]
+    since = np.sort(posted[(posted > end + horizon) & (posted <= now)])
+    last_sign = since[-MIN_POSTINGS_SINCE] if len(since) >= MIN_POSTINGS_SINCE else end
+    turn_old = np.array([end, last_sign]) + RECENT_DAYS * DAY
+    clock: Clock = "real" if settings.as_of == "now" or now < turn_old.max() else "history"
     # A stray event may prove real once the clock comes near it.
-    changes = np.concatenate([[turns_old], strays - ZONE_SLACK, strays])
+    changes = np.concatenate([turn_old, strays - ZONE_SLACK, strays])
     expires = int(changes[changes > now].min()) if (changes > now).any() else None
     return Plan(Timeline(horizon, cutoffs, clock, end).at(now), crawlers, share, expires)
 

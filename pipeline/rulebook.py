@@ -13,11 +13,12 @@ import pyarrow as pa
 from jobrec.pipeline.arrays import F64, Array, F64x2, Sparse, from_pairs
 from jobrec.pipeline.catalogue import item_rows, read_rows, user_rows
 from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.losses import Lookup
 from jobrec.pipeline.matching import NOWHERE, Match, find_column, fingerprints, folded, text_of
 from jobrec.pipeline.names import DAY, SIDES, Event, Layout, SideName, Table
 from jobrec.pipeline.reading import cells
 from jobrec.pipeline.reading.messages import listed, shown
-from jobrec.pipeline.reading.names import match_columns, names_the_id, squeezed
+from jobrec.pipeline.reading.names import REQUIRED, match_columns, names_the_id, squeezed
 from jobrec.pipeline.reading.sources import open_file
 from jobrec.pipeline.rules import Barred
 from jobrec.pipeline.settings.schema import Settings
@@ -120,10 +121,16 @@ def read_rules(
             column = "id" if is_id else find_column(name, tables[side], side, f"rules.block.{side}")
             if isinstance(given, str):
                 given = _read_column(data / given, name, column, side, layout, settings)
-            keys = _block_keys(cells.trimmed(pa.array(given, pa.string())).drop_null(), column)
-            blocked[side][column] = np.union1d(keys, blocked[side].get(column, []))
+            values = cells.trimmed(pa.array(given, pa.string())).drop_null()
+            if column == "id":
+                _check_spelling(pa.chunked_array([values]), tables[side], f"Setting rules.block.{side}.{name}")
+            blocked[side][column] = np.union1d(_block_keys(values, column), blocked[side].get(column, []))
     excluded = set_aside.filter(np.isin(set_aside["kind"].to_numpy(), [Event[name] for name in rules.exclude]))
-    pairs = [excluded, *([read_rows(ingested["blocked"])] if "blocked" in ingested else [])]
+    pairs = [excluded]
+    if "blocked" in ingested:
+        pairs.append(read_rows(ingested["blocked"]))
+        for side in SIDES:
+            _check_spelling(pairs[-1][REQUIRED[side][0]], tables[side], "The blocked pairs")
     book = Rulebook(rules.max_age_days, matches, blocked, *_pairs(pairs, rules.block.pairs))
     users, jobs = (book.standing(side, tables[side]) for side in SIDES)
     for match, axes in book.axes():
@@ -132,6 +139,13 @@ def read_rules(
         elif match.within is None:
             _check_overlap(match, users.points[:, axes], jobs.points[:, axes], tables)
     return Rules(book, users, jobs)
+
+
+def _check_spelling(ids: pa.ChunkedArray, table: pa.Table, source: str) -> None:
+    """Refuse a block list that would block hardly anyone, since its ids are written in another way."""
+    lookup = Lookup.of(ids.drop_null(), table["id"])
+    if 2 * (lookup.rows < 0).sum() > len(lookup.rows) and (difference := lookup.respelling(lookup.rows < 0, "they")):
+        raise InputError(f"{source}: the ids seem to differ from the exports' in {difference}.")
 
 
 def _check_coordinates(match: Match, points: dict[SideName, Array], tables: dict[SideName, pa.Table]) -> None:

@@ -15,9 +15,13 @@ def local_path(given: str | Path) -> Path:
     return Path(given).absolute()
 
 
+def login_of(address: str) -> str:
+    return address.split("://", 1)[-1].rpartition("@")[0]
+
+
 def redacted(text: str, address: str | None) -> str:
     """The text without the password of an address such as http://user:password@host."""
-    login = (address or "").split("://", 1)[-1].rpartition("@")[0]
+    login = login_of(address or "")
     user, colon, _ = login.partition(":")
     return text.replace(f"{login}@", f"{user}:***@" if colon else "***@") if login else text
 

@@ -23,7 +23,7 @@ from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.settings.loading import as_overrides
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.tasks import events, ledger, machine
-from jobrec.tasks.cache import Entry, read_table
+from jobrec.tasks.cache import Entry, own_paths, read_table
 from jobrec.tasks.disk import keeping_private, tighten
 from jobrec.tasks.errors import GateError
 from jobrec.tasks.fingerprints import code_digests, digest, library_versions
@@ -180,7 +180,8 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
         request = self.request
         with keeping_private(request.private), ledger.hold(request.out, self.root.labels):
             for folder in (request.cache, request.out / RELEASES, request.out / HIDDEN_RELEASES):
-                tighten(folder, request.private)
+                for path in own_paths(folder):
+                    tighten(path, request.private)
             request.remember_hashes()
             yield
 

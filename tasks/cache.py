@@ -18,6 +18,7 @@ from jobrec.pipeline.checksums import crc32
 
 RECORD = "record.json"
 ENTRY_OR_COMPANION = re.compile(r"([A-Z][\w.-]*-[0-9a-f]{20})(\.scratch|\.lock|\.log)?")
+BOOKKEEPING = re.compile(r"runs(\.lock)?|hashes\.json|tuning\.journal|\.?(lock|next)")
 
 
 class Entry(luigi.Target):  # type: ignore[misc]
@@ -118,6 +119,13 @@ def sweep(parent: Path, keep: Collection[str]) -> int:
     """Discards the entries in `parent` that are not named in `keep`, and returns their bytes."""
     names = {match[1] for path in parent.iterdir() if (match := ENTRY_OR_COMPANION.fullmatch(path.name))}
     return sum(Entry(parent / name).discard() for name in names - set(keep) if not (parent / name).is_symlink())
+
+
+def own_paths(parent: Path) -> list[Path]:
+    """What jobrec wrote in a folder of entries: the folder itself, unless it also holds someone else's files."""
+    children = list(parent.iterdir()) if parent.is_dir() else []
+    own = [path for path in children if ENTRY_OR_COMPANION.fullmatch(path.name) or BOOKKEEPING.fullmatch(path.name)]
+    return [parent] if own and own == children else own
 
 
 def read_table(path: Path) -> dict[str, Any]:

@@ -50,10 +50,10 @@ def keeping_private(bits: int) -> Iterator[None]:
         os.umask(before)
 
 
-def tighten(folder: Path, bits: int) -> None:
-    """For files from when the exports were more open. The folder goes last, since it tells whether this is done."""
-    if folder.is_dir() and folder.stat().st_mode & bits:
-        for path in (*folder.rglob("*"), folder):
-            with suppress(FileNotFoundError):  # Another run may be at work in it.
-                if not path.is_symlink() and (mode := stat.S_IMODE(path.stat().st_mode)) & bits:
-                    path.chmod(mode & ~bits)
+def tighten(path: Path, bits: int) -> None:
+    """For a file or folder from when the exports were more open. A folder goes last, as it tells whether it is done."""
+    with suppress(FileNotFoundError):  # Another run may be at work here.
+        if not path.is_symlink() and (mode := stat.S_IMODE(path.stat().st_mode)) & bits:
+            for child in path.iterdir() if path.is_dir() else ():
+                tighten(child, bits)
+            path.chmod(mode & ~bits)

@@ -31,19 +31,26 @@ def check(exported: Path, report: Path, bound: float) -> None:
         )
 
 
-def check_fresh(request: Request, log_end: int) -> None:
-    """Refuse an old log where the published lists came from a recent one: the export has stopped, not the board."""
-    age = (request.now - log_end) / DAY
-    if age >= RECENT_DAYS and not isinstance(request.settings.as_of, datetime) and _is_nightly(request.out):
+def check_fresh(request: Request, log_end: int) -> bool:
+    """Refuse an old log in a nightly folder: the export has stopped, not the board. Returns whether it is nightly now.
+
+    A folder is nightly from the first time that it gets lists from a recent log by the real clock.
+    """
+    age, was_nightly = (request.now - log_end) / DAY, _is_nightly(request.out)
+    if isinstance(request.settings.as_of, datetime):
+        return was_nightly
+    if age >= RECENT_DAYS and was_nightly:
         raise InputError(
             f"The export is stale: its events end at {utc(log_end)}, {age:,.0f} days ago, and the lists in "
             f"{request.out} follow the real clock. Repair the export. To run it as history, use another --out, "
             f"or --as-of {utc(log_end)}."
         )
+    return age < RECENT_DAYS
 
 
 def _is_nightly(out: Path) -> bool:
     run, model = read_table(out / "current" / "run.json"), read_table(out / "current" / "model" / "manifest.json")
-    if not (run and model) or run["settings"].get("as_of") not in (None, "now"):
-        return False
+    if "nightly" in run or not (run and model):
+        return bool(run.get("nightly"))
+    # Outputs of 0.1 do not say, but their dates do.
     return (datetime.fromisoformat(run["published"]) - datetime.fromisoformat(model["as_of"])).days < RECENT_DAYS

@@ -200,6 +200,6 @@ class Pipeline(Step):
             gate.check(exported, reported / "report.html", self.fail_under)
 
     def build(self) -> None:
-        gate.check_fresh(self.request, read_table(self.need(Plan).entry.folder / "plan.json")["log_end"])
+        nightly = gate.check_fresh(self.request, read_table(self.need(Plan).entry.folder / "plan.json")["log_end"])
         self.check_gate()
-        self.output().publish(self.labels, run_record(self))
+        self.output().publish(self.labels, run_record(self) | {"nightly": nightly})

@@ -11,7 +11,7 @@ from typing import Any
 
 from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.tasks import cluster, selection
-from jobrec.tasks.addresses import redacted, unreachable
+from jobrec.tasks.addresses import login_of, redacted, unreachable
 from jobrec.tasks.errors import GateError, TaskError
 from jobrec.tasks.events import Event
 from jobrec.tasks.graph import Pipeline
@@ -108,6 +108,8 @@ def _check_scheduler(url: str) -> None:
 
     from luigi.rpc import URLLibFetcher
 
+    if set(login_of(url)) & set("@/?#"):  # Part of the password would be taken for the host.
+        raise InputError("--scheduler-url: Luigi cannot send a user name or password that holds @, /, ? or #.")
     try:
         json.loads(URLLibFetcher().fetch(f"{url.rstrip('/')}/api/is_paused", None, 3))
     except (OSError, ValueError, HTTPException) as error:

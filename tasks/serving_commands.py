@@ -15,7 +15,7 @@ from typer import Argument, Option
 from jobrec.models import load
 from jobrec.pipeline.errors import InputError
 from jobrec.tasks.addresses import local_path
-from jobrec.tasks.disk import keeping_private, private_bits
+from jobrec.tasks.disk import keeping_private, private_bits, tighten
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,8 +60,7 @@ def recommend(
     if frame.empty:
         print("jobrec: Nothing is listed: nothing that fits is open and within the rules.", file=sys.stderr)
     sources = [*model.iterdir(), *filter(None, (profiles, events, postings))]
-    with keeping_private(private_bits(sources, out) if out else 0):
-        _write(frame, out)
+    _write(frame, out, sources)
 
 
 @app.command()
@@ -113,7 +112,7 @@ def _check_out(out: Path, model: Path, inputs: list[Path | None]) -> None:
         raise InputError(f"--out {out}: that is an output of the run. Choose another file.")
 
 
-def _write(frame: pd.DataFrame, out: Path | None) -> None:
+def _write(frame: pd.DataFrame, out: Path | None, sources: list[Path]) -> None:
     import pyarrow as pa
 
     from jobrec.pipeline import outputs
@@ -123,6 +122,8 @@ def _write(frame: pd.DataFrame, out: Path | None) -> None:
         sys.stdout.buffer.writelines(outputs.csv_blocks(table))
         return
     try:
-        (outputs.write_parquet if out.suffix == ".parquet" else outputs.write_csv)(table, out)
+        with keeping_private(private := private_bits(sources, out)):
+            tighten(out.resolve(), private)
+            (outputs.write_parquet if out.suffix == ".parquet" else outputs.write_csv)(table, out)
     except OSError as error:
         raise InputError(f"{out}: cannot be written: {error.strerror}.") from None

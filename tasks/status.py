@@ -32,7 +32,9 @@ def status(task: Step, forced: Collection[str] = ()) -> Status:
 
 def _reasons(task: Step) -> Iterator[str]:
     if isinstance(task, Pipeline):
-        yield "the outputs are not this run's" if task.output().current.exists() else "outputs are missing or damaged"
+        published = task.output().current.record().get("entries")
+        is_other = published and (published != task.labels or task.output().current.exists())
+        yield "the outputs are not this run's" if is_other else "outputs are missing or damaged"
     elif task.entry.exists():
         yield "time has passed: a posting has closed or gone up, or the log has aged"
     elif task.entry.folder.exists():

@@ -76,7 +76,8 @@ def show_result(result: Result) -> None:
             )
     notes = [f"Column {name} is {kind}." for name, kind in summary["columns"].items() if kind.startswith("left out")]
     notes += [f"{name} is left out: {lack}." for name, lack in summary["left_out"].items()]
-    notes += [f"{name} was not read: it belongs to no table." for name in result.unread]
+    notes += [f"{name} was not read. If it should be, list it in the setting data.files." for name in result.unread]
+    notes += [f"Inactive or withdrawn {side}, in no list: {n:,}." for side, n in summary["inactive"].items() if n]
     if accounts := summary["crawlers"]["accounts"]:
         share = summary["crawlers"]["share"]
         notes.append(f"Accounts set aside as too active to be a person: {accounts:,}, with {share:.1%} of the events.")

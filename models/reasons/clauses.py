@@ -21,7 +21,7 @@ SILENT = -1
 # Two clauses on one topic would say the same. Each field of the postings is a further topic.
 LIKE, PEOPLE, SEEN, PLACE, TIMING, POPULAR, FIRST_FIELD = range(7)
 # The themes of parts, and the grounds of models, whose clauses tell what a user did.
-HISTORY_THEMES = ("history", "seen", "shown", "km_from_history", "routine")
+HISTORY_THEMES = ("history", "seen", "shown", "km_from_history")
 HISTORY_GROUNDS = ("events", "impressions", "past jobs", "concepts")
 RECENT_DAYS, POPULAR_EVENTS = 14, 3
 

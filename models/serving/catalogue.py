@@ -61,6 +61,7 @@ class Availability:
     as_of: int  # Under the real clock, the earliest that it can show.
     opens: Array  # For each posting, when it goes up.
     active_users: Array
+    merged: dict[SideName, dict[str, str]]  # The exports' columns that went into `created_at`, `closes_at` or `active`.
 
 
 @storable
@@ -99,27 +100,20 @@ class Catalogue:
         return np.asarray(live & ~(opens > max(moment, self.fold.cutoff)))
 
     def users(self, subjects: Subjects, events: Rows | None = None) -> Asked:
-        happened = None if events is None else self._read(events, "interactions")
+        happened = None if events is None else self._converter(events, "interactions").read()
         table, rows = self._table(subjects, "users", None if happened is None else happened["user_id"])
         cohort, standing = self._cohort(table, rows, "users")
         ids = table["id"].combine_chunks()
         if happened is not None:
             cohort = with_events(cohort, *self._own_events(ids, happened))
-        active = _stated(table, "active", np.where(rows == NEW, np.nan, self._available.active_users[rows])) != 0
+        active = _stated(table, "active", self._known("users", "active", rows)) != 0
         return Asked(ids, cohort, standing, ~standing.blocked & active)
 
     def postings(self, subjects: Subjects) -> Asked:
         table, rows = self._table(subjects, "items")
         cohort, standing = self._cohort(table, rows, "items")
         cutoff, now, new, clock = self.fold.cutoff, self.now(), rows == NEW, self._available.clock
-        opens, closes, active = (
-            _stated(table, column, np.where(new, np.nan, known[rows]))
-            for column, known in (
-                ("created_at", self._available.opens),
-                ("closes_at", self.closes),
-                ("active", self.active),
-            )
-        )
+        opens, closes, active = (_stated(table, name, self._known("items", name, rows)) for name in OPTIONAL["items"])
         # A posting that arrives later is up if the real clock says so. A model of history has no later time to go by.
         up_by = np.where(new, np.inf if clock == "history" else max(now, time.time()), now)
         is_up = ~(opens > up_by) | (~new & (self._available.opens[rows] <= cutoff) & (clock == "history"))
@@ -132,7 +126,7 @@ class Catalogue:
         seen_as = np.where(is_restated, stated, trained)
         return Asked(table["id"].combine_chunks(), replace(cohort, posted=seen_as), standing, eligible)
 
-    def _read(self, rows: Rows, table: Table) -> pa.Table:
+    def _converter(self, rows: Rows, table: Table) -> Converter:
         settings = DataSettings.model_validate(self.reading[table])
         if isinstance(rows, pd.DataFrame):
             source = frame_source(rows, table, settings)
@@ -141,13 +135,14 @@ class Catalogue:
         lenient: list[str] = []
         if table == "users" or table == "items":
             lenient = [*self.rules.book.blocked[table], *(field.name for field in self.vocabulary.fields[table])]
-        return Converter(source, table, self.layout, settings, lenient).read()
+        return Converter(source, table, self.layout, settings, lenient)
 
     def _table(self, subjects: Subjects, side: SideName, vouched: pa.Array | None = None) -> tuple[pa.Table, Array]:
         """With each one's row. A bare id must be known, or among `vouched`: a mistyped one is not a new one."""
         noun, described = NOUNS[side], isinstance(subjects, pd.DataFrame | PathLike)
         if isinstance(subjects, pd.DataFrame | PathLike):
-            table = self._read(subjects, side)
+            converter = self._converter(subjects, side)
+            table = converter.read()
             self._check_columns(table, side)
         else:
             names = [subjects] if isinstance(subjects, str) or not isinstance(subjects, Iterable) else subjects
@@ -158,6 +153,10 @@ class Catalogue:
         if len(set(ids)) < len(ids):
             raise InputError(f"The {noun} {shown(ids[pd.Index(ids).duplicated().argmax()])} is given twice.")
         rows = self._finders[side].places(table["id"])
+        if described:
+            self._check_pairs(table, rows, side)
+            absent = {ours for name, ours in self._available.merged[side].items() if name not in converter.merged}
+            table = self._with_known(table, rows, side, absent)
         if not described and (rows == NEW).any():
             unknown = table["id"].filter(rows == NEW)
             if len(unknown := unknown if vouched is None else unknown.filter(pc.invert(pc.is_in(unknown, vouched)))):
@@ -166,6 +165,31 @@ class Catalogue:
                     f"Give a new {noun} as a row of a frame or file, with the columns of the export."
                 )
         return table, rows
+
+    def _known(self, side: SideName, column: str, rows: Array) -> Array:
+        """The trained `created_at`, `closes_at` or `active` of these rows, as floats, with NaN for a new one."""
+        of_items = {"created_at": self._available.opens, "closes_at": self.closes, "active": self.active}
+        return np.where(
+            rows == NEW, np.nan, (of_items[column] if side == "items" else self._available.active_users)[rows]
+        )
+
+    def _with_known(self, table: pa.Table, rows: Array, side: SideName, partial: set[str]) -> pa.Table:
+        """Where the table has only some of the columns behind one of these, the others still have their say."""
+        for column in partial.intersection(table.column_names):
+            strictest = np.fmax if column == "created_at" else np.fmin
+            values = strictest(table[column].cast(pa.float64()).to_numpy(), self._known(side, column, rows))
+            table = table.set_column(table.column_names.index(column), column, pa.array(values))
+        return table
+
+    def _check_pairs(self, table: pa.Table, rows: Array, side: SideName) -> None:
+        """Half of a known row's coordinates cannot be joined with the other half, which is not kept as it was given."""
+        pairs = [
+            *(field.columns for field in self.vocabulary.fields[side]),
+            *(m.columns[side] for m in self.rules.book.matches),
+        ]
+        for columns in pairs:
+            if 0 < sum(name in table.column_names for name in columns) < len(columns) and (rows != NEW).any():
+                raise InputError(f"To move a known {NOUNS[side]}, give both {' and '.join(map(shown, columns))}.")
 
     def _check_columns(self, table: pa.Table, side: SideName) -> None:
         """A column that training never saw has no weight. One that looks like a missing column is a mistake."""

@@ -48,7 +48,7 @@ def open_trees(given: Path) -> dict[str, Any]:
             if {"bytes": len(content), "crc32": zlib.crc32(content.data)} != manifest["files"][name]:
                 raise _damaged(given, f"{name} is not as it was written")
         trees = {stem: store.parse(contents[f"{stem}.json"].tobytes(), contents[f"{stem}.bin"]) for stem in stems}
-        return from_format_1(trees) if manifest["format"] == 1 else trees
+        return from_format_1(trees, (folder / MANIFEST).stat().st_mtime) if manifest["format"] == 1 else trees
     except OSError as error:
         raise _damaged(given, f"{Path(error.filename or MANIFEST).name}: {error.strerror}") from None
     except (ValueError, LookupError, TypeError, AttributeError, ImportError):

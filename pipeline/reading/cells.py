@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +13,14 @@ from numpy.typing import NDArray
 from jobrec.pipeline.reading.limits import MAX_LIST_LENGTH
 from jobrec.pipeline.reading.messages import BadValue, shown
 
-# How databases, spreadsheets and forms write a missing value. In ids these are values.
-PLACEHOLDERS = (
+# How databases and spreadsheets write a missing value, and what forms put for one. In ids these are values.
+NULLS = (
     *("\\n", "null", "(null)", "<null>", "[null]", "none", "(none)", "nil", "nan", "nat", "undefined"),
-    *("na", "<na>", "n/a", "n.a.", "#n/a", "k.a.", "-", "--", "---", "\u2013", "\u2014", "?", "(blank)", "(not set)"),
-    *("unknown", "unbekannt", "unspecified", "not specified", "not provided", "not available", "tbd"),
+    *("na", "<na>", "n/a", "n.a.", "#n/a", "-", "--", "---", "\u2013", "\u2014", "(blank)", "(not set)"),
+)
+PLACEHOLDERS = (
+    *NULLS,
+    *("?", "k.a.", "unknown", "unbekannt", "unspecified", "not specified", "not provided", "not available", "tbd"),
 )
 # In these columns NA is Namibia or North America.
 _PLACE_CODES = "countr|nation|land|pays|pais|region|continent|market"
@@ -52,7 +56,11 @@ def without_placeholders(column: pa.Array, name: str = "") -> pa.Array:
     return null_where(pc.is_in(pc.ascii_lower(column), pa.array(placeholders)), column)
 
 
-def map_distinct(column: pa.Array, function: Callable[[str], object], result: pa.DataType) -> pa.Array:
+def without_nulls(column: pa.Array) -> pa.Array:
+    return null_where(pc.is_in(pc.ascii_lower(column), pa.array(NULLS)), column)
+
+
+def map_distinct(column: pa.Array, function: Callable[[Any], object], result: pa.DataType) -> pa.Array:
     """Apply a Python function once for each distinct value."""
     encoded = column.dictionary_encode()
     return pa.array([function(value) for value in encoded.dictionary.to_pylist()], result).take(encoded.indices)

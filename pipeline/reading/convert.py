@@ -52,6 +52,7 @@ class Converter:
         self.is_xing = layout != "plain"
         self.settings = settings
         self.skipped: Counter[str] = Counter()
+        self.merged: dict[str, str] = {}  # The columns that went into `created_at`, `closes_at` or `active`.
         self.date_orders: dict[str, DateOrder | None] = {}
 
     def read(self, progress: Progress = no_progress) -> pa.Table:
@@ -112,6 +113,7 @@ class Converter:
                 merge = {"created_at": pc.max_element_wise, "closes_at": pc.min_element_wise, "active": _both}[ours]
                 typed[ours] = merge(typed[ours], values) if ours in typed else values
                 used[name] = f"it is read as {ours}"
+                self.merged[name] = ours
         used = {name: reason for name, reason in used.items() if name not in typed}
         others = {name: self._feature(text, name) for name, text in columns.items() if name not in typed}
         return marks.with_left_out(pa.table(typed | others), used)
@@ -125,19 +127,24 @@ class Converter:
             return name, self._dates(text, name, name)
         if live == "any":
             return ("active", pa.nulls(len(text), pa.bool_())) if name == "active" else None
-        if side == "users" and status.is_ending_date(name, side) and _holds_dates(text, name, side):
-            return "active", pc.equal(plain_dates(text), LAST_DAY).fill_null(True)
-        if side == "items" and not self.is_xing:
-            closing = status.is_ending_date(name, side) or (
-                status.is_deadline(name) and "closes_at" not in self.source.names
-            )
-            if (closing or status.is_opening_date(name)) and _holds_dates(text, name, side):
-                ours = "closes_at" if closing else "created_at"
-                return ours, self._dates(text, name, ours)
-        if status.may_be_status(name, side):
-            flags = status.live_by_name(text, name, side, lenient=squeezed(name) in self.lenient)
-            return None if flags is None else ("active", flags)
-        return None
+        if ours := self._date_meaning(name, text, side):
+            dates = self._dates(text, name, ours)
+            if side == "items":
+                return ours, dates
+            return "active", pc.or_kleene(dates.is_null(), pc.equal(plain_dates(text), LAST_DAY))
+        flags = status.live_by_name(text, name, side, lenient=squeezed(name) in self.lenient)
+        return None if flags is None else ("active", flags)
+
+    def _date_meaning(self, name: str, text: pa.Array, side: SideName) -> str | None:
+        """`created_at` or `closes_at`, for a column that holds such dates under another name."""
+        is_deadline = side == "items" and status.is_deadline(name) and "closes_at" not in self.source.names
+        closes = is_deadline or status.is_ending_date(name, side)
+        if self.is_xing or not (closes or (side == "items" and status.is_opening_date(name))):
+            return None
+        # A column such as `published` may hold dates or flags, and a flag of 0 looks like a missing date.
+        filled = plain_dates(text).drop_null()
+        holds_dates = is_date("date", filled) if len(filled) else status.flag_meaning(name, side) is None
+        return ("closes_at" if closes else "created_at") if holds_dates else None
 
     def _dates(self, text: pa.Array, name: str, ours: str) -> pa.Array:
         return without_zero_dates(self._times(plain_dates(text), name, end_of_day=ours == "closes_at"))
@@ -257,12 +264,6 @@ def _refuse_rounded(ids: pa.Array, name: str) -> None:
     if text is not None and b"+" in text.to_pybytes():  # Far quicker than the pattern.
         cause = "was rounded by a spreadsheet or read as a float, which merges ids. Export again, with ids as text"
         cells.refuse(pc.match_substring_regex(ids, _ROUNDED_ID), ids, name, cause)
-
-
-def _holds_dates(text: pa.Array, name: str, side: SideName) -> bool:
-    """A column such as `published` may hold dates or flags, and a flag of 0 looks like a missing date."""
-    filled = plain_dates(text).drop_null()
-    return is_date("date", filled) if len(filled) else not status.may_be_status(name, side)
 
 
 def _ratings(text: pa.Array) -> pa.Array:

@@ -29,7 +29,7 @@ _EXTENSION = re.compile(r"(\.(csv|tsv|txt)(\.gz|\.zip)?|\.gz|\.zip|\.parquet)$",
 # Forms that jobrec does not read, alone or compressed. The last are logrotate's and unfinished downloads'.
 OTHER_FORMS = re.compile(
     r"\.(jsonl?|ndjson|xls[xmb]?|ods|xml|avro|orc|feather|arrow|pq|tab|psv|dat|db|sqlite3?|bz2|xz|zstd?|lz4|snappy|7z"
-    r"|rar|tar|tgz|(csv|tsv)\.(\d+|part|crdownload))(\.gz|\.zip)?$",
+    r"|rar|tar|tgz|gpg|pgp|(csv|tsv)\.(\d+|part|crdownload))(\.gz|\.zip)?$",
     re.IGNORECASE,
 )
 

@@ -11,7 +11,7 @@ from jobrec.pipeline.reading.batch import Source
 from jobrec.pipeline.reading.convert import Converter
 from jobrec.pipeline.reading.names import our_names
 from jobrec.pipeline.reading.sources import file_source
-from jobrec.pipeline.reading.typed import column_names, number_text, text_batch
+from jobrec.pipeline.reading.typed import column_names, number_text, text_batch, time_text
 from jobrec.pipeline.settings.inputs import DataSettings
 
 
@@ -34,7 +34,9 @@ def _to_arrow(series: pd.Series) -> pa.Array:
         text = pa.array(series.map(_text, na_action="ignore"), pa.string(), from_pandas=True)
         is_float = pa.array([isinstance(value, float) for value in series], pa.bool_())
         column = pc.if_else(is_float, number_text(text), text)
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    # Row by row, so that no row's meaning depends on the others in a call.
+    return time_text(column, each_alone=True) if pa.types.is_timestamp(column.type) else column
 
 
 def _text(value: object) -> str:

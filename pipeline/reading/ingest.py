@@ -1,9 +1,11 @@
 """Streams one export into typed Parquet parts."""
 
+import json
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,7 +21,7 @@ from jobrec.pipeline.settings.schema import Settings
 
 PART_ROWS = 4_000_000
 _GROUP_BYTES = 16 << 20
-_DATE_ORDERS = "date_orders.txt"
+_LEARNED = "learned.json"
 
 
 def ingest(
@@ -36,8 +38,9 @@ def ingest(
         converter = Converter(source, table, layout, data)
         tables = converter.tables(progress)
     written = _write(tables, table in ("interactions", "impressions"), folder)
-    if orders := {order for order in converter.date_orders.values() if order}:
-        (folder / _DATE_ORDERS).write_text(" ".join(sorted(orders)))
+    learned = {"date_orders": sorted(filter(None, converter.date_orders.values())), "merged": converter.merged}
+    if any(learned.values()):
+        (folder / _LEARNED).write_text(json.dumps(learned))
     return {"rows": written, **converter.skipped}
 
 
@@ -64,9 +67,17 @@ def _write(tables: Iterable[pa.Table], are_events: bool, folder: Path) -> int:
 
 def date_order(folders: Sequence[Path]) -> str | None:
     """How these ingested files wrote 03/04/2026, if they did, and all alike. A later row alone could not show it."""
-    files = [folder / _DATE_ORDERS for folder in folders]
-    orders = {order for file in files if file.exists() for order in file.read_text().split()}
+    orders = {order for learned in _learned(folders) for order in learned["date_orders"]}
     return orders.pop() if len(orders) == 1 else None
+
+
+def merged_columns(folders: Sequence[Path]) -> dict[str, str]:
+    """The columns of these ingested files that went into `created_at`, `closes_at` or `active`, and into which."""
+    return {name: ours for learned in _learned(folders) for name, ours in learned["merged"].items()}
+
+
+def _learned(folders: Sequence[Path]) -> list[dict[str, Any]]:
+    return [json.loads(file.read_text()) for folder in folders if (file := folder / _LEARNED).exists()]
 
 
 class _Parts:

@@ -24,17 +24,26 @@ _ON_BOTH_SIDES = (
 )
 # A posting's name, address, health plan or visa support is not a person's.
 _OF_USERS = (
-    r"^((display|real|legal|preferred|screen|login|account|[fl])_?)?name$|^(first|last)$|^d_o_b"
-    r"|^(nom|nombre|nome|naam|imie|nazwisko|genre|genere|kon|login|handle)$|^(user|candidate|member)age$"
-    r"|(^|_)(age(group|band|range|bracket|years)?|alter|edad|eta|idade|leeftijd|mobile|handy|add?ress?e?|street"
-    r"|strasse|ip|yob|pronouns?|anrede|civilite|health|sante|salud|illness|diagnosis|visa|caste|faith|union|children"
-    r"|kids|dependa?e?nts|spouse|father|mother|iban|photo|avatar|linkedin|facebook|instagram|twitter)(_|$|\()"
+    r"^(first|last)$|^d_o_b|^(genre|genere|kon|login|handle)$|^(user|candidate|member)age$"
+    r"|(^|_)(age(group|band|range|bracket|years)?|alter|edad|eta|idade|leeftijd|mobile?|cell|handy|ip|yob|pronouns?"
+    r"|anrede|civilite|health|sante|salud|illness(es)?|diagnosis|visa|caste|faith|union|children|kids|married|contact"
+    r"|dependa?e?nts|spouse|father|mother|iban|photo|avatar|linkedin|facebook|instagram|twitter)(_|$|\(|\d)"
+    r"|phone|mobilen|(^|_)(add?ress?|street|strasse|direccion)|(estado|etat|stato)_?civil|medical_?info|origin$"
+    r"|sponsorship|work_?eligib|residency_?status"
     r"|gender|geburts|naissance|nacimiento|nascita|nationalit|nacionalid|staatsang|citizen|ethni|racial|religi|sexual"
     r"|disab(ilit|led$)|handicap|behinder|discapacid|gesundheit|health(condition|status|issue)|neurodiver|lgbt"
     r"|medical_?(condition|history|status|note)|marital|(family|civil)_?status|familienstand|pregnan|veteran"
     r"|visa(status|type)|immigra|refugee|(work|residence)_?(permit|authori[sz]ation)|right_?to_?work|aufenthalt"
     r"|criminal|convict|politic|(national|tax)_?id|social_?security|emergency_?contact"
 )
+# Of a user, any name is theirs unless it is said to be a thing's.
+_NAME = r"name|(^|_)(nom|nombre|nome|naam|imie|nazwisko)(_|$)"
+_THINGS = (
+    "job|role|title|position|occupation|skill|tag|company|employer|org|team|depart|industry|sector|categor|field"
+    "|school|universit|college|institut|degree|major|course|program|cert|language|city|town|state|region|country"
+    "|location|area|plan|tier|level|type|group|segment|source|campaign|channel|status|device|browser"
+)
+_OF_POSTINGS = r"^(manager|owner|contact|point_of_contact|contactpersoon)$|(recruiter|contact)_?mobile|(^|_)lead_?name"
 _GENDER = (
     r"(?i)^((fe)?male|(wo)?man|mrs?|miss|herr|frau|männlich|weiblich|homme|femme|hombre|mujer"
     r"|(masculin|f[eé]m[ie]nin)o?)\.?$"
@@ -43,12 +52,15 @@ _EMAIL = r"[^@\s,;|]+@[^@\s,;|]+\.[^@\s,;|]+"
 _GAP = r"[\p{Zs}\p{Pd}()./]{0,3}"
 # Seven digits or more, which also takes the odd range of years or of pay out of free text.
 _LONG_NUMBER = rf"\+?\(?\p{{Nd}}({_GAP}\p{{Nd}}){{6,}}"
-_PHONE = rf"(\+|\(|\b0)\d({_GAP}\d){{7,}}|\b\d{{3}}[-. ]\d{{3}}[-. ]\d{{4}}\b"
+_PHONE = rf"[+(]\d({_GAP}\d){{7,}}|\b0({_GAP}\d){{9,}}|\b\d{{3}}[-. ]?\d{{3}}[-. ]?\d{{4}}\b"
 
 
 def has_personal_name(name: str, side: SideName) -> bool:
     plain = unicodedata.normalize("NFKD", name.casefold().replace(".", "_")).encode("ascii", "ignore").decode()
-    return bool(re.search(_ON_BOTH_SIDES, plain) or (side == "users" and re.search(_OF_USERS, plain)))
+    if side == "items":
+        return bool(re.search(f"{_ON_BOTH_SIDES}|{_OF_POSTINGS}", plain))
+    is_own_name = re.search(_NAME, plain) and not re.search(_THINGS, plain)
+    return bool(is_own_name or re.search(f"{_ON_BOTH_SIDES}|{_OF_USERS}", plain))
 
 
 def is_personal(name: str, sample: pa.Array, side: SideName) -> bool:

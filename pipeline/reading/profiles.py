@@ -7,7 +7,7 @@ from jobrec.pipeline.names import Layout, SideName
 from jobrec.pipeline.reading import fields, kinds, marks
 from jobrec.pipeline.reading.cells import whole
 from jobrec.pipeline.reading.names import squeezed
-from jobrec.pipeline.reading.personal import without_contacts
+from jobrec.pipeline.reading.personal import is_personal, without_contacts
 from jobrec.pipeline.settings.rules import RuleSettings
 from jobrec.pipeline.settings.schema import Settings
 
@@ -29,12 +29,20 @@ def stripped(table: pa.Table, side: SideName, layout: Layout, settings: Settings
     changed = {name: pa.nulls(len(table), pa.string()) for name in left_out if name not in ruled}
     if side == "users" and layout == "plain":
         for field in found:
-            if field.kind in ("text", "list", "category") and not kinds.is_code(field.name):
+            if field.name not in ruled and _may_hold_contacts(field, judged):
                 changed[field.name] = without_contacts(whole(table[field.name]), field.kind == "text")
     columns = {name: changed.get(name, table[name]) for name in table.column_names}
     if side == "items":
         columns |= {name: pa.nulls(len(table), kind) for name, kind in ITEM_COLUMNS.items() if name not in columns}
     return marks.with_left_out(pa.table(columns), left_out)
+
+
+def _may_hold_contacts(field: fields.Field, table: pa.Table) -> bool:
+    """Whether it holds words that people typed. A personal label is a feature only because the settings ask for it."""
+    if field.kind not in ("list", "category"):
+        return field.kind == "text"
+    sample = whole(table[field.name].drop_null()[:1000])
+    return kinds.share(sample, r"\pL") >= 0.5 and not is_personal(field.name, sample, "users")
 
 
 def _is_settled(name: str, reason: str, rows: int, in_series: bool) -> bool:

@@ -22,7 +22,7 @@ _DATES = [
         rf"{_YEAR}[-_./](?P<month>\d\d?)[-_./](?P<day>\d\d?)(?!\d)",
         rf"(?P<one>\d\d?)[-_.](?P<two>\d\d?)[-_.]{_YEAR}(?!\d)",
         rf"(?P<one>[0-3]\d)(?P<two>[0-3]\d){_YEAR}(?!\d)",
-        r"(?P<one>\d\d)\.(?P<two>\d\d)\.(?P<year>\d\d)(?!\d)",
+        r"(?P<one>\d\d)[-_.](?P<two>\d\d)[-_.](?P<short_year>\d\d)(?!\d)",
         rf"{_YEAR}{_GAP}{_MONTH}({_GAP}(?P<day>\d\d?)(?!\d))?",
         rf"(?P<day>\d\d?){_GAP}{_MONTH}{_GAP}{_YEAR}",
         rf"{_MONTH}{_GAP}((?P<day>\d\d?){_GAP})?{_YEAR}",
@@ -40,7 +40,7 @@ def in_order(paths: Iterable[Path], folder: Path, date_order: str | None, matter
     """Oldest first. If the order `matters` and dates such as 03-04-2026 leave it open, that is an error."""
     names = {path: str(path.relative_to(folder) if path.is_relative_to(folder) else path) for path in paths}
     orders = {}
-    for order in ("day_first", "month_first"):
+    for order in ("day_first", "month_first", "year_first"):
         try:
             keys = {path: (_date(name, order), _natural(name)) for path, name in names.items()}
         except ValueError:  # There is no such day, read this way round.
@@ -57,10 +57,20 @@ def in_order(paths: Iterable[Path], folder: Path, date_order: str | None, matter
     return first
 
 
-def batch_of(name: str) -> tuple[str, str]:
-    """Equal for files that may be parts of one export: those with the same folder and date."""
-    found = _find_date(name)
-    return str(Path(name).parent), found[0] if found else ""
+def batch_of(name: str) -> str:
+    """Equal for files that may be parts of one export: those with the same date, or else the same numbered folder."""
+    found = _find_date(name) or re.search(r"\d+(?=[^/]*/)", name)
+    return found[0] if found else ""
+
+
+def tell_their_order(one: str, other: str) -> bool:
+    """Whether two names differ in their dates, or else only in a number. 12-31 and 01-04 are dates without a year."""
+    dates = [found and found[0] for found in map(_find_date, (one, other))]
+    if any(dates) and dates[0] != dates[1]:
+        return all(dates)
+    words = {"".join(text for text, _ in _natural(name)[:-1]) for name in (one, other)}
+    lacks_year = not any(dates) and re.search(r"(?<!\d)[0-3]\d[-_.][0-3]\d(?!\d)", other)
+    return len(words) == 1 and not lacks_year
 
 
 def _find_date(name: str) -> re.Match[str] | None:
@@ -71,8 +81,16 @@ def _date(name: str, order: str) -> date:
     if not (found := _find_date(name)):
         return date.min
     parts = found.groupdict()
+    if "short_year" in parts:
+        if order == "year_first":
+            parts |= {"one": parts["short_year"], "short_year": parts["one"]}
+        parts["year"] = f"20{parts['short_year']}"
+        if int(parts["year"]) > date.today().year + 1:
+            raise ValueError(name)
+    elif "one" in parts and order == "year_first":
+        raise ValueError(name)
     if "one" in parts:
-        day, month = (parts["one"], parts["two"]) if order == "day_first" else (parts["two"], parts["one"])
+        day, month = (parts["two"], parts["one"]) if order == "month_first" else (parts["one"], parts["two"])
     else:
         day, month = parts.get("day") or "1", parts["month"]
     return date(int(parts["year"]), int(month) if month.isdigit() else _MONTHS.index(month[:3].lower()) + 1, int(day))

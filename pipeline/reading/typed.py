@@ -91,20 +91,25 @@ def _as_text(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_dictionary(kind):
         return _as_text(column.dictionary_decode())
+    if kind == pa.uuid():
+        return map_distinct(column.storage, lambda raw: str(UUID(bytes=raw)), pa.string())
     if isinstance(kind, pa.BaseExtensionType):
         return _as_text(column.storage)
     if pa.types.is_list(kind):
         return _lines(column, _as_text(column.values))
     if pa.types.is_map(kind):
         return _lines(column, _map_entries(column))
-    if pa.types.is_fixed_size_binary(kind) and kind.byte_width == 16:
-        return map_distinct(column, lambda raw: str(UUID(bytes=raw)), pa.string())  # type: ignore[arg-type]
+    if pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind):
+        return map_distinct(column, _bytes_text, pa.string())
+    if pa.types.is_date(kind):
+        return time_text(column.cast(pa.timestamp("s")))
     if pa.types.is_timestamp(kind):
-        return _time_text(column)
+        return time_text(column)
     if pa.types.is_decimal(kind):  # Arrow writes 7 as 7.00, and a small or zero value as 0E-18.
         text = map_distinct(column, lambda number: format(number, "f"), pa.string())
         return number_text(pc.replace_substring_regex(text, r"(\.\d*[1-9])0+$|\.0+$", r"\1"))
     if pa.types.is_floating(kind):
+        column = column.cast(pa.float32()) if pa.types.is_float16(kind) else column
         column = pc.if_else(pc.is_nan(column), None, column)
         with suppress(pa.ArrowInvalid):  # Whole numbers beside a blank arrive as floats, and id 7 is not "7.0".
             if (pc.max(pc.abs(column)).as_py() or 0) <= 2**53:  # A larger one has lost digits, and must look so.
@@ -113,26 +118,40 @@ def _as_text(column: pa.Array) -> pa.Array:
     return column.cast(pa.string())
 
 
+def _bytes_text(raw: bytes) -> str:
+    """Text if it is such, else a UUID if it has that length, else hexadecimal."""
+    with suppress(UnicodeDecodeError):
+        if (text := str(raw, "utf-8")).isprintable() or len(raw) != 16:
+            return text
+    return str(UUID(bytes=raw)) if len(raw) == 16 else raw.hex()
+
+
 def _lines(lists: pa.Array, entries: pa.Array) -> pa.Array:
     return pc.binary_join(pa.ListArray.from_arrays(lists.offsets, entries.fill_null("")), "\n")
 
 
 def _map_entries(column: pa.MapArray) -> pa.Array:
-    """Each as `key: value`, and null where the key names something personal or the value has no text."""
-    keys, (_, values), *_ = _as_text(column.keys), *_flattened("", column.items)
-    personal = map_distinct(keys, lambda key: has_personal_name(normalise(key), "users"), pa.bool_())
-    return null_where(personal, pc.binary_join_element_wise(keys, _as_text(values), ": "))
+    """Each as `key: value`, with a line for each field of a struct. Those whose names look personal are left out."""
+    lines = []
+    for field, values in _flattened("", column.items):
+        keys = pc.binary_join_element_wise(_as_text(column.keys), field, "")
+        personal = map_distinct(keys, lambda key: has_personal_name(normalise(key), "users"), pa.bool_())
+        lines.append(null_where(personal, pc.binary_join_element_wise(keys, _as_text(values), ": ")))
+    return pc.binary_join_element_wise(*lines, "\n", null_handling="replace")
 
 
-def _time_text(column: pa.Array) -> pa.Array:
+def time_text(column: pa.Array, each_alone: bool = False) -> pa.Array:
+    """pandas has no type for dates, so timestamps are dates if they all fall on midnight in their own zone."""
     zone = column.type.tz
     seconds = column.cast(pa.timestamp("s", zone), safe=False).cast(pa.int64())
     never = pc.greater_equal(seconds, _LAST_SECOND)
     moments = null_where(pc.or_(never, pc.less(seconds, _FIRST_SECOND)), seconds).cast(pa.timestamp("s", zone))
     local = pc.local_timestamp(moments) if zone else moments
-    # pandas has no type for dates: they are timestamps that all fall on midnight, in their own zone.
-    if not local.equals(pc.floor_temporal(local, unit="day")):
-        text = moments.cast(pa.timestamp("s")).cast(pa.string())
-    else:
-        text = pc.strftime(moments, "%Y-%m-%d%z") if zone else local.cast(pa.date32()).cast(pa.string())
+    is_date, text = (
+        pc.equal(local, pc.floor_temporal(local, unit="day")),
+        moments.cast(pa.timestamp("s")).cast(pa.string()),
+    )
+    if each_alone or not is_date.false_count:
+        dates = pc.strftime(moments, "%Y-%m-%d%z") if zone else local.cast(pa.date32()).cast(pa.string())
+        text = pc.if_else(is_date, dates, text)
     return pc.if_else(never, LAST_DAY, text) if never.true_count else text

@@ -13,6 +13,7 @@ from jobrec.pipeline.reading.header import read_header
 from jobrec.pipeline.reading.names import match_columns, missing_columns, squeezed
 from jobrec.pipeline.settings.inputs import DataSettings
 
+_MOST_FAULTS = 10
 _NOT_DATA = re.compile(
     r"(readme|licen[sc]e|generated|requirements|notes|checksums?|manifest)(\.txt|\.json)?", re.IGNORECASE
 )
@@ -25,22 +26,26 @@ def unread_files(
     data: Path, files: Mapping[Table, list[Path]], others: Collection[Path], out: Path, settings: DataSettings
 ) -> list[str]:
     """Their names, with one for a whole folder. `others` are read too, though not as tables."""
-    read, names = {*others, *(path for paths in files.values() for path in paths)}, []
+    read = {*others, *(path for paths in files.values() for path in paths)}
+    names: list[str] = []
+    faults: list[str] = []
     for entry, paths in _data_files(data, out):
         unread = [path for path in paths if path not in read and not is_unused(path, data, settings.unused)]
         for path in unread:
-            if table := _table_of(path, data, files, settings):
+            if len(faults) < _MOST_FAULTS and (table := _table_of(path, data, files, settings)):
                 advice = (
-                    f"List all its files in the setting data.files.{table}"
+                    f"List the table's files in data.files.{table}"
                     if is_readable(path)
                     else "Save it as CSV or Parquet"
                 )
-                raise InputError(
-                    f"{path}: looks like part of the {table}, but would not be read. "
+                faults.append(
+                    f"{path}: looks like part of the {table} table, but would not be read. "
                     f"{advice}, or list this one in the setting data.unused."
                 )
         whole_folder = entry.is_dir() and len(unread) == len(paths) > 0
         names += [f"{entry.name}/"] if whole_folder else [str(path.relative_to(data)) for path in unread]
+    if faults:
+        raise InputError("\n".join(faults))
     return names
 
 

@@ -53,11 +53,13 @@ def run(work: Work) -> None:
     (work.folder / "metrics.json").write_text(json.dumps(scores, indent=2) + "\n")
     rejects = pq.ParquetFile(work.upstream["JoinFeatures"] / "rejects.parquet").read()
     outputs.write_csv(rejects, work.folder / "rejects.csv")
+    active = {"users": world.log.active_users, "items": world.log.active}
     summary = {
         "clock": world.timeline.clock,
         "log_end": utc(world.timeline.log_end),
         "as_of": utc(world.timeline.as_of),
         "crawlers": json.loads((work.upstream["Plan"] / "plan.json").read_text())["crawlers"],
+        "inactive": {side: 0 if live is None else int((~live).sum()) for side, live in active.items()},
         "exported": chosen,
         "lists": {d: _counts(result["final"]) for d, result in evaluation.items()},
         "left_out": world.left_out,

@@ -23,11 +23,11 @@ from jobrec.pipeline.catalogue import item_rows, read_rows
 from jobrec.pipeline.encode import Vocabulary
 from jobrec.pipeline.fold import NEW, Cohort, excluded_pairs
 from jobrec.pipeline.history import History
-from jobrec.pipeline.names import DIRECTIONS, Direction, SideName
+from jobrec.pipeline.names import DIRECTIONS, SIDES, Direction, SideName
 from jobrec.pipeline.openings import opening_times
 from jobrec.pipeline.quests import quest
 from jobrec.pipeline.reading.files import REQUIRED_TABLES
-from jobrec.pipeline.reading.ingest import date_order
+from jobrec.pipeline.reading.ingest import date_order, merged_columns
 from jobrec.pipeline.reading.messages import utc
 from jobrec.tasks.steps.world import World
 
@@ -81,7 +81,8 @@ class _Saver:
             np.ones(len(fold.users), bool) if log.active_users is None else log.active_users,
         )
         as_of = timeline.log_end if timeline.clock == "real" else timeline.as_of
-        availability = Availability(timeline.clock, as_of, opening_times(log, timeline), users)
+        merged = {side: merged_columns(ingested[side]) for side in SIDES}
+        availability = Availability(timeline.clock, as_of, opening_times(log, timeline), users, merged)
         return Catalogue(
             log.layout, reading, exclude, fold, self.ids, self.vocabulary, world.rules, log.closes, active, availability
         )

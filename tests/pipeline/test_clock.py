@@ -60,11 +60,17 @@ def test_stray_events_do_not_move_the_end(strays):
 
 @pytest.mark.parametrize(
     ("events", "now"),
-    [(tail(30, "lasting", 450), LONG_AFTER), (tail(4, "new", 450), LONG_AFTER), (tail(4, "lasting", 450), day(451))],
+    [(tail(30, "lasting", 450), LONG_AFTER), (tail(4, "new", 450), LONG_AFTER), (tail(4, "lasting", 60), day(61))],
     ids=["many users", "new postings", "today"],
 )
 def test_real_events_after_a_long_pause_do(events, now):
     assert world_of(events, [("new", 449, None)], now).timeline.log_end == day(events[-1][3]) + 1
+
+
+def test_a_few_clicks_today_do_not_revive_history_but_new_postings_do():
+    assert world_of(tail(4, "lasting", 450), now=day(451)).timeline == world_of().timeline
+    timeline = world_of(jobs=[(f"new{n}", 70 + n, None) for n in range(5)], now=day(80)).timeline
+    assert (timeline.clock, timeline.log_end) == ("real", END)
 
 
 def test_nobody_can_act_next_week_but_local_times_may_run_ahead():
@@ -122,7 +128,10 @@ def test_the_next_change_is_the_first_closing_opening_or_ageing(closes, posted, 
 
 @pytest.mark.parametrize("ahead", [[90], [41], [43, 45], [45] * 12], ids=["far", "tomorrow", "two", "a batch"])
 def test_scheduled_postings_are_in_no_list_of_history(ahead):
-    world = world_of([("u1", "s0", "click", 39)], [(f"s{n}", posted, None) for n, posted in enumerate(ahead)])
+    world = world_of(
+        [("u1", "s0", "click", 39 + n / 10) for n in range(4)],
+        [(f"s{n}", posted, None) for n, posted in enumerate(ahead)],
+    )
     assert not any(job.startswith("s") for job in (*listed(world), *named(world, "final", "push")[0]))
 
 

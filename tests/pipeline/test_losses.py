@@ -1,10 +1,12 @@
 """Dropped events, crawlers, and rows that a snapshot withdraws."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from jobrec.pipeline.crawlers import beyond_repeats
 from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.snapshots import withdrawn
 from tests.pipeline.test_quests import named
 from tests.worlds import EVENTS, build, csv, day
 
@@ -100,6 +102,41 @@ def test_repeats_are_counted_as_a_plain_loop_counts_them():
     assert beyond_repeats(*np.array(events).T, 3).tolist() == [
         events[:n].count(own) >= 3 for n, own in enumerate(events)
     ]
+
+
+def series(*files):
+    """The withdrawn ones of 100 ids. A file is a name and a range of ids."""
+    named = [(name, pa.chunked_array([list(map(str, ids))], pa.string())) for name, ids in files]
+    return np.flatnonzero(withdrawn(named, pa.chunked_array([list(map(str, range(100)))]), "items", None)).tolist()
+
+
+def test_the_partitions_and_pages_of_one_date_are_one_snapshot():
+    days = [f"items/dt=2026-01-0{n}" for n in (1, 2)]
+    first = [(f"{days[0]}/country=at/0.csv", range(20)), (f"{days[0]}/country=de/0.csv", range(20, 100))]
+    assert series(
+        *first, (f"{days[1]}/country=at/0.csv", range(21)), (f"{days[1]}/country=de/0.csv", range(20, 99))
+    ) == [99]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("items/jobs-latest.csv", "items/jobs-2026-01-01.csv"),
+        ("items/Feb-02.csv", "items/Jan-31.csv"),
+        ("items-01-04.csv", "items-12-31.csv"),
+        ("items/delta-2026-01-01.csv", "items/full-2026-01-01.csv"),
+    ],
+)
+def test_versions_whose_names_do_not_tell_their_order_are_refused(names):
+    with pytest.raises(InputError, match="do not tell which is newer"):
+        series(*((name, range(100)) for name in names))
+
+
+def test_an_empty_newest_file_is_unclear_unless_the_series_has_additions():
+    full, empty = ("items-2026-01-01.csv", range(90)), ("items-2026-01-03.csv", [])
+    assert series(full, ("items-2026-01-02.csv", range(90, 100)), empty) == []
+    with pytest.raises(InputError, match="holds 0% of the items"):
+        series(full, empty)
 
 
 def test_a_snapshot_withdraws_rows_whose_events_still_train():

@@ -83,6 +83,12 @@ def test_stand_ins_for_a_missing_value_do_not_match_one_another(blank, match):
     assert allowed(world_of(tables, match=strict)) == {"bob": {"7"}}
 
 
+def test_rules_read_contact_details_as_they_were_written():
+    tables = {"users": "user_id,email,note\nann,a@example.org,x\nbob,b@example.org,tel 555-123-4567\ncy,,x\n"}
+    block = {"users": {"email": ["a@example.org"], "note": ["tel 555-123-4567"]}}
+    assert set(allowed(world_of(tables, block=block))) == {"cy"}
+
+
 def test_a_level_may_be_called_none():
     tables = {"users": "user_id,level\nann,None\n", "items": "item_id,level\nany,none\n7,much\n"}
     assert allowed(world_of(tables, match={"level": {"within": 0, "levels": ["none", "much"]}})) == {"ann": {"any"}}
@@ -171,6 +177,8 @@ def test_a_saved_rulebook_judges_rows_that_arrive_later(tmp_path):
         ({"match": {"near": {"within_km": 5, "items": "company"}}}, "'company' of the items holds no coordinates"),
         ({"match": {"level": {"items": "company"}}}, "no user and no posting have the same value"),
         ({"block": {"items": {"company": "firms.csv"}}}, "firms.csv, line 1: no column 'company' among 'Acme'"),
+        ({"tables": {"blocked": "user_id,item_id\nANN,7\n"}}, "blocked pairs.*letter case: they have 'ANN' for 'ann'"),
+        ({"block": {"users": {"user_id": ["BOB"]}}}, r"rules\.block\.users\.user_id.*letter case"),
         ({"tables": {"blocked": "user_id,item_id\nann,\n"}}, "A blocked pair has no item_id"),
     ],
 )

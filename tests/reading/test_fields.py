@@ -59,6 +59,7 @@ def test_kinds(name, values, kind, space):
         *("gender", "usergender", "age", "agegroup", "age(years)", "date_of_birth", "dob", "d.o.b.", "nationality"),
         *("ceo_name", "ceoname", "sexe", "género", "prénom", "health_condition", "visa_status", "visastatus"),
         *("work_authorization", "staatsangehörigkeit", "criminal_record", "contact.first_name", "linkedin_url"),
+        *("name.first", "nom_complet", "familienname", "address1", "mobilenumber", "estado_civil", "is_married"),
     ],
 )
 def test_personal_columns_need_listing(name):
@@ -79,6 +80,8 @@ def test_personal_values_need_listing(values):
         ("ISO 9001, since 2015", True, "ISO 9001, since 2015"),
         ("+33 6 12 34 56 78", False, None),
         ("sql|a.b@example.org|go", False, "sql| |go"),
+        ("Welder|5559876543", False, "Welder|"),
+        ("MA 02134-1234", False, "MA 02134-1234"),
         ("40000-50000 EUR", False, "40000-50000 EUR"),
     ],
 )
@@ -87,7 +90,7 @@ def test_contact_details_are_taken_out_of_a_profile(text, is_free_text, left):
 
 
 def test_names_of_things_are_not_personal():
-    names = ("company_name", "job_name", "language", "wage", "manager")
+    names = ("company_name", "job_name", "skills.name", "school_name", "language", "wage", "manager")
     assert infer(dict.fromkeys(names, ("a",)))[1] == {}
     assert infer(dict.fromkeys(("name", "visa_sponsorship", "health_insurance"), ("a",)), "items")[1] == {}
 

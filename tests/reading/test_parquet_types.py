@@ -42,10 +42,27 @@ def test_a_zoned_date_lasts_to_the_end_of_its_own_day(tmp_path, zone):
     assert rows["closes_at"].to_pylist() == [day.timestamp() + 86_399 for day in days]
 
 
-@pytest.mark.parametrize("kind", [pa.uuid(), pa.binary(16)])
+@pytest.mark.parametrize("kind", [pa.uuid(), pa.binary(16), pa.binary()])
 def test_uuids_are_written_as_in_text(tmp_path, kind):
     key = "123e4567-e89b-12d3-a456-426614174000"
     assert stored(tmp_path, id=pa.array([UUID(key).bytes, None], kind))["id"].to_pylist() == [key]
+
+
+def test_other_types_are_read(tmp_path):
+    rows = stored(
+        tmp_path,
+        id=pa.array([b"job-000000000001"], pa.binary(16)),
+        shape=[b"\x01\xff"],
+        score=pa.array([1.5]).cast(pa.float16()),
+        closes_at=pa.array([2**31 - 1], pa.int32()).cast(pa.date32()),
+        extras=pa.array(
+            [[("k", {"email": "a@example.org", "size": 3})]],
+            pa.map_(pa.string(), pa.struct({"email": pa.string(), "size": pa.int8()})),
+        ),
+    )
+    assert rows.to_pylist() == [
+        {"id": "job-000000000001", "closes_at": NEVER, "shape": "01ff", "score": "1.5", "extras": "k.size: 3"}
+    ]
 
 
 def test_decimals_keep_their_value(tmp_path):

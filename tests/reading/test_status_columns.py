@@ -24,6 +24,11 @@ def column(folder, name, values, table="items", **settings):
         ("items", "is_deleted", "f", "t"),
         ("items", "filled", "0", "1"),
         ("items", "active", "Active", "Inactive"),
+        ("items", "requisition_status", "Available", "Not available"),
+        ("items", "Status__c", "Open", "On-Hold"),
+        ("items", "job.status.name", "Open", "Closed"),
+        ("items", "has_expired", "N", "Y"),
+        ("users", "_fivetran_deleted", "false", "true"),
         ("users", "account_status", "active", "suspended"),
         ("users", "is_active", "yes", "no"),
         ("users", "active", "1", "0"),
@@ -51,6 +56,8 @@ def test_every_column_must_agree(tmp_path):
         ("users", "online", ["1", "0"]),
         ("users", "cancelled_at", ["2026-01-01", ""]),
         ("items", "deadline", ["soon", "later"]),
+        ("items", "remote_status", ["hybrid", "on site"]),
+        ("users", "is_disabled", ["false", "false"]),
     ],
 )
 def test_lookalikes_are_ordinary_columns(tmp_path, table, name, values):
@@ -65,7 +72,28 @@ def test_unclear_values_name_the_setting(tmp_path, table, values):
         column(tmp_path, "status", values, table)
 
 
+@pytest.mark.parametrize(
+    ("table", "name", "values"),
+    [
+        ("items", "boost_status", ["active", "expired"]),
+        ("items", "state", ["open", "unpaid"]),
+        ("users", "is_disabled", ["0", "1"]),
+    ],
+)
+def test_a_column_that_may_be_about_something_else_is_not_guessed_at(tmp_path, table, name, values):
+    with pytest.raises(InputError, match=rf"line 3: .*data\.live\.{table}\.{name}"):
+        column(tmp_path, name, values, table)
+
+
+@pytest.mark.parametrize(
+    "name", ["job_expiry_date", "deadline_date", "expires_at_utc", "end_date", "active_until", "closed_at"]
+)
+def test_names_of_a_closing_date(tmp_path, name):
+    assert column(tmp_path, name, ["2026-03-01 09:00"])["closes_at"] == [seconds(2026, 3, 1, 9)]
+
+
 def test_the_setting_decides(tmp_path):
+    assert column(tmp_path, "status", ["unknown"], live={"items": {"status": ["open"]}})["active"] == [False]
     assert column(tmp_path, "Stage", ["1", "2", ""], live={"items": {"stage": [2]}})["active"] == [False, True, None]
     assert "active" not in column(tmp_path, "status", ["closed", "B"], live={"items": {"status": "any"}})
 
@@ -79,7 +107,9 @@ def test_dates_under_other_names_open_and_close_a_posting(tmp_path):
 
 
 def test_a_user_with_a_date_of_deletion_is_gone(tmp_path):
-    assert column(tmp_path, "deleted_at", ["2026-01-01", "", "infinity"], "users")["active"] == [False, True, True]
+    assert column(tmp_path, "deleted_at", ["2026-01-01", "", "infinity", "0001-01-01T00:00:00Z"], "users")[
+        "active"
+    ] == [False, True, True, True]
 
 
 @pytest.mark.parametrize("value", ["infinity", "+Infinity", "never", "Until filled", "294276-12-31 00:00:00"])

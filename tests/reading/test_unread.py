@@ -96,6 +96,7 @@ def test_a_file_that_the_settings_pass_over_is_only_named(tmp_path):
         ("items-2026-9-30.csv", "items-2026-10-1.csv"),
         ("items-31-12-2026.csv", "items-01-01-2027.csv"),
         ("items_12-31-2026.csv", "items_01-02-2027.csv"),
+        ("items-12-31-24.csv", "items-01-04-25.csv"),
         ("items_31122026.csv", "items_01012027.csv"),
         ("items 30 Nov 2026.csv", "items 1 Dec 2026.csv"),
         ("items-20261231T230000.csv", "items-20270101T010000.csv"),

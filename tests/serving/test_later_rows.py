@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from jobrec.models import load
+from jobrec.pipeline.errors import InputError
 from jobrec.tasks import run
 from tests.serving.test_model import same
 from tests.tasks.boards import QUICK, tables
@@ -26,7 +27,9 @@ def ruled(tmp_path_factory):
         if name != "interactions":
             frame = frame.replace("Ashby", "Örby").assign(latitude=50.5, longitude=8.5, pay=12.5)
         if name == "users":
-            frame = frame.assign(plan=["basic", "lapsed", *["basic"] * 58], is_active=frame.user_id != "seeker2")
+            frame = frame.assign(
+                plan=["basic", "lapsed", *["basic"] * 58], is_active=frame.user_id != "seeker2", banned=0
+            )
         if name == "items":
             frame = frame.assign(closes_at=frame.item_id.map({"j79": "2026-01-01"}))
         frame.to_csv(folder / f"{name}.csv", sep=";", decimal=",", index=False, encoding="mac-roman")
@@ -53,10 +56,22 @@ def test_a_row_can_lift_a_block_or_a_closing(ruled):
         assert ruled.jobs_for(["seeker1", "seeker2"]).empty
     with pytest.warns(UserWarning, match="'seeker0'"):
         assert count(ruled, status="suspended") == 0
-    assert count(ruled, "seeker1", plan=None) == count(ruled, "seeker2", is_active=True) == 26
+    assert count(ruled, "seeker1", plan=None) == count(ruled, "seeker2", is_active=True, banned=0) == 26
+    with pytest.warns(UserWarning, match="'seeker2'"):
+        assert count(ruled, "seeker2", banned=0) == 0, "the column that the row lacks still holds"
     with pytest.warns(UserWarning, match="'j79'"):
         assert ruled.candidates_for(pd.DataFrame({"item_id": ["j79"], "title": "Cook"})).empty
     assert len(ruled.candidates_for(pd.DataFrame({"item_id": ["j79"], "closes_at": None})))
+
+
+def test_half_of_a_known_rows_coordinates_is_refused(ruled):
+    with pytest.raises(InputError, match="give both 'latitude' and 'longitude'"):
+        count(ruled, latitude=10)
+
+
+def test_a_closing_day_lasts_to_its_end_whatever_the_other_rows(ruled):
+    closes = pd.to_datetime(["2026-04-11 00:00", "2026-04-12 09:30"])
+    assert set(ruled.candidates_for(pd.DataFrame({"item_id": ["a", "b"], "closes_at": closes})).item_id) == {"a", "b"}
 
 
 def test_a_later_file_is_read_in_the_encoding_that_was_set(ruled, tmp_path):

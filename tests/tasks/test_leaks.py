@@ -74,6 +74,7 @@ def open_to_others(folder):
 
 def test_nothing_is_more_open_than_the_exports(private, tmp_path):
     _, out = private
+    (tmp_path / "one.csv").write_text("an earlier answer")
     assert command("recommend", out / "model", "--user", "seeker1", "--out", tmp_path / "one.csv").returncode == 0
     assert open_to_others(out) == open_to_others(tmp_path) == []
 
@@ -84,8 +85,9 @@ def test_exports_that_are_closed_later_close_the_earlier_copies(tmp_path):
     assert read(out / "candidates.csv").reason.str.contains("they viewed").any()
     assert stat.S_IMODE((out / "candidates.csv").stat().st_mode) == stat.S_IMODE((data / "users.csv").stat().st_mode)
     data.chmod(0o700)
+    (mine := out / "releases/mine.txt").write_text("not jobrec's")
     assert run(data, out, settings=QUICK | {"push.history_in_reasons": True}).ran == []
-    assert open_to_others(out) == []
+    assert open_to_others(out) == [mine.parent, mine]
 
 
 @pytest.mark.parametrize(("file", "folder", "bits"), [(0o644, 0o755, 0), (0o640, 0o755, 0o007), (0o644, 0o700, 0o077)])
@@ -105,7 +107,7 @@ def test_a_password_is_never_printed(private, tmp_path, luigid, option, password
     done = command(
         "run", private[0], "--out", tmp_path / "out", option, f"{scheme}://127.0.0.1:{password}@127.0.0.1:{luigid.port}"
     )
-    assert done.returncode == 2 and "***@127.0.0.1" in done.stderr
+    assert done.returncode == 2 and ("***@127.0.0.1" in done.stderr or "cannot send" in done.stderr)
     assert "hunter2" not in done.stdout + done.stderr
 
 

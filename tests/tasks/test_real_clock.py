@@ -77,6 +77,8 @@ def test_a_nightly_folder_refuses_a_stale_export(nightly, wait, tmp_path):
     assert changing(load(out / "model").jobs_for("seeker3")) == [{"since", "later"}], "its model stays on the clock"
     run(data, out, settings=QUICK, as_of=end)
     assert published(out) == [{"j78", "j79"}] * 2
+    with pytest.raises(InputError, match="stale"):
+        run(data, out, settings=QUICK)
 
 
 def test_the_command_says_which_time_it_went_by(tmp_path):
