@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobrec.pipeline.arrays import Array
-from jobrec.pipeline.catalogue import row_numbers
 from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.id_index import IdIndex
 from jobrec.pipeline.reading.cells import mask, whole
 from jobrec.pipeline.reading.messages import listed, shown, utc
 from jobrec.pipeline.settings.schema import CheckSettings
@@ -37,7 +37,7 @@ class Lookup:
 
     @classmethod
     def of(cls, ids: pa.ChunkedArray, known: pa.ChunkedArray) -> "Lookup":
-        return cls(ids, known, row_numbers(ids, known))
+        return cls(ids, known, IdIndex.of(known).rows(ids))
 
     def respelling(self, lost: Array, holders: str = "the events") -> str | None:
         """How most of the lost ids differ from known ones, if in one of the usual ways."""

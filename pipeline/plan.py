@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from jobrec.pipeline.arrays import I64, Array
@@ -17,7 +16,7 @@ from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.log_end import ZONE_SLACK, Evidence, end_of_log
 from jobrec.pipeline.losses import Lookup, check_losses, check_merged_ids
 from jobrec.pipeline.names import DAY, POSITIVE, RECENT_DAYS, Clock, Table
-from jobrec.pipeline.reading.cells import mask, whole
+from jobrec.pipeline.reading.cells import whole
 from jobrec.pipeline.reading.messages import utc
 from jobrec.pipeline.settings.schema import FoldSettings, Settings
 from jobrec.pipeline.snapshots import id_files
@@ -25,6 +24,7 @@ from jobrec.pipeline.timeline import Timeline
 
 # A tune fold needs a past to learn from: at least this share of the positive events.
 MIN_PAST = 0.1
+# So many recent postings keep a log with no recent events on the real clock.
 MIN_POSTINGS_SINCE = 5
 
 
@@ -50,15 +50,14 @@ def plan(ingested: Mapping[Table, Sequence[Path]], settings: Settings, now: int)
     counted = np.ones(len(time), bool) if fixed is None else time <= fixed
     if fixed is not None and not counted.any():
         raise InputError(f"--as-of {utc(fixed)} is before the first event, at {utc(time.min())}.")
-    crawlers = _crawlers(events["user_id"].filter(counted), time[counted], settings.checks.crawler_ratio)
-    crawled = counted & mask(pc.is_in(events["user_id"], crawlers).combine_chunks())
+    crawlers, crawled = _crawlers(users, time, counted, settings.checks.crawler_ratio)
     usable = np.flatnonzero(counted & ~crawled & (users.rows >= 0) & (items.rows >= 0))
     usable = usable[np.argsort(time[usable], kind="stable")]
     dates = (seconds(postings[name])[items.rows[usable]] for name in ("created_at", "closes_at"))
     end = end_of_log(Evidence(time[usable], users.rows[usable], *dates), now if fixed is None else fixed)
     horizon = round(settings.folds.horizon_days * DAY)
     check_losses(users, items, time, counted & ~crawled, end, horizon, settings.checks)
-    assert end is not None
+    assert end is not None  # Or every event was dropped, and the check has said why.
 
     wanted = np.isin(events["kind"].to_numpy(), POSITIVE) & in_sample(events["user_id"], settings.sample) & (time < end)
     if not wanted[usable].any():
@@ -67,16 +66,19 @@ def plan(ingested: Mapping[Table, Sequence[Path]], settings: Settings, now: int)
     cutoffs, share = cut(time[usable[wanted[usable]]], end, settings.folds), crawled.sum() / counted.sum()
     if fixed is not None:
         return Plan(Timeline(horizon, cutoffs, "fixed", fixed), crawlers, share, None)
-    # Postings that go on appearing long after the last event show a live board whose events have stopped coming.
-    posted, strays = seconds(postings["created_at"]), time[usable][time[usable] >= end]
-    since = np.sort(posted[(posted > end + horizon) & (posted <= now)])
-    last_sign = since[-MIN_POSTINGS_SINCE] if len(since) >= MIN_POSTINGS_SINCE else end
-    turn_old = np.array([end, last_sign]) + RECENT_DAYS * DAY
-    clock: Clock = "real" if settings.as_of == "now" or now < turn_old.max() else "history"
-    # A stray event may prove real once the clock comes near it.
-    changes = np.concatenate([turn_old, strays - ZONE_SLACK, strays])
+    turns_old = _last_sign_of_life(end, seconds(postings["created_at"]), horizon, now) + RECENT_DAYS * DAY
+    clock: Clock = "real" if settings.as_of == "now" or now < turns_old else "history"
+    # The export may go stale, the log turn into history, or a stray event prove real as the clock comes near it.
+    strays = time[usable][time[usable] >= end]
+    changes = np.concatenate([[end + RECENT_DAYS * DAY, turns_old], strays - ZONE_SLACK, strays])
     expires = int(changes[changes > now].min()) if (changes > now).any() else None
     return Plan(Timeline(horizon, cutoffs, clock, end).at(now), crawlers, share, expires)
+
+
+def _last_sign_of_life(log_end: int, posted: Array, horizon: int, now: int) -> int:
+    """Postings that go on appearing long after the last event show a live board whose events have stopped coming."""
+    since = np.sort(posted[(posted > log_end + horizon) & (posted <= now)])
+    return int(since[-MIN_POSTINGS_SINCE]) if len(since) >= MIN_POSTINGS_SINCE else log_end
 
 
 def _events(folders: Sequence[Path]) -> pa.Table:
@@ -88,10 +90,16 @@ def _events(folders: Sequence[Path]) -> pa.Table:
     return pa.concat_tables(parts)
 
 
-def _crawlers(ids: pa.ChunkedArray, time: Array, ratio: float) -> pa.Array:
-    accounts = whole(ids).dictionary_encode()
-    found = find_crawlers(accounts.indices.drop_null().to_numpy(), time[mask(accounts.is_valid())], ratio)
-    return accounts.dictionary.filter(found).sort()
+def _crawlers(users: Lookup, time: Array, counted: Array, ratio: float) -> tuple[pa.Array, Array]:
+    """Their ids, and which events are theirs. A crawler need not be in the users table."""
+    account, unknown = users.rows.astype(np.int64), users.rows < 0
+    others = whole(users.ids.filter(unknown)).dictionary_encode()
+    account[unknown] = others.indices.fill_null(-1).to_numpy()
+    account[unknown & (account >= 0)] += len(users.known)
+    named = counted & (account >= 0)
+    found = np.flatnonzero(find_crawlers(account[named], time[named], ratio))
+    ids = pa.concat_arrays([whole(users.known), others.dictionary]).take(found)
+    return ids.sort(), named & np.isin(account, found)
 
 
 def cut(positive_times: I64, end: int, settings: FoldSettings) -> dict[str, int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -89,9 +89,8 @@ class Catalogue:
 
     def now(self) -> int:
         """The time for which lists are made, unless a call names another."""
-        return (
-            max(int(time.time()), self._available.as_of) if self._available.clock == "real" else self._available.as_of
-        )
+        as_of = self._available.as_of
+        return max(int(time.time()), as_of) if self._available.clock == "real" else as_of
 
     def is_open(self, rows: Array, standing: Standing, moment: int) -> Array:
         """For some known postings. One that was up when the log ended stays so at an earlier moment."""
@@ -122,8 +121,7 @@ class Catalogue:
         trained = np.where(new, cutoff, cohort.posted)
         # The model has learned from postings at most a horizon ahead of its log.
         stated = within(_stated(table, "created_at", trained), cutoff, self.fold.horizon if clock == "history" else DAY)
-        is_restated = (new | ("created_at" in table.column_names)) & ~np.isnan(stated)
-        seen_as = np.where(is_restated, stated, trained)
+        seen_as = np.where(np.isnan(stated), trained, stated)
         return Asked(table["id"].combine_chunks(), replace(cohort, posted=seen_as), standing, eligible)
 
     def _converter(self, rows: Rows, table: Table) -> Converter:
@@ -155,9 +153,8 @@ class Catalogue:
         rows = self._finders[side].places(table["id"])
         if described:
             self._check_pairs(table, rows, side)
-            absent = {ours for name, ours in self._available.merged[side].items() if name not in converter.merged}
-            table = self._with_known(table, rows, side, absent)
-        if not described and (rows == NEW).any():
+            table = self._with_known(table, rows, side, converter.merged.keys())
+        elif (rows == NEW).any():
             unknown = table["id"].filter(rows == NEW)
             if len(unknown := unknown if vouched is None else unknown.filter(pc.invert(pc.is_in(unknown, vouched)))):
                 raise InputError(
@@ -173,8 +170,11 @@ class Catalogue:
             rows == NEW, np.nan, (of_items[column] if side == "items" else self._available.active_users)[rows]
         )
 
-    def _with_known(self, table: pa.Table, rows: Array, side: SideName, partial: set[str]) -> pa.Table:
-        """Where the table has only some of the columns behind one of these, the others still have their say."""
+    def _with_known(self, table: pa.Table, rows: Array, side: SideName, given: Set[str]) -> pa.Table:
+        """Where only some of the columns behind `active` or a date are given, the others still have their say."""
+        merged = self._available.merged[side]
+        # Our own name stands for all of them, unless it is one of them.
+        partial = {ours for name, ours in merged.items() if name not in given} - (given - merged.keys())
         for column in partial.intersection(table.column_names):
             strictest = np.fmax if column == "created_at" else np.fmin
             values = strictest(table[column].cast(pa.float64()).to_numpy(), self._known(side, column, rows))
@@ -185,7 +185,7 @@ class Catalogue:
         """Half of a known row's coordinates cannot be joined with the other half, which is not kept as it was given."""
         pairs = [
             *(field.columns for field in self.vocabulary.fields[side]),
-            *(m.columns[side] for m in self.rules.book.matches),
+            *(match.columns[side] for match in self.rules.book.matches),
         ]
         for columns in pairs:
             if 0 < sum(name in table.column_names for name in columns) < len(columns) and (rows != NEW).any():

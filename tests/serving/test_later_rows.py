@@ -57,6 +57,7 @@ def test_a_row_can_lift_a_block_or_a_closing(ruled):
     with pytest.warns(UserWarning, match="'seeker0'"):
         assert count(ruled, status="suspended") == 0
     assert count(ruled, "seeker1", plan=None) == count(ruled, "seeker2", is_active=True, banned=0) == 26
+    assert count(ruled, "seeker2", active=True) == 26
     with pytest.warns(UserWarning, match="'seeker2'"):
         assert count(ruled, "seeker2", banned=0) == 0, "the column that the row lacks still holds"
     with pytest.warns(UserWarning, match="'j79'"):
