@@ -32,8 +32,16 @@ def is_label(name: str) -> bool:
     return bool(re.search(_LABEL_NAME, name))
 
 
+def has_date_name(name: str) -> bool:
+    return bool(re.search(_DATE_NAME, name))
+
+
+def are_links(sample: pa.Array) -> bool:
+    return share(sample, r"^(https?://|www\.)\S+$") > 0.5
+
+
 def is_date(name: str, sample: pa.Array) -> bool:
-    if re.search(_DATE_NAME, name) and share(sample, r"^(1\d{9}|1\d{12}|(19|20)\d{6})(\.\d+)?$") > 0.8:
+    if has_date_name(name) and share(sample, r"^(1\d{9}|1\d{12}|(19|20)\d{6})(\.\d+)?$") > 0.8:
         return True
     return bool(look_like_dates(sample).true_count > 0.8 * len(sample))
 
@@ -45,7 +53,7 @@ def is_unique(column: pa.Array) -> bool:
 
 
 def infer_kind(name: str, sample: pa.Array) -> FieldKind:
-    if share(sample, r"^(https?://|www\.)\S+$") > 0.5 or is_code(name):
+    if are_links(sample) or is_code(name):
         return "category"
     if share(sample, POINT) > 0.8 and share(sample, r"\d\.\d.*\d\.\d") > 0.8:
         return "coordinates"

@@ -24,7 +24,7 @@ def stripped(table: pa.Table, side: SideName, layout: Layout, settings: Settings
     if in_series:  # Another file may settle the decimal mark.
         features = features.model_copy(update={"decimal": features.decimal or "."})
     found, left_out = fields.infer_fields(judged, side, layout, features)
-    left_out = {name: why for name, why in left_out.items() if _is_settled(name, why, len(judged), in_series)}
+    left_out = {name: why for name, why in left_out.items() if _is_settled(name, why, judged, in_series)}
     ruled = _rule_columns(table.column_names, side, settings.rules)
     changed = {name: pa.nulls(len(table), pa.string()) for name in left_out if name not in ruled}
     if side == "users" and layout == "plain":
@@ -45,10 +45,11 @@ def _may_hold_contacts(field: fields.Field, table: pa.Table) -> bool:
     return kinds.share(sample, r"\pL") >= 0.5 and not is_personal(field.name, sample, "users")
 
 
-def _is_settled(name: str, reason: str, rows: int, in_series: bool) -> bool:
+def _is_settled(name: str, reason: str, table: pa.Table, in_series: bool) -> bool:
     """Whether one file's reason to leave a column out holds for the whole table."""
     if in_series and reason.startswith((fields.UNIQUE, fields.DATES)):
-        return rows >= MIN_ROWS_TO_JUDGE and not kinds.is_label(name)
+        is_plain = kinds.has_date_name(name) or kinds.are_links(whole(table[name].drop_null()[:1000]))
+        return is_plain or (len(table) >= MIN_ROWS_TO_JUDGE and not kinds.is_label(name))
     return reason != fields.EMPTY
 
 

@@ -153,3 +153,10 @@ def test_a_frame_may_mix_types_and_use_our_names():
     assert (rows["id"], rows["created_at"]) == ([str(2**70), "a"], [1700000001, seconds(2026, 1, 31)])
     with pytest.raises(InputError, match="frame, row 2: created_at 'soon'"):
         read_frame(frame.assign(created_at=[None, "soon"]), "items", "plain", settings)
+
+
+def test_a_small_file_of_a_series_drops_only_what_is_plainly_no_feature(tmp_path):
+    text = "id,team,link,updated_at\n" + "".join(f"{n},t{n},https://example.org/{n},2026-01-01\n" for n in range(30))
+    ingest.ingest(Export(write(tmp_path, text), "items", "items-2.csv", in_series=True), "plain", Settings(), tmp_path)
+    rows = pq.read_table(next(tmp_path.glob("rows-*")))
+    assert [rows[name].null_count for name in ("team", "link", "updated_at")] == [0, 30, 30]
