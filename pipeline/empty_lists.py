@@ -20,19 +20,15 @@ def check_lists(
 ) -> None:
     """`counts` has each direction's "targets" and "empty" lists. A week with no new posting needs no candidates."""
     for direction, own in counts.items():
-        if own["targets"] or direction == "jobs" or len(counts) == 1:
-            share = own["empty"] / own["targets"] if own["targets"] else 1
-            if share > bound:
-                found = (
-                    f"{own['empty']:,} of {own['targets']:,} lists would be empty"
-                    if own["targets"]
-                    else "there is no list"
-                )
-                raise InputError(
-                    f"In {FILE_STEMS[direction]}.csv {found}, so nothing is published. "
-                    f"{_cause(direction, own['targets'], log, timeline, rules)} "
-                    f"The bound is the setting checks.max_empty ({bound:g})."
-                )
+        targets, empty = own["targets"], own["empty"]
+        is_optional = not targets and direction == "push" and len(counts) > 1
+        if is_optional or (empty / targets if targets else 1) <= bound:
+            continue
+        found = f"{empty:,} of {targets:,} lists would be empty" if targets else "there is no list"
+        raise InputError(
+            f"In {FILE_STEMS[direction]}.csv {found}, so nothing is published. "
+            f"{_cause(direction, targets, log, timeline, rules)} The bound is the setting checks.max_empty ({bound:g})."
+        )
 
 
 def _cause(direction: Direction, targets: int, log: Log, timeline: Timeline, rules: Rules) -> str:

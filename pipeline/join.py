@@ -84,11 +84,11 @@ def join(
                 unknown = pa.table({"item_id": listed["id"].filter(rows < 0)})
                 rejects.append(rejected(unknown, ["item_id"], name, "unknown job"))
     user, item, kind, time = (events[name].to_numpy().copy() for name in ("user", "item", "kind", "time"))
-    counts = ~beyond_repeats(user, item, kind, MAX_REPEATS)
+    kept = ~beyond_repeats(user, item, kind, MAX_REPEATS)
     log = Log(
         layout=layout,
         by_user=History.of(user, item, kind, time, shape, timeline.log_end),
-        by_job=History.of(item[counts], user[counts], kind[counts], time[counts], shape[::-1], timeline.log_end),
+        by_job=History.of(item[kept], user[kept], kind[kept], time[kept], shape[::-1], timeline.log_end),
         ratings=events["rating"].to_numpy()[np.argsort(user, kind="stable")],
         impressions=impressions,
         created=seconds(items["created_at"]),

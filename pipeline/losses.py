@@ -29,11 +29,11 @@ _PADDED = r"^[1-9]\d{5}0{6,}$|^[1-9]\d{14}0+$"
 
 @dataclass(frozen=True)
 class Lookup:
-    """One id column of the events, against its table."""
+    """A column of ids, looked up in the users or the items."""
 
     ids: pa.ChunkedArray
     known: pa.ChunkedArray
-    rows: Array  # For each event, its row of the table, or -1.
+    rows: Array  # For each id, its row of the table, or -1.
 
     @classmethod
     def of(cls, ids: pa.ChunkedArray, known: pa.ChunkedArray) -> "Lookup":
@@ -64,20 +64,21 @@ def check_losses(
     if end is not None and (recent := counted & ~stray & (time >= end - horizon)).sum() >= MIN_RECENT_EVENTS:
         scopes.append((f"events since {utc(end - horizon)}", recent, max(settings.max_dropped, MAX_RECENT_DROPPED)))
     for words, scope, bound in scopes:
-        lost = [scope & each for each in (no_user, no_item, stray)]
-        sizes = [int(each.sum()) for each in lost]
-        if sum(sizes) > bound * scope.sum():
-            worst = int(np.argmax(sizes))
-            cause = (
-                _stray_cause(time[lost[2]], end)
-                if worst == 2
-                else _id_cause((users, items)[worst], lost[worst], worst == 0)
-            )
-            limit = f" The bound is the setting checks.max_dropped ({settings.max_dropped:g})." if end else ""
-            raise InputError(
-                f"{sum(sizes):,} of {scope.sum():,} {words} ({sum(sizes) / scope.sum():.0%}) would be dropped, "
-                f"so nothing is published. {cause}{limit}"
-            )
+        by_user, by_item, by_date = (int((scope & fault).sum()) for fault in (no_user, no_item, stray))
+        dropped = by_user + by_item + by_date
+        if dropped <= bound * scope.sum():
+            continue
+        if by_user >= max(by_item, by_date):
+            cause = _id_cause(users, scope & no_user, of_users=True)
+        elif by_item >= by_date:
+            cause = _id_cause(items, scope & no_item, of_users=False)
+        else:
+            cause = _stray_cause(time[scope & stray], end)
+        limit = f" The bound is the setting checks.max_dropped ({settings.max_dropped:g})." if end else ""
+        raise InputError(
+            f"{dropped:,} of {scope.sum():,} {words} ({dropped / scope.sum():.0%}) would be dropped, "
+            f"so nothing is published. {cause}{limit}"
+        )
 
 
 def check_merged_ids(ids: pa.ChunkedArray, source: str) -> None:

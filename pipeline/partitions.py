@@ -20,7 +20,6 @@ from jobrec.pipeline.names import DAY, Table
 Rejects = list[pd.DataFrame]
 # A weekly impression is stamped with the end of its week, which may lie just past the last event.
 IMPRESSIONS_RUN_ON = 14 * DAY
-CRAWLER = "account too active to be a person"
 
 
 class Sides:
@@ -43,7 +42,7 @@ class Sides:
         crawled = self.crawlers.rows(part["user_id"]) >= 0 if len(self.crawlers) else False
         faults = [
             (time > self.until, [], "dated after --as-of"),
-            (crawled, ["user_id"], CRAWLER),
+            (crawled, ["user_id"], "account too active to be a person"),
             (user < 0, ["user_id"], "unknown user"),
             (item < 0, ["item_id"], "unknown job"),
             (time >= end, ["user_id", "item_id"], "dated in the future, or far after the other events"),

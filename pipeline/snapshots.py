@@ -12,7 +12,7 @@ from jobrec.pipeline.catalogue import part_files, row_numbers
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import SideName
 from jobrec.pipeline.reading import marks
-from jobrec.pipeline.reading.series import batch_of, tell_their_order
+from jobrec.pipeline.reading.series import batch_of, names_give_order
 
 # Shares of the live rows that a file repeats. A snapshot repeats most. An addition repeats few, or some if it is small.
 SNAPSHOT, ADDITION, SMALL_ADDITION = 2 / 3, 0.1, 1 / 3
@@ -27,7 +27,7 @@ def id_files(folders: Sequence[Path]) -> list[tuple[str, pa.ChunkedArray]]:
 def withdrawn(
     files: Sequence[tuple[str, pa.ChunkedArray]], known: pa.ChunkedArray, side: SideName, kind: str | None
 ) -> Array:
-    """For each known id. The files come oldest first, and `kind` is the setting data.series."""
+    """Whether each known id is withdrawn. The files come oldest first, and `kind` is the setting data.series."""
     if len(files) < 2 or kind == "additions":
         return np.zeros(len(known), bool)
     # On all ids and not only the known ones, which may be a sample.
@@ -36,7 +36,7 @@ def withdrawn(
     has_additions = False
     for name, present in later:
         repeated = (present & live).sum() / max(live.sum(), 1)
-        if (present & live).any() and not tell_their_order(before, name):
+        if (present & live).any() and not names_give_order(before, name):
             raise InputError(
                 f"{before} and {name} share {side}, and their names do not tell which is newer. "
                 "Give each a date such as 2026-01-31, or remove the older one."

@@ -8,7 +8,7 @@ import luigi
 from jobrec.models import registry
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import SIDES, Table
-from jobrec.pipeline.reading.files import Export as ExportFile
+from jobrec.pipeline.reading.files import ExportFile
 from jobrec.pipeline.report.facts import BASELINE
 from jobrec.pipeline.report.origin import generated_note
 from jobrec.tasks import gate
@@ -46,10 +46,9 @@ class Ingest(Step):
 
     def settings_read(self) -> tuple[str, ...]:
         side = self.export.table  # Users and postings keep only the columns that features or rules use.
-        return (
-            "data",
-            *((f"features.{side}", "features.decimal", "rules.match", f"rules.block.{side}") if side in SIDES else ()),
-        )
+        if side in SIDES:
+            return "data", f"features.{side}", "features.decimal", "rules.match", f"rules.block.{side}"
+        return ("data",)
 
     def key_parts(self) -> dict[str, Any]:
         export = self.export

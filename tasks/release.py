@@ -10,7 +10,6 @@ from typing import Any
 import luigi
 from filelock import FileLock
 
-from jobrec.pipeline.checksums import crc32
 from jobrec.pipeline.errors import InputError
 from jobrec.tasks.cache import Entry, sweep
 from jobrec.tasks.disk import sync, sync_tree
@@ -33,16 +32,12 @@ class Release(luigi.Target):  # type: ignore[misc]
     def publish(self, labels: dict[str, str], run_record: dict[str, Any]) -> None:
         """Copies, not hard links, so that nothing done to the cache can touch the outputs."""
         files = {name: entry.folder / name for entry in self.entries for name in entry.record()["files"]}
-        recorded = {name: own[0] for entry in self.entries for name, own in entry.record()["checksums"].items()}
         names, releases = _top_names([*files, RUN_RECORD]), self.out / RELEASES
 
         def copy(folder: Path) -> dict[str, Any]:
             for name, source in files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, folder / name)
-                if crc32(folder / name) != recorded[name]:
-                    source.unlink()  # So that the next run makes it again.
-                    raise OSError(f"{source} is damaged. Run again to rebuild it.")
             (folder / RUN_RECORD).write_text(json.dumps(run_record, indent=2) + "\n")
             return {"sources": self._sources(), "entries": labels}
 
@@ -56,9 +51,20 @@ class Release(luigi.Target):  # type: ignore[misc]
                 sweep(folder, [self.current.folder.resolve().name])
             release = Entry(releases / f"Outputs-{digest([self._sources(), time.time()])}")
             release.build(copy)
+            self._check_copies(release)
             sync_tree(release.folder)
             sync(releases)
             self._switch(release.folder.name, names)
+
+    def _check_copies(self, release: Entry) -> None:
+        """Against the checksums that the files had when they were made."""
+        copied = release.record()["checksums"]
+        for entry in self.entries:
+            for name, (checksum, _) in entry.record()["checksums"].items():
+                if copied[name][0] != checksum:
+                    release.discard()
+                    (entry.folder / name).unlink()  # So that the next run makes it again.
+                    raise OSError(f"{entry.folder / name} is damaged. Run again to rebuild it.")
 
     def _switch(self, release: str, names: set[str]) -> None:
         for name in names:

@@ -11,7 +11,7 @@ from jobrec.models.ensembles.wiring import wiring
 from jobrec.models.registry import kind_of
 from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.pipeline.names import Layout, Table
-from jobrec.pipeline.reading.files import Export, find_files
+from jobrec.pipeline.reading.files import ExportFile, find_files
 from jobrec.pipeline.reading.layout import detect_layout
 from jobrec.pipeline.reading.unread import unread_files
 from jobrec.pipeline.settings import loading
@@ -31,7 +31,7 @@ class Request:
     data: Path
     out: Path
     layout: Layout
-    exports: dict[str, Export]  # By the subject of their Ingest task.
+    exports: dict[str, ExportFile]  # By the subject of their Ingest task.
     unread: list[str]  # The other data files in DATA.
     settings: Settings
     now: int  # The real clock, read once.
@@ -89,11 +89,11 @@ def resolve(data: Path, out: Path, config: str | None, overrides: Sequence[str])
     )
 
 
-def _exports(files: dict[Table, list[Path]], data: Path) -> dict[str, Export]:
+def _exports(files: dict[Table, list[Path]], data: Path) -> dict[str, ExportFile]:
     """By file name. A file that serves a second table has that table's name after its own."""
-    exports: dict[str, Export] = {}
+    exports: dict[str, ExportFile] = {}
     for table, paths in files.items():
         for path in paths:
             name = input_name(path, data)
-            exports[f"{name} as {table}" if name in exports else name] = Export(path, table, name, len(paths) > 1)
+            exports[f"{name} as {table}" if name in exports else name] = ExportFile(path, table, name, len(paths) > 1)
     return exports

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jobrec.pipeline.names import Layout, Progress, Table
-from jobrec.pipeline.reading.files import Export
+from jobrec.pipeline.reading.files import ExportFile
 from jobrec.pipeline.settings.schema import Settings
 
 EXPIRY = "expiry.json"
@@ -16,7 +16,7 @@ class Work:
     subject: str  # The model or the file that the task is about, if any.
     data: Path
     layout: Layout
-    exports: dict[str, Export]  # By the subject of their Ingest task.
+    exports: dict[str, ExportFile]  # By the subject of their Ingest task.
     settings: Settings  # Holds only the sections that are in the task's key.
     upstream: dict[str, Path]  # The folder of every task that this one rests on, by task name.
     folder: Path  # Where to write. Anything that a killed attempt left in `folder / "resume"` is still there.

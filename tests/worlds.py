@@ -21,7 +21,7 @@ from jobrec.pipeline.log import Log
 from jobrec.pipeline.names import DAY, Direction, Layout, SideName
 from jobrec.pipeline.plan import Plan, plan
 from jobrec.pipeline.quests import Quest, quest
-from jobrec.pipeline.reading.files import Export
+from jobrec.pipeline.reading.files import ExportFile
 from jobrec.pipeline.reading.ingest import ingest
 from jobrec.pipeline.rulebook import Rules, read_rules
 from jobrec.pipeline.settings.loading import combine, preset
@@ -85,7 +85,7 @@ def build(
                 parts, path = folder / f"{table}-{number}", folder / f"{table}-{number}.csv"
                 parts.mkdir()
                 path.write_text(text, encoding="utf-8")
-                ingest(Export(path, table, path.name, not isinstance(texts, str)), layout, settings, parts)
+                ingest(ExportFile(path, table, path.name, not isinstance(texts, str)), layout, settings, parts)
                 ingested.setdefault(table, []).append(parts)
         made = plan(ingested, settings, now)
         join(ingested, made.timeline, made.crawlers, layout, settings, folder, on_threads(2))

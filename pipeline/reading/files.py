@@ -35,7 +35,7 @@ OTHER_FORMS = re.compile(
 
 
 @dataclass(frozen=True)
-class Export:
+class ExportFile:
     """A file, as one table reads it."""
 
     path: Path

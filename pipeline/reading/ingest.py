@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from jobrec.pipeline.names import Event, Layout, Progress, no_progress
 from jobrec.pipeline.reading import marks
 from jobrec.pipeline.reading.convert import Converter
-from jobrec.pipeline.reading.files import Export
+from jobrec.pipeline.reading.files import ExportFile
 from jobrec.pipeline.reading.profiles import stripped
 from jobrec.pipeline.reading.sources import file_source
 from jobrec.pipeline.settings.schema import Settings
@@ -25,7 +25,7 @@ _LEARNED = "learned.json"
 
 
 def ingest(
-    export: Export, layout: Layout, settings: Settings, folder: Path, progress: Progress = no_progress
+    export: ExportFile, layout: Layout, settings: Settings, folder: Path, progress: Progress = no_progress
 ) -> dict[str, int]:
     """Write the file's rows to `folder`, in order. Counts the rows written, and those skipped under their reason."""
     table, data = export.table, settings.data

@@ -48,8 +48,8 @@ def _may_hold_contacts(field: fields.Field, table: pa.Table) -> bool:
 def _is_settled(name: str, reason: str, table: pa.Table, in_series: bool) -> bool:
     """Whether one file's reason to leave a column out holds for the whole table."""
     if in_series and reason.startswith((fields.UNIQUE, fields.DATES)):
-        is_plain = kinds.has_date_name(name) or kinds.are_links(whole(table[name].drop_null()[:1000]))
-        return is_plain or (len(table) >= MIN_ROWS_TO_JUDGE and not kinds.is_label(name))
+        is_obvious = kinds.has_date_name(name) or kinds.are_links(whole(table[name].drop_null()[:1000]))
+        return is_obvious or (len(table) >= MIN_ROWS_TO_JUDGE and not kinds.is_label(name))
     return reason != fields.EMPTY
 
 

@@ -63,7 +63,7 @@ def batch_of(name: str) -> str:
     return found[0] if found else ""
 
 
-def tell_their_order(one: str, other: str) -> bool:
+def names_give_order(one: str, other: str) -> bool:
     """Whether two names differ in their dates, or else only in a number. 12-31 and 01-04 are dates without a year."""
     dates = [found and found[0] for found in map(_find_date, (one, other))]
     if any(dates) and dates[0] != dates[1]:

@@ -5,7 +5,7 @@ import pytest
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.reading import delimited, ingest
-from jobrec.pipeline.reading.files import Export
+from jobrec.pipeline.reading.files import ExportFile
 from jobrec.pipeline.reading.frames import read_file
 from jobrec.pipeline.settings.inputs import DataSettings
 from jobrec.pipeline.settings.schema import Settings
@@ -19,7 +19,7 @@ def ingested(folder, text, table, layout="plain", **settings):
     parts = folder / "parts"
     parts.mkdir()
     counts = ingest.ingest(
-        Export(write(folder, text), table, "export.csv"), layout, Settings(data=DataSettings(**settings)), parts
+        ExportFile(write(folder, text), table, "export.csv"), layout, Settings(data=DataSettings(**settings)), parts
     )
     names = {path.name.split("-")[0] for path in parts.iterdir()}
     return counts, {name: pq.read_table(sorted(parts.glob(f"{name}-*"))).to_pydict() for name in names}
@@ -44,7 +44,7 @@ def test_parts_keep_the_order_and_progress_ends(tmp_path, monkeypatch):
     monkeypatch.setattr(ingest, "PART_ROWS", 1)
     ids, shares = [str(n) for n in range(129)], []
     ingest.ingest(
-        Export(write(tmp_path, "\n".join(["id", *ids])), "target_users", "ids"),
+        ExportFile(write(tmp_path, "\n".join(["id", *ids])), "target_users", "ids"),
         "plain",
         Settings(),
         tmp_path,
@@ -157,6 +157,8 @@ def test_a_frame_may_mix_types_and_use_our_names():
 
 def test_a_small_file_of_a_series_drops_only_what_is_plainly_no_feature(tmp_path):
     text = "id,team,link,updated_at\n" + "".join(f"{n},t{n},https://example.org/{n},2026-01-01\n" for n in range(30))
-    ingest.ingest(Export(write(tmp_path, text), "items", "items-2.csv", in_series=True), "plain", Settings(), tmp_path)
+    ingest.ingest(
+        ExportFile(write(tmp_path, text), "items", "items-2.csv", in_series=True), "plain", Settings(), tmp_path
+    )
     rows = pq.read_table(next(tmp_path.glob("rows-*")))
     assert [rows[name].null_count for name in ("team", "link", "updated_at")] == [0, 30, 30]

@@ -127,6 +127,15 @@ def test_a_release_is_on_disk_before_anything_points_to_it(tmp_path, monkeypatch
     }
 
 
+def test_a_file_that_was_damaged_in_the_cache_is_not_published(tmp_path):
+    entry = Entry(tmp_path / "entry")
+    entry.build(writer({"part": "all"}))
+    (entry.folder / "part").write_text("bad")
+    with pytest.raises(OSError, match="part is damaged"):
+        Release(tmp_path, [entry]).publish({}, {})
+    assert not (tmp_path / "current").exists() and not any(tmp_path.rglob("part"))
+
+
 def test_a_plain_copy_of_the_outputs_has_no_dangling_link(board, tmp_path):
     subprocess.run("mkdir copy && cp -r out/* copy", shell=True, cwd=tmp_path, check=True)
     assert lists(tmp_path / "copy") == lists(board[1])
