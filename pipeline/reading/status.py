@@ -6,10 +6,12 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import SideName
 from jobrec.pipeline.reading import cells
-from jobrec.pipeline.reading.messages import BadValue, listed, shown
+from jobrec.pipeline.reading.messages import BadValue, listed, shown, suggestion
 from jobrec.pipeline.reading.names import squeezed
+from jobrec.pipeline.settings.inputs import DataSettings
 
 # Names and values are matched by their letters and digits alone.
 _SUBJECT = (
@@ -77,6 +79,16 @@ def flag_meaning(name: str, side: SideName) -> bool | None:
         if _is(rf"(is|has)?(soft|fivetran)?{_SUBJECT}(is|has)?({words})(flag|flg|ind|yn|c)?", name):
             return means
     return None
+
+
+def check_live_columns(names: Sequence[str], side: SideName, settings: DataSettings) -> None:
+    """Refuse a setting for a column that is not there: after a typo, the rows that it rules out would be listed."""
+    for name in settings.live.get(side, {}):
+        if squeezed(name) not in map(squeezed, names):
+            raise InputError(
+                f"The setting data.live.{side} lists {shown(name)}, but the {side} have no such column."
+                + suggestion(name, names)
+            )
 
 
 def live_by_values(text: pa.Array, live: Sequence[str]) -> pa.Array:

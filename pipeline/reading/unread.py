@@ -14,6 +14,8 @@ from jobrec.pipeline.reading.names import match_columns, missing_columns, squeez
 from jobrec.pipeline.settings.inputs import DataSettings
 
 _MOST_FAULTS = 10
+# Spark and Hive name their parts without an extension.
+_PART = re.compile(r"(part-)?\d[\w-]*")
 _NOT_DATA = re.compile(
     r"(readme|licen[sc]e|generated|requirements|notes|checksums?|manifest)(\.txt|\.json)?", re.IGNORECASE
 )
@@ -35,7 +37,7 @@ def unread_files(
             if len(faults) < _MOST_FAULTS and (table := _table_of(path, data, files, settings)):
                 advice = (
                     f"List the table's files in data.files.{table}"
-                    if is_readable(path)
+                    if _has_header(path)
                     else "Save it as CSV or Parquet"
                 )
                 faults.append(
@@ -51,25 +53,23 @@ def unread_files(
 
 def _data_files(data: Path, out: Path) -> Iterator[tuple[Path, list[Path]]]:
     """By entry of DATA, without jobrec's own outputs."""
-    for entry in entries_of(data):
+    # The tables pass over names that start with an underscore, which are Spark's own only inside a folder.
+    for entry in (*entries_of(data), *filter(Path.is_file, sorted(data.glob("_*")))):
         if entry.is_dir():
             is_output = out.is_relative_to(entry) or any((entry / name).is_dir() for name in ("cache/runs", "runs"))
             if not is_output and not (data == out and entry.name in ("current", "model", "releases")):
-                # Spark and Hive name their parts without an extension.
-                yield (
-                    entry,
-                    [
-                        path
-                        for path in visible_files(entry)
-                        if _is_data(path) or re.fullmatch(r"(part-)?\d[\w-]*", path.name)
-                    ],
-                )
+                yield entry, [path for path in visible_files(entry) if _is_data(path) or _PART.fullmatch(path.name)]
         elif _is_data(entry) and not (data == out and entry.is_symlink()):
             yield entry, [entry]
 
 
 def _is_data(path: Path) -> bool:
-    return (is_readable(path) or bool(OTHER_FORMS.search(path.name))) and not _NOT_DATA.fullmatch(path.name)
+    return (_has_header(path) or bool(OTHER_FORMS.search(path.name))) and not _NOT_DATA.fullmatch(path.name)
+
+
+def _has_header(path: Path) -> bool:
+    """Whether its first lines can tell what it is. A `.log` may hold events, or a program's messages."""
+    return is_readable(path) or path.suffix.lower() == ".log"
 
 
 def _table_of(path: Path, data: Path, files: Mapping[Table, list[Path]], settings: DataSettings) -> Table | None:
@@ -84,7 +84,7 @@ def _table_of(path: Path, data: Path, files: Mapping[Table, list[Path]], setting
         if table in settings.files:
             if is_named:
                 return None
-        elif not is_readable(path):
+        elif not _has_header(path):
             if is_named:
                 return table
         elif _fits(path, table, is_named, files.get(table), settings):

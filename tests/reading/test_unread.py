@@ -39,6 +39,8 @@ def test_more_events_are_read(tmp_path, name):
         ("events-2027-01-03.jsonl", "{}", "interactions"),
         ("events-2.jsonl.gz", "", "interactions"),
         ("events.csv.1", EVENTS, "interactions"),
+        ("events.log", EVENTS, "interactions"),
+        ("_events_late.csv", EVENTS, "interactions"),
         ("events_jan.csv", EVENTS, "interactions"),
         ("applications.csv", EVENTS, "interactions"),
         ("archive/week.csv", EVENTS, "interactions"),
@@ -80,6 +82,10 @@ def test_other_data_files_are_named(tmp_path):
         "users_backup.csv",
         "users_skills.csv",
     ]
+
+
+def test_a_programs_log_is_only_named(tmp_path):
+    assert beside_the_tables(tmp_path, {"jobs.log": "started\nfinished\n", "_SUCCESS": ""})[1] == ["jobs.log"]
 
 
 def test_a_file_that_the_settings_pass_over_is_only_named(tmp_path):

@@ -67,3 +67,11 @@ def test_a_url_is_no_output_folder(tmp_path, monkeypatch):
     done = command("run", export(tmp_path / "data", tables()), "--out", "s3://bucket/lists")
     assert done.returncode == 2 and "local folders only" in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+def test_a_mistyped_column_in_data_live_is_refused(tmp_path):
+    frames = tables()
+    data = export(tmp_path / "data", frames | {"items": frames["items"].assign(Phase="b")})
+    with pytest.raises(InputError, match=r"data\.live\.items lists 'phaze'.*Did you mean 'phase'"):
+        run(data, tmp_path / "out", settings={"data.live.items.phaze": ["a"]}, task="EncodeFeatures")
+    assert run(data, tmp_path / "out", settings={"data.live.items.Phase": ["a"]}, task="EncodeFeatures").ran
