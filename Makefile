@@ -27,6 +27,7 @@ signals: $(READY)
 	$(BIN)/pytest --quiet -m signals
 
 lint: $(READY)
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 

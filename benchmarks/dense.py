@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_info
 
 from benchmarks.exports import Export
 from benchmarks.results import same_work, timed
-from jobrec.models.engine.product import Product
-from jobrec.pipeline.arrays import Array
-from jobrec.pipeline.rules import Barred
+from jobrec.models.engine.scorer import DotScorer
+from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.rules.pair_filter import PairFilter
 
 K, FACTORS, USERS, JOBS = 100, 32, 10_000, 330_000
 
@@ -20,7 +20,7 @@ K, FACTORS, USERS, JOBS = 100, 32, 10_000, 330_000
 def rows(export: Export, threads: int) -> Iterator[str]:
     jobs = round(JOBS * export.scale) if export.scale else len(export.fold("final").jobs)
     users, pool = (np.random.default_rng(size).standard_normal((size, FACTORS), np.float32) for size in (USERS, jobs))
-    ours, lists = timed(lambda: Product.dot(users, pool).top(K, Barred.nothing(USERS, jobs), threads))
+    ours, lists = timed(lambda: DotScorer.dot(users, pool).top(K, PairFilter.nothing(USERS, jobs), threads))
     peers = {}
     for name, peer in {"implicit": _implicit, "faiss": _faiss}.items():
         peers[name], scores = timed(partial(peer, users, pool, threads))

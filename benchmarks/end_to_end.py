@@ -13,7 +13,7 @@ import pandas as pd
 
 from benchmarks.exports import Export
 from benchmarks.results import once, same_work
-from jobrec.pipeline.metrics import score_2016
+from jobrec.pipeline.evaluation.metrics import score_2016
 from jobrec.tasks import run
 
 PAIR, TARGET_SHARE = ["user_id", "item_id"], 0.11  # The share of XING's users that were targets.

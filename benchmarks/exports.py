@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jobrec.pipeline import store
-from jobrec.pipeline.fold import Fold
+from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.synth.generate import generate
 from jobrec.tasks import Pipeline, run
 

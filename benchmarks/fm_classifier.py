@@ -21,9 +21,9 @@ from sklearn.metrics import roc_auc_score
 from benchmarks import results
 from benchmarks.exports import Export
 from benchmarks.results import Reached, noted, once, race, timed, until_no_gain
-from jobrec.models.fm.classifier import Classifier
-from jobrec.pipeline.labelled import labelled
-from jobrec.pipeline.log import Log
+from jobrec.models.thesis.classifier import Classifier
+from jobrec.models.thesis.table import labelled
+from jobrec.pipeline.data.dataset import Dataset
 from jobrec.pipeline.names import Event
 from jobrec.pipeline.settings.models import ClassifierSettings
 
@@ -58,7 +58,7 @@ def rows(export: Export, threads: int) -> Iterator[str]:
         yield race("FM classifier, to AUC", f"{export.name}: {len(case.train):,} rows", ours, name, theirs, goal, 2)
 
 
-def _with_deletes(log: Log) -> Log:
+def _with_deletes(log: Dataset) -> Dataset:
     """In a log with no deletes, a third of the events swap their jobs at random and count as deletes."""
     events, random = log.by_user, np.random.default_rng(0)
     if (events.kind == Event.delete).any():
@@ -76,7 +76,7 @@ def _jobrec(case: Case, tried: dict[str, float]) -> Iterator[Reached]:
     epochs = model.epochs(x[case.train], case.table.labels[case.train])
     for epoch in range(1, OWN_EPOCHS + 1):
         spent += once(partial(next, epochs))[0]
-        yield Reached(spent, case.auc(model.chances(x[case.test])), f"{_words(tried)}, epoch {epoch}")
+        yield Reached(spent, case.auc(model.probabilities(x[case.test])), f"{_words(tried)}, epoch {epoch}")
 
 
 def _xlearn(case: Case) -> list[Reached]:

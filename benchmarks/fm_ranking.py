@@ -10,13 +10,14 @@ from lightfm import LightFM
 
 from benchmarks.exports import Export
 from benchmarks.results import Reached, noted, once, race, until_no_gain
-from jobrec.models import priors
-from jobrec.models.engine.product import Product
-from jobrec.models.fm.training import Trainer
-from jobrec.models.recommenders.fm import FM
-from jobrec.pipeline import metrics
-from jobrec.pipeline.arrays import Array, column_counts, unit_rows
-from jobrec.pipeline.fold import Cohort
+from jobrec.models.engine.scorer import DotScorer
+from jobrec.models.recommenders import priors
+from jobrec.models.recommenders.fm.recommender import FM
+from jobrec.models.recommenders.fm.training import Trainer
+from jobrec.pipeline.data.entities import Entities
+from jobrec.pipeline.evaluation import metrics
+from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.numeric.sparse import column_counts, unit_rows
 from jobrec.pipeline.settings.models import FMSettings, ModelSettings
 
 K, MOST_TARGETS = 30, 3000
@@ -33,16 +34,16 @@ class Case:
         self.fold, self.threads = export.fold("test"), threads
         self.table = export.load("Split", "priors")["jobs"]["test"]
         self.closes = export.load("JoinFeatures", "log").closes
-        quest = export.load("Split", "quests")["jobs"]["test"]
-        kept = np.random.default_rng(0).permutation(len(quest.targets))[:MOST_TARGETS]
-        self.targets, self.pool = self.fold.users.take(quest.targets[kept]), self.fold.jobs.take(quest.pool)
-        self.barred, self.truth = quest.barred.take(kept), quest.truth[kept]
-        self.prior = priors.chances(self.table, self.pool, self.fold.cutoff, self.fold.horizon)
+        eval_set = export.load("Split", "eval_sets")["jobs"]["test"]
+        kept = np.random.default_rng(0).permutation(len(eval_set.queries))[:MOST_TARGETS]
+        self.queries, self.pool = self.fold.users.take(eval_set.queries[kept]), self.fold.jobs.take(eval_set.pool)
+        self.pair_filter, self.ground_truth = eval_set.pair_filter.take(kept), eval_set.ground_truth[kept]
+        self.prior = priors.rates(self.table, self.pool, self.fold.cutoff, self.fold.horizon)
 
     def recall(self, users: Array, jobs: Array, prior: float) -> float:
-        lists = Product.dot(users, jobs).weighted(self.prior**prior).top(K, self.barred, self.threads)
-        hits = metrics.listed_hits(lists.best, self.truth).sum(axis=1)
-        return float((hits / metrics.relevant_counts(self.truth)).mean())
+        lists = DotScorer.dot(users, jobs).weighted(self.prior**prior).top(K, self.pair_filter, self.threads)
+        hits = metrics.listed_hits(lists.best, self.ground_truth).sum(axis=1)
+        return float((hits / metrics.relevant_counts(self.ground_truth)).mean())
 
 
 def rows(export: Export, threads: int) -> Iterator[str]:
@@ -62,7 +63,7 @@ def _jobrec(case: Case, epochs: int) -> Reached:
     torch.set_num_threads(1)
     settings, model = FMSettings(max_epochs=epochs, device="cpu"), FM(ModelSettings())
     seconds, state = once(lambda: Trainer(case.fold, settings, seed=0).fit({"jobs": case.table}, case.closes))
-    recall = case.recall(model.user_rows(state, case.targets), model.job_rows(state, case.pool), prior=1)
+    recall = case.recall(model.user_rows(state, case.queries), model.job_rows(state, case.pool), prior=1)
     return Reached(seconds, recall, f"max_epochs={epochs}")
 
 
@@ -73,14 +74,14 @@ def _lightfm(case: Case, draws: int) -> Iterator[Reached]:
     model, spent = LightFM(FMSettings().factors, loss="warp", max_sampled=draws, random_state=0), 0.0
     for done, epochs in zip((0, *PEER_EPOCHS), PEER_EPOCHS, strict=False):
         spent += once(partial(model.fit_partial, pairs, users, jobs, epochs=epochs - done, num_threads=case.threads))[0]
-        left = model.get_user_representations(users[case.targets.rows])[1]
+        left = model.get_user_representations(users[case.queries.rows])[1]
         bias, right = model.get_item_representations(jobs[case.pool.rows])
         vectors = np.column_stack([left, np.ones(len(left))]), np.column_stack([right, bias])
         recall = max(case.recall(*vectors, prior) for prior in PEER_PRIORS)
         yield Reached(spent, recall, f"max_sampled={draws}, epoch {epochs}")
 
 
-def _features(cohort: Cohort) -> sp.csr_matrix:
-    tokens = cohort.features.tokens
-    ids = sp.eye_array(len(cohort), format="csr")[:, np.flatnonzero(cohort.events.totals())]
+def _features(entities: Entities) -> sp.csr_matrix:
+    tokens = entities.features.tokens
+    ids = sp.eye_array(len(entities), format="csr")[:, np.flatnonzero(entities.events.totals())]
     return sp.csr_matrix(sp.hstack([ids, unit_rows(tokens[:, column_counts(tokens) > 1])]), dtype=np.float32)

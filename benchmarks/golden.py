@@ -42,7 +42,7 @@ def answers(model_folder, data):
     """What a saved model says of known rows, and of the same rows under new ids."""
     model, separator = load(model_folder), "\t" if "\t" in (data / "users.csv").read_text()[:200] else ","
     users, items, events = (
-        pd.read_csv(data / f"{name}.csv", sep=separator, dtype=str).tail(rows)
+        pd.read_csv(data / f"{name}.csv", sep=separator, dtype=str).tail(rows).rename(columns=_unprefixed)
         for name, rows in (("users", 40), ("items", 40), ("interactions", 200))
     )
     new_users, new_items = (rows.assign(**{rows.columns[0]: "9000" + rows.iloc[:, 0]}) for rows in (users, items))
@@ -63,6 +63,11 @@ def answers(model_folder, data):
             "explain_job": model.explain_job(known["user_id"].unique()[:5].tolist()),
             "explain_candidate": model.explain_candidate(candidates["item_id"].unique()[:3].tolist()),
         }
+
+
+def _unprefixed(column):
+    """The 2017 files put a table's name before each column's."""
+    return column.rpartition(".")[2]
 
 
 def record(folder, case):

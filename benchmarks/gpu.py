@@ -7,18 +7,19 @@ import numpy as np
 import torch
 
 from benchmarks.results import line, once
-from jobrec.models import priors
-from jobrec.models.engine import device
-from jobrec.models.engine.product import Product
-from jobrec.models.fm.network import choose_device
-from jobrec.models.fm.training import Trainer
-from jobrec.pipeline.arrays import from_pairs
-from jobrec.pipeline.encode import Features
+from jobrec.models.engine import torch_search
+from jobrec.models.engine.gpu import choose_device
+from jobrec.models.engine.scorer import DotScorer
+from jobrec.models.recommenders import priors
+from jobrec.models.recommenders.fm.training import Trainer
+from jobrec.pipeline.data.entities import Entities
+from jobrec.pipeline.data.features import Features
+from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.data.history import History
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.fold import Cohort, Fold
-from jobrec.pipeline.history import History
 from jobrec.pipeline.names import DAY, Event
-from jobrec.pipeline.rules import Barred
+from jobrec.pipeline.numeric.sparse import from_pairs
+from jobrec.pipeline.rules.pair_filter import PairFilter
 from jobrec.pipeline.settings.models import FMSettings
 
 ROWS, EVENTS, TARGETS, POOL = 1_350_000, 8_000_000, 150_000, 330_000  # At scale 1.
@@ -37,7 +38,7 @@ def random_fold(size: int, events: int) -> Fold:
     tokens = from_pairs(owner, words, (size, len(terms))).sign()
     side = Features(tokens, ["words"], 0 * terms, terms, code_of=terms, terms=len(terms), numbers=blank, places=blank)
     by_user, by_job = (History.of(*pair, kind, time, (size, size), NOW) for pair in ((user, job), (job, user)))
-    return Fold(NOW, WEEK, Cohort(rows, by_user, side), Cohort(rows, by_job, side, posted=np.zeros(size)), 0 * time)
+    return Fold(NOW, WEEK, Entities(rows, by_user, side), Entities(rows, by_job, side, posted=np.zeros(size)), 0 * time)
 
 
 def training(scale: float, name: str) -> str:
@@ -54,10 +55,10 @@ def training(scale: float, name: str) -> str:
 
 def searching(scale: float, name: str, threads: int) -> str:
     sizes = round(TARGETS * scale), round(POOL * scale)
-    product = Product.dot(*(np.random.default_rng(size).standard_normal((size, 32), np.float32) for size in sizes))
-    searches = Product.top, partial(device.top, torch.device(name))
+    scorer = DotScorer.dot(*(np.random.default_rng(size).standard_normal((size, 32), np.float32) for size in sizes))
+    searches = DotScorer.top, partial(torch_search.top, torch.device(name))
     (on_cpu, expected), (on_device, found) = (
-        once(partial(top, product, 100, Barred.nothing(*sizes), threads)) for top in searches
+        once(partial(top, scorer, 100, PairFilter.nothing(*sizes), threads)) for top in searches
     )
     np.testing.assert_allclose(found.scores, expected.scores, atol=1e-4)
     return _line(f"dense top-100, {sizes[0]:,} x {sizes[1]:,}", on_cpu, on_device, "same scores")

@@ -11,10 +11,11 @@ from sparse_dot_topn import sp_matmul_topn
 
 from benchmarks.exports import Export
 from benchmarks.results import same_work, timed
-from jobrec.models.engine.product import Product
-from jobrec.pipeline.arrays import Sparse, column_counts, scaled, unit_rows
-from jobrec.pipeline.history import ALL_EVENTS
-from jobrec.pipeline.rules import Barred
+from jobrec.models.engine.scorer import DotScorer
+from jobrec.pipeline.data.history import ALL_EVENTS
+from jobrec.pipeline.numeric.arrays import Sparse
+from jobrec.pipeline.numeric.sparse import column_counts, scaled, unit_rows
+from jobrec.pipeline.rules.pair_filter import PairFilter
 
 K = 100
 CHECKED_ROWS = 2000
@@ -39,7 +40,7 @@ def rows(export: Export, threads: int) -> Iterator[str]:
 
 
 def _jobrec(matrix: Sparse, threads: int):
-    return Product.cosine(matrix, matrix).top(K, Barred.nothing(matrix.shape[0], matrix.shape[0]), threads)
+    return DotScorer.cosine(matrix, matrix).top(K, PairFilter.nothing(matrix.shape[0], matrix.shape[0]), threads)
 
 
 def _similaripy(matrix: Sparse, threads: int):

@@ -29,12 +29,12 @@ def age_prior(items: pd.DataFrame, liked: pd.DataFrame, now: pd.Timestamp) -> np
     return rate[np.minimum(week + 1, 12)].astype(np.float32)
 
 
-def fm_scores(model: LightFM, users, jobs, log_prior: np.ndarray, barred: sp.csr_matrix) -> sp.csr_matrix:
+def fm_scores(model: LightFM, users, jobs, log_prior: np.ndarray, pair_filter: sp.csr_matrix) -> sp.csr_matrix:
     left, (bias, right) = model.get_user_representations(users)[1], model.get_item_representations(jobs)
     blocks = []
     for first in range(0, len(left), BLOCK):
         scores = left[first : first + BLOCK] @ right.T + (bias + log_prior)
-        scores[barred[first : first + BLOCK].nonzero()] = -np.inf
+        scores[pair_filter[first : first + BLOCK].nonzero()] = -np.inf
         best = np.argpartition(scores, -DEPTH, axis=1)[:, -DEPTH:]
         values = np.take_along_axis(scores, best, axis=1)
         blocks.append(sp.csr_matrix((values.ravel(), best.ravel(), DEPTH * np.arange(len(best) + 1)), scores.shape))
@@ -66,14 +66,14 @@ def recommend(data: Path, threads: int) -> pd.DataFrame:
         return sp.csr_matrix(entries, (len(users), len(items))).minimum(1)
 
     pool = np.flatnonzero(~(pd.to_datetime(items.get("closes_at", pd.Series(None, items.index))) < now))
-    barred = matrix(events[events["interaction_type"].isin(["apply", "delete"])])[rows][:, pool]
+    pair_filter = matrix(events[events["interaction_type"].isin(["apply", "delete"])])[rows][:, pool]
     seen, history = matrix(liked), matrix(liked, 0.5 ** (liked["age"].to_numpy() / 60))[rows]
     prior, job_words = age_prior(items, liked, now)[pool], words(items)
     quietly = {"verbose": False, "format_output": "csr", "num_threads": threads}
 
     def top(left: sp.csr_matrix, right: sp.csr_matrix) -> sp.csr_matrix:
         weighted = (sp.diags(prior) @ right[pool]).T.tocsr()
-        return similaripy.dot_product(left, weighted, k=DEPTH, filter_cols=barred, **quietly)
+        return similaripy.dot_product(left, weighted, k=DEPTH, filter_cols=pair_filter, **quietly)
 
     rare = job_words[:, job_words.getnnz(axis=0) <= 5000]
     found = {
@@ -82,7 +82,7 @@ def recommend(data: Path, threads: int) -> pd.DataFrame:
     }
     user_side, job_side = (sp.hstack([sp.eye(own.shape[0]), own], "csr", "f4") for own in (words(users), job_words))
     model = LightFM(32, loss="warp", random_state=0).fit(seen, user_side, job_side, epochs=EPOCHS, num_threads=threads)
-    found["fm"] = fm_scores(model, user_side[rows], job_side[pool], np.log(prior) / 2, barred)
+    found["fm"] = fm_scores(model, user_side[rows], job_side[pool], np.log(prior) / 2, pair_filter)
 
     ballots = pd.concat([votes(found[name], weight) for name, weight in WEIGHTS.items()])
     blend = ballots.groupby(["user", "item"], as_index=False)["score"].sum()

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jobrec.pipeline.arrays import F32, I64, Array, kernel
+from jobrec.pipeline.numeric.arrays import F32, I64, Array
+from jobrec.pipeline.numeric.jit import kernel
 
 
 @dataclass(frozen=True)

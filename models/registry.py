@@ -21,12 +21,12 @@ RECOMMENDERS = {
     "adjusted_cosine_knn": "ratings:AdjustedCosineKNN",
     "baseline": "baseline:Baseline",
     "xgboost_baseline": "xgboost_baseline:XGBoostBaseline",
-    "fm": "fm:FM",
-    "mf": "fm:FM",
+    "fm": "fm.recommender:FM",
+    "mf": "fm.recommender:FM",
 }
 # Kinds whose state comes from a TrainFM task.
 FACTORIZED = ("fm", "mf")
-DEVICE_SEARCH = "jobrec.models.engine.device:search_on"
+DEVICE_SEARCH = "jobrec.models.engine.torch_search:search_on"
 
 
 def model_settings(settings: Settings, name: str) -> ModelSettings:

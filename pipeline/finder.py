@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from jobrec.pipeline.arrays import I32
+from jobrec.pipeline.numeric.arrays import I32
 
 
 class Finder:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from jobrec.pipeline.arrays import Array, Sparse
+from jobrec.pipeline.numeric.arrays import Array, Sparse
 
 ALIGNMENT = 64
 _CLASSES: dict[str, type] = {}

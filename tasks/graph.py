@@ -8,14 +8,14 @@ import luigi
 from jobrec.models import registry
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import SIDES, Table
-from jobrec.pipeline.reading.files import ExportFile
 from jobrec.pipeline.report.facts import BASELINE
 from jobrec.pipeline.report.origin import generated_note
-from jobrec.tasks import gate
-from jobrec.tasks.base import HIDDEN, Step
-from jobrec.tasks.cache import read_table
-from jobrec.tasks.provenance import run_record
-from jobrec.tasks.release import Release
+from jobrec.pipeline.sources.files import ExportFile
+from jobrec.tasks.runtime import gate
+from jobrec.tasks.runtime.cache import read_table
+from jobrec.tasks.runtime.provenance import run_record
+from jobrec.tasks.runtime.release import Release
+from jobrec.tasks.runtime.step import HIDDEN, Step
 
 LENGTHS = ("jobs.per_user", "push.per_job")
 

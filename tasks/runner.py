@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from jobrec.pipeline.errors import InputError, refusing_os_errors
-from jobrec.tasks import cluster, selection
-from jobrec.tasks.addresses import login_of, redacted, unreachable
+from jobrec.tasks import selection
 from jobrec.tasks.errors import GateError, TaskError
-from jobrec.tasks.events import Event
 from jobrec.tasks.graph import Pipeline
-from jobrec.tasks.launch import Order, launch
+from jobrec.tasks.runtime import cluster
+from jobrec.tasks.runtime.addresses import login_of, redacted, unreachable
+from jobrec.tasks.runtime.events import TaskEvent
+from jobrec.tasks.runtime.launch import Order, launch
 
 # Luigi can give up with no task at fault, as when a cache entry is deleted just before it is needed.
 ATTEMPTS = 3
@@ -49,7 +50,7 @@ def run(
     scheduler_url: str | None = None,
     dask_address: str | None = None,
     verbose: bool = False,
-    listener: Callable[[Event], None] = lambda event: None,
+    listener: Callable[[TaskEvent], None] = lambda event: None,
 ) -> Result:
     """Bring the outputs, or one task, up to date. `settings` is {"fm.factors": 64} or ["fm.factors=64"].
 
@@ -77,10 +78,10 @@ def run(
     return Result(request.out, ran, list(filter(request.has_changed, request.stamps)), request.unread)
 
 
-def _build(root: Pipeline, order: Order, listener: Callable[[Event], None]) -> list[str]:
-    seen: list[Event] = []
+def _build(root: Pipeline, order: Order, listener: Callable[[TaskEvent], None]) -> list[str]:
+    seen: list[TaskEvent] = []
 
-    def listen(event: Event) -> None:
+    def listen(event: TaskEvent) -> None:
         seen.append(event)
         listener(event)
 
@@ -116,7 +117,7 @@ def _check_scheduler(url: str) -> None:
         raise unreachable("luigid", url, error, "--scheduler-url") from None
 
 
-def _raise_failure(seen: Sequence[Event], root: Pipeline, order: Order) -> None:
+def _raise_failure(seen: Sequence[TaskEvent], root: Pipeline, order: Order) -> None:
     for kind, error in (("refused", InputError), ("gated", GateError)):
         if causes := dict.fromkeys(event["cause"] for event in seen if event["event"] == kind):
             raise error("\n".join(causes))

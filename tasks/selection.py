@@ -6,9 +6,9 @@ from pathlib import Path
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.settings.loading import PRESETS, as_overrides, suggestion
-from jobrec.tasks.addresses import local_path
-from jobrec.tasks.base import Step
 from jobrec.tasks.graph import Pipeline
+from jobrec.tasks.runtime.addresses import local_path
+from jobrec.tasks.runtime.step import Step
 
 
 def pipeline(

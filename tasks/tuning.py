@@ -19,9 +19,9 @@ from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.pipeline.settings import loading
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.tasks import selection
-from jobrec.tasks.disk import keeping_private
 from jobrec.tasks.graph import Pipeline
 from jobrec.tasks.runner import run
+from jobrec.tasks.runtime.disk import keeping_private
 
 Choices = dict[str, list[Any]]
 PRIORS, HALF_LIVES = [0.0, 0.5, 1.0, 1.5], [3.5, 7, 14, 30, 60, 90, 365]

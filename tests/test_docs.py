@@ -22,6 +22,6 @@ def test_the_architecture_pages_recommender_lists_the_jobs_of_a_company_that_the
         "interactions": csv(EVENTS, [("ann", "a", "apply", day(0))]),
     }
     world, model = build(tables, features={"items": {"company": "category"}}), page["SameCompany"](ModelSettings())
-    fold, quest = world.fold(), world.quest()
-    lists, _ = model.recommend(model.fit(fold), fold, "jobs", quest, world.prior(), 3)
-    assert np.take(world.items, quest.pool[lists.best[lists.best >= 0]]).tolist() == ["c"]
+    fold, eval_set = world.fold(), world.eval_set()
+    lists, _ = model.recommend(model.fit(fold), fold, "jobs", eval_set, world.prior(), 3)
+    assert np.take(world.items, eval_set.pool[lists.best[lists.best >= 0]]).tolist() == ["c"]

@@ -10,24 +10,26 @@ from typing import Any
 import pandas as pd
 import pyarrow.parquet as pq
 
-from jobrec.models import priors
+from jobrec.models.recommenders import priors
 from jobrec.pipeline import store
-from jobrec.pipeline.arrays import Array
-from jobrec.pipeline.catalogue import item_rows, read_rows, user_rows
-from jobrec.pipeline.encode import Features, Vocabulary, encode
-from jobrec.pipeline.fold import Fold
-from jobrec.pipeline.join import join, on_threads
-from jobrec.pipeline.log import Log
+from jobrec.pipeline.data.dataset import Dataset
+from jobrec.pipeline.data.features import Features
+from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.data.timeline import Timeline
+from jobrec.pipeline.data.vocabulary import Vocabulary, encode
+from jobrec.pipeline.evaluation.eval_sets import EvalSet, build_eval_set
+from jobrec.pipeline.ingest.tables import item_rows, read_rows, user_rows
+from jobrec.pipeline.ingest.writer import ingest
+from jobrec.pipeline.joining.join import join, on_threads
+from jobrec.pipeline.joining.plan import Plan, plan
 from jobrec.pipeline.names import DAY, Direction, Layout, SideName
-from jobrec.pipeline.plan import Plan, plan
-from jobrec.pipeline.quests import Quest, quest
-from jobrec.pipeline.reading.files import ExportFile
-from jobrec.pipeline.reading.ingest import ingest
-from jobrec.pipeline.rulebook import Rules, read_rules
+from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.rules.loading import read_rules
+from jobrec.pipeline.rules.rulebook import Rules
 from jobrec.pipeline.settings.loading import combine, preset
 from jobrec.pipeline.settings.schema import Settings
+from jobrec.pipeline.sources.files import ExportFile
 from jobrec.pipeline.synth.generate import generate
-from jobrec.pipeline.timeline import Timeline
 
 START = 1_700_000_000
 EVENTS = "user_id,item_id,interaction_type,created_at"
@@ -37,7 +39,7 @@ EVENTS = "user_id,item_id,interaction_type,created_at"
 class World:
     settings: Settings
     timeline: Timeline
-    log: Log
+    dataset: Dataset
     features: dict[SideName, Features]
     vocabulary: Vocabulary
     users: list[str]  # Ids, by row number.
@@ -47,10 +49,10 @@ class World:
     plan: Plan
 
     def fold(self, name: str = "final") -> Fold:
-        return Fold.of(self.timeline, name, self.log, self.features)
+        return Fold.of(self.timeline, name, self.dataset, self.features)
 
-    def quest(self, fold: str = "final", direction: Direction = "jobs") -> Quest:
-        return quest(self.log, self.timeline, fold, direction, self.settings, self.rules)
+    def eval_set(self, fold: str = "final", direction: Direction = "jobs") -> EvalSet:
+        return build_eval_set(self.dataset, self.timeline, fold, direction, self.settings, self.rules)
 
     def prior(self, fold: str = "final", direction: Direction = "jobs") -> Array:
         return priors.fit(self.fold(fold), direction)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from jobrec.models.engine.intrinsics import PANEL, ROWS, TILE, WORD, dot, lowest_bit, screen
-from jobrec.models.engine.selection import NO_FLOOR, find, key_of, near, room, score_of, thin, write_list
-from jobrec.pipeline.arrays import F32, F64, I32, I64, F32x2, F64x2, I32x2, inline, kernel
+from jobrec.models.engine.intrinsics import PANEL, ROWS, TILE, WORD, dot, lowest_bit, prefilter
+from jobrec.models.engine.selection import NO_FLOOR, capacity, find, key_of, near, score_of, thin, write_list
+from jobrec.pipeline.numeric.arrays import F32, F64, I32, I64, F32x2, F64x2, I32x2
+from jobrec.pipeline.numeric.jit import inline, kernel
 
 # A pool's factor is scaled so that its largest size is UNIT, and a target so that its sizes add up to UNIT.
 UNIT = 32_000
@@ -22,7 +23,7 @@ def _factor(rows: F32x2, extra: F32, row: int, factor: int) -> float:
 
 @kernel
 def _rounded(rows: F32x2, extra: F32, row_scales: F64, factor_scales: F64, width: int) -> I32:
-    """The rows, with `extra` as a last factor, as `screen` reads them: in groups of `width`, two factors an entry."""
+    """The rows as `prefilter` reads them: `extra` as a last factor, in groups of `width`, two factors an entry."""
     packed = np.zeros((-(-len(rows) // width), rows.shape[1] // 2 + 1, width, 2), np.int16)
     for row in range(len(rows)):
         group, place = divmod(row, width)
@@ -46,23 +47,23 @@ def index(pool: F32x2, bias: F32) -> tuple[I32, F64]:
 
 @kernel
 def top(
-    targets: F32x2, pool: F32x2, bias: F32, rounded: I32, reach: F64,
-    barred_starts: I64, barred: I32, points: F64x2, pool_points: F64x2, limits: F64,
+    queries: F32x2, pool: F32x2, bias: F32, rounded: I32, reach: F64,
+    barred_starts: I64, pair_filter: I32, points: F64x2, pool_points: F64x2, limits: F64,
     best: I32x2, scores: F32x2,
 ) -> None:  # fmt: skip
     """Score = dot + bias. `rounded` and `reach` are the pool's `index`."""
-    (rows, factors), length = targets.shape, best.shape[1]
+    (rows, factors), length = queries.shape, best.shape[1]
     scales = np.empty(rows)
     for row in range(rows):
-        scales[row] = UNIT / ((np.abs(targets[row]) * reach[:-1]).sum() + reach[-1])
-    left, groups = _rounded(targets, np.ones(rows, np.float32), scales, reach, ROWS), -(-rows // ROWS)
-    keys, sizes = np.empty((rows, room(length) + PANEL + WORD), np.int64), np.zeros(rows, np.int64)
+        scales[row] = UNIT / ((np.abs(queries[row]) * reach[:-1]).sum() + reach[-1])
+    left, groups = _rounded(queries, np.ones(rows, np.float32), scales, reach, ROWS), -(-rows // ROWS)
+    keys, sizes = np.empty((rows, capacity(length) + PANEL + WORD), np.int64), np.zeros(rows, np.int64)
     above, spare = np.empty(ROWS, np.int64), np.empty(WORD, np.int64)
     floors, rough_floors = np.full(rows, -np.inf, np.float32), np.full(groups * ROWS, HIGHEST, np.int32)
     rough_floors[:rows] = LOWEST
     for panel in range(-(-len(pool) // PANEL)):
         for group in range(groups):
-            lines = screen(left, group, rounded, panel, factors // 2 + 1, rough_floors, above)
+            lines = prefilter(left, group, rounded, panel, factors // 2 + 1, rough_floors, above)
             while lines:
                 line = lowest_bit(lines)
                 lines &= lines - 1
@@ -72,11 +73,11 @@ def top(
                     column = panel * PANEL + lowest_bit(places)
                     places &= places - 1
                     if column < len(pool) and near(points, row, pool_points, column, limits):
-                        score = dot(targets, row, pool, column, factors) + bias[column]
+                        score = dot(queries, row, pool, column, factors) + bias[column]
                         keys[row, size] = key_of(score, column)
-                        allowed = find(barred, barred_starts[row], barred_starts[row + 1], column) < 0
+                        allowed = find(pair_filter, barred_starts[row], barred_starts[row + 1], column) < 0
                         size += allowed & (score > floors[row])  # Columns come in order, so a later tie loses.
-                if size > room(length):
+                if size > capacity(length):
                     size, floor = thin(keys[row], size, length, NO_FLOOR, spare)
                     floors[row] = score_of(floor)
                     rough_floors[row] = max(floors[row] * scales[row] * UNIT - ROUNDING * (factors + 3), LOWEST)

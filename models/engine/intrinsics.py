@@ -90,7 +90,7 @@ def rank_keys(builder: Any, keys: Any, size: Any, first: Any, ranks: Any) -> Non
 
 
 @_operation(types.int64)
-def screen(builder: Any, left: Any, group: Any, right: Any, panel: Any, steps: Any, floors: Any, above: Any) -> Any:
+def prefilter(builder: Any, left: Any, group: Any, right: Any, panel: Any, steps: Any, floors: Any, above: Any) -> Any:
     """Multiply a group of ROWS rows by a panel of PANEL rows, without leaving the registers.
 
     An entry of `left` or `right` holds two 16-bit factors. above[row] gets a bit for each sum over that row's floor.

@@ -10,7 +10,8 @@ from __future__ import annotations
 import numpy as np
 
 from jobrec.models.engine.intrinsics import RANKED_TOGETHER, WORD, count_bits, greater, lowest_bit, rank_keys
-from jobrec.pipeline.arrays import F32, F64, I32, I64, F64x2, first_not_below, inline
+from jobrec.pipeline.numeric.arrays import F32, F64, I32, I64, F64x2
+from jobrec.pipeline.numeric.jit import first_not_below, inline
 
 LAST_COLUMN = 2**31 - 1
 NO_FLOOR = -(2**63)
@@ -21,7 +22,7 @@ STRETCH = 256
 
 
 @inline
-def room(length: int) -> int:
+def capacity(length: int) -> int:
     """A buffer with more keys than this is full."""
     return 2 * length + WORD
 

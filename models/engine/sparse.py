@@ -9,8 +9,19 @@ from __future__ import annotations
 import numpy as np
 
 from jobrec.models.engine.intrinsics import WORD, prefetch
-from jobrec.models.engine.selection import STRETCH, column_of, find, keep_above, key_of, near, room, thin, write_list
-from jobrec.pipeline.arrays import F32, F64, I32, I64, F32x2, F64x2, I32x2, kernel
+from jobrec.models.engine.selection import (
+    STRETCH,
+    capacity,
+    column_of,
+    find,
+    keep_above,
+    key_of,
+    near,
+    thin,
+    write_list,
+)
+from jobrec.pipeline.numeric.arrays import F32, F64, I32, I64, F32x2, F64x2, I32x2
+from jobrec.pipeline.numeric.jit import kernel
 
 
 @kernel
@@ -18,15 +29,15 @@ def top(
     starts: I64, terms: I32, weights: F32, slope: F32, intercept: F32,
     posting_starts: I64, postings: I32, posting_weights: F32, norm: F32, scale: F32,
     sums: F32,
-    barred_starts: I64, barred: I32, points: F64x2, pool_points: F64x2, limits: F64,
+    barred_starts: I64, pair_filter: I32, points: F64x2, pool_points: F64x2, limits: F64,
     best: I32x2, scores: F32x2,
 ) -> None:  # fmt: skip
     """Score = dot x scale / (slope x norm + intercept). Only scores above zero are listed.
 
-    `sums` has a zero for each pool row, and is left so. The next five arguments are `Barred.parts()`.
+    `sums` has a zero for each pool row, and is left so. The next five arguments are `PairFilter.parts()`.
     """
     rows, length = best.shape
-    keys, spare = np.empty(room(length) + STRETCH + WORD, np.int64), np.empty(WORD, np.int64)
+    keys, spare = np.empty(capacity(length) + STRETCH + WORD, np.int64), np.empty(WORD, np.int64)
     touched = np.empty(len(norm), np.uint32)
     for row in range(rows):
         for entry in range(starts[min(row + 2, rows)], starts[min(row + 3, rows)]):
@@ -50,7 +61,7 @@ def top(
                     prefetch(norm, np.int64(column))
                     prefetch(scale, np.int64(column))
         for entry in range(barred_starts[row], barred_starts[row + 1]):
-            sums[barred[entry]] = 0
+            sums[pair_filter[entry]] = 0
         size, floor, own_slope, own_intercept = 0, key_of(0, 0), slope[row], intercept[row]
         for first in range(0, min(visits, len(norm)), STRETCH):
             fresh = min(STRETCH, min(visits, len(norm)) - first)
@@ -65,7 +76,7 @@ def top(
                 for slot in range(kept, size):
                     keys[slot] *= near(points, row, pool_points, column_of(keys[slot]), limits)
                 size = keep_above(keys, kept, size, floor)
-            if size > room(length):
+            if size > capacity(length):
                 size, floor = thin(keys, size, length, floor, spare)
         write_list(keys, size, spare, best[row], scores[row])
 

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.optimize import minimize
 
 from jobrec.models import listwise
-from jobrec.models.engine.lists import Lists
-from jobrec.models.engine.union import Union
+from jobrec.models.engine.candidates import CandidateSet
+from jobrec.models.engine.top_k import TopK
 from jobrec.models.ensembles import votes
 from jobrec.models.ensembles.wiring import wiring
-from jobrec.pipeline import metrics
-from jobrec.pipeline.arrays import Array, Sparse
+from jobrec.pipeline.evaluation import metrics
+from jobrec.pipeline.numeric.arrays import Array, Sparse
 from jobrec.pipeline.settings.models import EnsembleSettings
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.store import storable
@@ -32,38 +32,38 @@ class Node:
     decays: Array
     min_entries: int
 
-    def combine(self, lists: Mapping[str, Lists]) -> Lists:
+    def combine(self, lists: Mapping[str, TopK]) -> TopK:
         members = [lists[name] for name in self.members]
-        return Lists.stack([self._block(block) for _, block in _blocks(members)])
+        return TopK.stack([self._block(block) for _, block in _blocks(members)])
 
-    def _block(self, members: Sequence[Lists]) -> Lists:
-        union = Union.of(members)
-        return union.best(self.scores(union, members), members[0].best.shape[1])
+    def _block(self, members: Sequence[TopK]) -> TopK:
+        candidates = CandidateSet.of(members)
+        return candidates.best(self.scores(candidates, members), members[0].best.shape[1])
 
-    def scores(self, union: Union, members: Sequence[Lists]) -> Array:
+    def scores(self, candidates: CandidateSet, members: Sequence[TopK]) -> Array:
         match self.kind:
             case "linear":
-                scores = votes.linear(union.ranks, self.weights, self.decays)
+                scores = votes.linear(candidates.ranks, self.weights, self.decays)
             case "evaluation_score":
-                scores = votes.evaluation_score(union.ranks, self.weights)
+                scores = votes.evaluation_score(candidates.ranks, self.weights)
             case "weighted":
-                scores = votes.relative_scores(union, members) @ self.weights
+                scores = votes.relative_scores(candidates, members) @ self.weights
             case "switching":
-                scores = votes.switching(union, members, self.min_entries)
+                scores = votes.switching(candidates, members, self.min_entries)
             case "mixed":
-                scores = votes.mixed(union.ranks)
+                scores = votes.mixed(candidates.ranks)
             case _:
-                scores = votes.cascade(union.ranks, members[0].best.shape[1])
+                scores = votes.cascade(candidates.ranks, members[0].best.shape[1])
         return scores
 
 
-def _blocks(members: Sequence[Lists]) -> Iterator[tuple[slice, list[Lists]]]:
+def _blocks(members: Sequence[TopK]) -> Iterator[tuple[slice, list[TopK]]]:
     for first in range(0, max(len(members[0]), 1), BLOCK):
         rows = slice(first, first + BLOCK)
         yield rows, [member.take(rows) for member in members]
 
 
-def fit(settings: Settings, lists: Mapping[str, Lists], truth: Sparse) -> dict[str, Node]:
+def fit(settings: Settings, lists: Mapping[str, TopK], truth: Sparse) -> dict[str, Node]:
     """Members without lists are left out, and so is an ensemble that has none left."""
     known, nodes, members_of = dict(lists), {}, wiring(settings)
     for name, members in members_of.items():
@@ -75,7 +75,7 @@ def fit(settings: Settings, lists: Mapping[str, Lists], truth: Sparse) -> dict[s
     return nodes
 
 
-def apply(nodes: Mapping[str, Node], lists: Mapping[str, Lists]) -> dict[str, Lists]:
+def apply(nodes: Mapping[str, Node], lists: Mapping[str, TopK]) -> dict[str, TopK]:
     known = dict(lists)
     for name, node in nodes.items():
         known[name] = node.combine(known)
@@ -92,7 +92,7 @@ def under(name: str, nodes: Mapping[str, Node]) -> set[str]:
     return {name}.union(*(under(member, nodes) for member in (nodes[name].members if name in nodes else ())))
 
 
-def _fit_node(settings: EnsembleSettings, lists: dict[str, Lists], truth: Sparse, random: np.random.Generator) -> Node:
+def _fit_node(settings: EnsembleSettings, lists: dict[str, TopK], truth: Sparse, random: np.random.Generator) -> Node:
     members, fixed = list(lists.values()), np.array([settings.weights.get(name, np.nan) for name in lists])
     weights, decays, depth = np.ones(len(members)), np.zeros(len(members)), members[0].best.shape[1]
     if settings.kind == "evaluation_score":
@@ -111,22 +111,24 @@ def _fit_node(settings: EnsembleSettings, lists: dict[str, Lists], truth: Sparse
 
 
 def _examples(
-    kind: str, members: Sequence[Lists], truth: Sparse, random: np.random.Generator
+    kind: str, members: Sequence[TopK], truth: Sparse, random: np.random.Generator
 ) -> tuple[listwise.Listwise, Array]:
     """The loss over sampled pairs, and the terms whose weighted sum is a pair's score."""
     found = []
     for rows, block in _blocks(members):
-        union = Union.of(block)
-        hits = union.hits(truth[rows])
-        kept, offsets = listwise.sample(union.rows, hits, NEGATIVES, random)
-        union = union.take(kept)
+        candidates = CandidateSet.of(block)
+        hits = candidates.hits(truth[rows])
+        kept, offsets = listwise.sample(candidates.rows, hits, NEGATIVES, random)
+        candidates = candidates.take(kept)
         if kind == "weighted":
-            terms = votes.relative_scores(union, block)
+            terms = votes.relative_scores(candidates, block)
         else:
             # A vote is a floor plus a slope, both at least zero, so it stays positive to the end of a list.
-            listed = union.ranks > 0
-            terms = np.hstack([listed, listed * (1 - union.ranks / (block[0].best.shape[1] + 1))], dtype=np.float32)
-        found.append((union.rows + rows.start, hits[kept], offsets, terms))
+            listed = candidates.ranks > 0
+            terms = np.hstack(
+                [listed, listed * (1 - candidates.ranks / (block[0].best.shape[1] + 1))], dtype=np.float32
+            )
+        found.append((candidates.rows + rows.start, hits[kept], offsets, terms))
     groups, hits, offsets, terms = map(np.concatenate, zip(*found, strict=True))
     return listwise.Listwise.of(groups, hits, offsets), terms
 

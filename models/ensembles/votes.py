@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jobrec.models.engine.lists import Lists
-from jobrec.models.engine.union import Union
-from jobrec.pipeline.arrays import F32, Array, F32x2, I32x2, kernel
+from jobrec.models.engine.candidates import CandidateSet
+from jobrec.models.engine.top_k import TopK
+from jobrec.pipeline.numeric.arrays import F32, Array, F32x2, I32x2
+from jobrec.pipeline.numeric.jit import kernel
 
 # The 2016 score of one hit at each rank, for a user with 30 relevant jobs.
 EVALUATION_RANKS = np.array([0, 2, 4, 6, 20])
@@ -46,23 +47,23 @@ def _sum_votes(ranks: I32x2, votes: F32x2) -> F32:
     return totals
 
 
-def relative_scores(union: Union, members: Sequence[Lists]) -> Array:
+def relative_scores(candidates: CandidateSet, members: Sequence[TopK]) -> Array:
     """Pairs x members: each score, from 0 at the end of its list to 1 at the top."""
-    scaled = np.zeros(union.ranks.shape, np.float32)
+    scaled = np.zeros(candidates.ranks.shape, np.float32)
     for member, lists in enumerate(members):
-        pairs = np.flatnonzero(union.ranks[:, member])
-        rows = union.rows[pairs]
+        pairs = np.flatnonzero(candidates.ranks[:, member])
+        rows = candidates.rows[pairs]
         low, top = np.where(lists.best >= 0, lists.scores, np.inf).min(axis=1)[rows], lists.scores[rows, 0]
-        above = lists.scores[rows, union.ranks[pairs, member] - 1] - low
+        above = lists.scores[rows, candidates.ranks[pairs, member] - 1] - low
         scaled[pairs, member] = np.divide(above, top - low, out=np.ones_like(above), where=top > low)
     return scaled
 
 
-def switching(union: Union, members: Sequence[Lists], min_entries: int) -> Array:
+def switching(candidates: CandidateSet, members: Sequence[TopK], min_entries: int) -> Array:
     """The first member with a long enough list speaks alone; failing that, the one with the longest."""
     sizes = np.stack([(lists.best >= 0).sum(axis=1) for lists in members], axis=1)
     speaker = np.minimum(sizes, min_entries).argmax(axis=1)
-    rank = union.ranks[np.arange(len(union.rows)), speaker[union.rows]]
+    rank = candidates.ranks[np.arange(len(candidates.rows)), speaker[candidates.rows]]
     return np.where(rank > 0, 1 / np.maximum(rank, 1), -np.inf)
 
 

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from jobrec.models.ranker.background import Background
-from jobrec.pipeline.arrays import F32, I8, I32, I64, F32x2, kernel, scratch
-from jobrec.pipeline.history import History
+from jobrec.models.ranker.global_stats import GlobalStats
+from jobrec.pipeline.data.history import History
 from jobrec.pipeline.names import DAY, Event
+from jobrec.pipeline.numeric.arrays import F32, I8, I32, I64, F32x2
+from jobrec.pipeline.numeric.jit import kernel, scratch
 
 DELETE = int(Event.delete)
 LONG_DAYS, SHORT_DAYS = 180.0, 10.0
@@ -22,7 +23,7 @@ SHOWN = ("days_shown", "days_since_shown")
 
 
 def by_field(
-    events: History, known: Background, job_starts: I64, job_tokens: I32, users: I32, jobs: I32, rows: I32
+    events: History, known: GlobalStats, job_starts: I64, job_tokens: I32, users: I32, jobs: I32, rows: I32
 ) -> F32x2:
     """PER_FIELD for each field. `jobs` index the given tokens. The job itself is left out of the history."""
     catalogue = known.token_starts, known.tokens, known.field_of, len(known.fields), known.idf, known.usual

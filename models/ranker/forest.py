@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jobrec.pipeline.arrays import F32, I32, Array, F32x2, I32x2, kernel
+from jobrec.pipeline.numeric.arrays import F32, I32, Array, F32x2, I32x2
+from jobrec.pipeline.numeric.jit import kernel
 from jobrec.pipeline.store import storable
 
 # Rows that go down a tree side by side, so that none waits for another's comparison.

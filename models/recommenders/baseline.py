@@ -5,11 +5,13 @@ from typing import ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from jobrec.models.recommenders.base import Grounds, Recommender, State
+from jobrec.models.recommenders.base import ExplanationKind, Recommender, State
 from jobrec.models.recommenders.columns import category, lacks_roles, terms
-from jobrec.pipeline.arrays import Array, Sparse, entry_rows, from_pairs
-from jobrec.pipeline.encode import Features
-from jobrec.pipeline.fold import Cohort, Fold
+from jobrec.pipeline.data.entities import Entities
+from jobrec.pipeline.data.features import Features
+from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.numeric.arrays import Array, Sparse
+from jobrec.pipeline.numeric.sparse import entry_rows, from_pairs
 
 ASSUMED_LEVEL = 3
 TITLE_POINTS, TAG_POINTS = 3, 2
@@ -19,9 +21,9 @@ REGIONAL_POINTS = {"discipline_id": 2, "industry_id": 1}
 class Baseline(Recommender):
     """Among jobs of the user's career level: points for role terms, and for a discipline or industry in the region."""
 
-    rests_on: ClassVar[Grounds] = "profile"
+    explanation_kind: ClassVar[ExplanationKind] = "profile"
 
-    def lacks(self, fold: Fold) -> str | None:
+    def missing_input(self, fold: Fold) -> str | None:
         return lacks_roles(fold) or (None if "career_level" in fold.jobs.side.fields else "no career levels")
 
     def fit(self, fold: Fold) -> State:
@@ -32,12 +34,12 @@ class Baseline(Recommender):
             "assumed": assumed.max(initial=-1)
         }
 
-    def user_rows(self, state: State, users: Cohort) -> Sparse:
+    def user_rows(self, state: State, users: Entities) -> Sparse:
         features, level = users.features, category(users.features, "career_level")
         level[level < 0] = state["assumed"]
         return _rows(state, features, level, terms(features, "jobroles"), dict.fromkeys(REGIONAL_POINTS, 1))
 
-    def job_rows(self, state: State, jobs: Cohort) -> Sparse:
+    def job_rows(self, state: State, jobs: Entities) -> Sparse:
         features = jobs.features
         roles = TITLE_POINTS * terms(features, "title") + TAG_POINTS * terms(features, "tags")
         return _rows(state, features, category(features, "career_level"), roles, REGIONAL_POINTS)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from jobrec.pipeline.arrays import Array, Sparse, entry_rows
-from jobrec.pipeline.encode import Features
-from jobrec.pipeline.fold import Fold
+from jobrec.pipeline.data.features import Features
+from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.numeric.arrays import Array, Sparse
+from jobrec.pipeline.numeric.sparse import entry_rows
 
 
 def lacks_roles(fold: Fold) -> str | None:

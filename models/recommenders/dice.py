@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from jobrec.models.engine.product import Product
+from jobrec.models.engine.scorer import DotScorer
 from jobrec.models.recommenders.base import State
 from jobrec.models.recommenders.content import Concepts
-from jobrec.pipeline.arrays import Sparse, column_counts, scaled
-from jobrec.pipeline.fold import Cohort, Fold
+from jobrec.pipeline.data.entities import Entities
+from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.numeric.arrays import Sparse
+from jobrec.pipeline.numeric.sparse import column_counts, scaled
 
 
 class Dice(Concepts):
@@ -19,14 +21,14 @@ class Dice(Concepts):
         concepts = self.job_rows(state, fold.jobs)
         return state | {"jobs": concepts, "in_use": column_counts(concepts[fold.known_jobs]) > 0}
 
-    def job_rows(self, state: State, jobs: Cohort) -> Sparse:
+    def job_rows(self, state: State, jobs: Entities) -> Sparse:
         return super().job_rows(state, jobs).sign()
 
-    def user_rows(self, state: State, users: Cohort) -> Sparse:
+    def user_rows(self, state: State, users: Entities) -> Sparse:
         stated = scaled(users.features.by_term(users.features.tokens), columns=state["in_use"])
         return (users.events.matrix(latest=self.settings.history) @ state["jobs"] + stated).sign()
 
-    def product(self, targets: Sparse, pool: Sparse) -> Product:
-        plain = Product.dot(targets, pool)
-        own, other = (np.diff(side.indptr).astype(np.float32) for side in (targets, pool))
+    def scorer(self, queries: Sparse, pool: Sparse) -> DotScorer:
+        plain = DotScorer.dot(queries, pool)
+        own, other = (np.diff(side.indptr).astype(np.float32) for side in (queries, pool))
         return replace(plain, slope=np.full_like(own, 0.5), norm=other, intercept=own / 2)

@@ -4,31 +4,33 @@ from typing import ClassVar
 
 import numpy as np
 
-from jobrec.models.recommenders.base import Grounds, Recommender, State
-from jobrec.pipeline.arrays import Sparse, from_pairs
-from jobrec.pipeline.fold import NEW, Cohort, Fold
-from jobrec.pipeline.history import ALL_EVENTS
+from jobrec.models.recommenders.base import ExplanationKind, Recommender, State
+from jobrec.pipeline.data.entities import NEW, Entities
+from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.data.history import ALL_EVENTS
+from jobrec.pipeline.numeric.arrays import Sparse
+from jobrec.pipeline.numeric.sparse import from_pairs
 
 
 class PastInteractions(Recommender):
-    rests_on: ClassVar[Grounds] = "events"
+    explanation_kind: ClassVar[ExplanationKind] = "events"
 
     def fit(self, fold: Fold) -> State:
         return {"jobs": len(fold.jobs)}
 
-    def user_rows(self, state: State, users: Cohort) -> Sparse:
+    def user_rows(self, state: State, users: Entities) -> Sparse:
         return users.events.matrix(half_life_days=self.settings.half_life_days, latest=self.settings.history)
 
-    def job_rows(self, state: State, jobs: Cohort) -> Sparse:
+    def job_rows(self, state: State, jobs: Entities) -> Sparse:
         known = np.flatnonzero(jobs.rows != NEW)
         return from_pairs(known, jobs.rows[known], (len(jobs), state["jobs"]))
 
 
 class PastImpressions(PastInteractions):
-    rests_on: ClassVar[Grounds] = "impressions"
+    explanation_kind: ClassVar[ExplanationKind] = "impressions"
 
-    def lacks(self, fold: Fold) -> str | None:
-        return None if fold.users.log("impressions").sizes.any() else "no impressions"
+    def missing_input(self, fold: Fold) -> str | None:
+        return None if fold.users.history("impressions").sizes.any() else "no impressions"
 
-    def user_rows(self, state: State, users: Cohort) -> Sparse:
-        return users.log("impressions").matrix(ALL_EVENTS, self.settings.half_life_days, self.settings.history)
+    def user_rows(self, state: State, users: Entities) -> Sparse:
+        return users.history("impressions").matrix(ALL_EVENTS, self.settings.half_life_days, self.settings.history)

@@ -8,14 +8,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from jobrec.models.engine.lists import Lists
-from jobrec.models.engine.product import Product
-from jobrec.models.recommenders.base import Grounds, State
+from jobrec.models.engine.scorer import DotScorer
+from jobrec.models.engine.top_k import TopK
+from jobrec.models.recommenders.base import ExplanationKind, State
 from jobrec.models.recommenders.knn import Neighbourhood
-from jobrec.models.recommenders.rescorer import Rescorer, Scorer
-from jobrec.pipeline.arrays import I32, Array, Sparse, entry_rows, from_pairs, from_parts
-from jobrec.pipeline.fold import Cohort, Fold
+from jobrec.models.recommenders.rescorer import PairScorer, Rescorer
+from jobrec.pipeline.data.entities import Entities
+from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.names import Event
+from jobrec.pipeline.numeric.arrays import I32, Array, Sparse
+from jobrec.pipeline.numeric.sparse import entry_rows, from_pairs, from_parts
 
 EVENT_RATINGS = {Event.delete: 1, Event.click: 3, Event.bookmark: 4, Event.apply: 5, Event.recruiter: 5}
 # Correlations are computed for this many times the wanted neighbours: those whose rated sets overlap most.
@@ -27,7 +29,7 @@ class RatingKNN(Rescorer, Neighbourhood):
         """Both are subjects x others; the deviations are from each user's mean."""
         return {"deviations": deviations, "by_other": ratings.T.tocsr(), "means": _means(ratings)}
 
-    def similarities(self, state: State, subjects: Cohort) -> Sparse:
+    def similarities(self, state: State, subjects: Entities) -> Sparse:
         """Subjects x all subjects: the highest correlations, whose sums run over the shared entries alone."""
         everyone, wanted = state["deviations"], self.settings.neighbours
         rated, squares = _refilled(everyone, np.ones(everyone.nnz)), _refilled(everyone, everyone.data**2)
@@ -35,19 +37,19 @@ class RatingKNN(Rescorer, Neighbourhood):
         shortlist = wider.neighbours(subjects.rows_in(rated), subjects.rows, self.searchable(rated))
         rows, others = entry_rows(shortlist), shortlist.indices.astype(np.int32)
         dots, own, theirs = (
-            Product.dot(subjects.rows_in(left), right).pairs(rows, others)
+            DotScorer.dot(subjects.rows_in(left), right).pairs(rows, others)
             for left, right in ((everyone, everyone), (squares, rated), (rated, squares))
         )
         kept = dots != 0
         correlations = dots[kept] / (np.sqrt(own * theirs)[kept] + self.settings.shrink)
-        return Lists.of_pairs(rows[kept], others[kept], correlations, len(subjects), wanted).matrix(everyone.shape[0])
+        return TopK.of_pairs(rows[kept], others[kept], correlations, len(subjects), wanted).matrix(everyone.shape[0])
 
-    def predictor(self, state: State, subjects: Array, similarities: Sparse, ratings: Sparse) -> Scorer:
+    def predictor(self, state: State, subjects: Array, similarities: Sparse, ratings: Sparse) -> PairScorer:
         """Takes places among the subjects, then among the others. With no neighbour's rating, the subject's mean."""
         means = state["means"]
         origins = means if self.settings.centred else np.zeros_like(means)
-        votes = Product.dot(similarities, _refilled(ratings, ratings.data - origins[ratings.indices]))
-        weights = Product.dot(abs(similarities), _refilled(ratings, np.ones(ratings.nnz)))
+        votes = DotScorer.dot(similarities, _refilled(ratings, ratings.data - origins[ratings.indices]))
+        weights = DotScorer.dot(abs(similarities), _refilled(ratings, np.ones(ratings.nnz)))
 
         def predict(subject: I32, other: I32) -> Array:
             weight, rows = weights.pairs(subject, other), subjects[subject]
@@ -58,34 +60,38 @@ class RatingKNN(Rescorer, Neighbourhood):
 
 
 class PearsonKNN(RatingKNN):
-    rests_on: ClassVar[Grounds] = "neighbours"
+    explanation_kind: ClassVar[ExplanationKind] = "neighbours"
 
     def fit(self, fold: Fold) -> State:
         return self.fitted(*_ratings(fold))
 
-    def user_rows(self, state: State, users: Cohort) -> Sparse:
+    def user_rows(self, state: State, users: Entities) -> Sparse:
         return self.similarities(state, users)
 
-    def job_rows(self, state: State, jobs: Cohort) -> Sparse:
+    def job_rows(self, state: State, jobs: Entities) -> Sparse:
         return jobs.rows_in(state["by_other"])
 
-    def scorer(self, state: State, users: Cohort, jobs: Cohort, user_rows: Sparse, job_rows: Sparse) -> Scorer:
+    def pair_scorer(
+        self, state: State, users: Entities, jobs: Entities, user_rows: Sparse, job_rows: Sparse
+    ) -> PairScorer:
         return self.predictor(state, users.rows, user_rows, job_rows)
 
 
 class AdjustedCosineKNN(RatingKNN):
-    rests_on: ClassVar[Grounds] = "past jobs"
+    explanation_kind: ClassVar[ExplanationKind] = "past jobs"
 
     def fit(self, fold: Fold) -> State:
         return self.fitted(*(matrix.T.tocsr() for matrix in _ratings(fold)))
 
-    def user_rows(self, state: State, users: Cohort) -> Sparse:
+    def user_rows(self, state: State, users: Entities) -> Sparse:
         return users.rows_in(state["by_other"])
 
-    def job_rows(self, state: State, jobs: Cohort) -> Sparse:
+    def job_rows(self, state: State, jobs: Entities) -> Sparse:
         return self.similarities(state, jobs)
 
-    def scorer(self, state: State, users: Cohort, jobs: Cohort, user_rows: Sparse, job_rows: Sparse) -> Scorer:
+    def pair_scorer(
+        self, state: State, users: Entities, jobs: Entities, user_rows: Sparse, job_rows: Sparse
+    ) -> PairScorer:
         predict = self.predictor(state, jobs.rows, job_rows, user_rows)
         return lambda user, job: predict(job, user)
 

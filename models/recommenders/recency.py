@@ -4,9 +4,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from jobrec.models.recommenders.base import Grounds, Recommender, State
-from jobrec.pipeline.arrays import Array
-from jobrec.pipeline.fold import Cohort
+from jobrec.models.recommenders.base import ExplanationKind, Recommender, State
+from jobrec.pipeline.data.entities import Entities
+from jobrec.pipeline.numeric.arrays import Array
 
 # Keeps every row above zero, so that a target with no events still orders the other side.
 FLOOR = 1e-6
@@ -15,22 +15,22 @@ FLOOR = 1e-6
 class Popular(Recommender):
     """Jobs by their recent positive events, and users by theirs."""
 
-    rests_on: ClassVar[Grounds] = "activity"
+    explanation_kind: ClassVar[ExplanationKind] = "activity"
 
-    def user_rows(self, state: State, users: Cohort) -> Array:
+    def user_rows(self, state: State, users: Entities) -> Array:
         return users.events.totals(half_life_days=self.settings.half_life_days)[:, None] + FLOOR
 
-    def job_rows(self, state: State, jobs: Cohort) -> Array:
+    def job_rows(self, state: State, jobs: Entities) -> Array:
         return self.user_rows(state, jobs)
 
 
 class Newest(Recommender):
     """Jobs by how near their date is to the cutoff, and users by how near their last event is."""
 
-    rests_on: ClassVar[Grounds] = "recency"
+    explanation_kind: ClassVar[ExplanationKind] = "recency"
 
-    def user_rows(self, state: State, users: Cohort) -> Array:
+    def user_rows(self, state: State, users: Entities) -> Array:
         return np.asarray(np.nan_to_num(1 / (1 + users.events.days_since()), nan=FLOOR)[:, None])
 
-    def job_rows(self, state: State, jobs: Cohort) -> Array:
+    def job_rows(self, state: State, jobs: Entities) -> Array:
         return np.asarray(1 / (1 + np.abs(jobs.age_days()))[:, None])

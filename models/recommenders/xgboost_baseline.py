@@ -6,13 +6,14 @@ from typing import ClassVar
 import numpy as np
 import xgboost as xgb
 
-from jobrec.models.engine.product import Product
-from jobrec.models.recommenders.base import Grounds, State
+from jobrec.models.engine.scorer import DotScorer
+from jobrec.models.recommenders.base import ExplanationKind, State
 from jobrec.models.recommenders.columns import category, lacks_roles, terms
-from jobrec.models.recommenders.rescorer import Rescorer, Scorer
-from jobrec.pipeline.arrays import I32, Array, Sparse
-from jobrec.pipeline.fold import Cohort, Fold
+from jobrec.models.recommenders.rescorer import PairScorer, Rescorer
+from jobrec.pipeline.data.entities import Entities
+from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.names import Event
+from jobrec.pipeline.numeric.arrays import I32, Array, Sparse
 
 COMPARED = ("career_level", "industry_id", "discipline_id", "country", "region")
 MOST_SHARED = 31
@@ -26,9 +27,9 @@ CASE_FEATURES = np.column_stack([_CASES >> len(COMPARED), _CASES[:, None] >> np.
 class XGBoostBaseline(Rescorer):
     """Candidates share a term between job roles and title. The label is 0 for a delete and 1 for any other event."""
 
-    rests_on: ClassVar[Grounds] = "profile terms"
+    explanation_kind: ClassVar[ExplanationKind] = "profile terms"
 
-    def lacks(self, fold: Fold) -> str | None:
+    def missing_input(self, fold: Fold) -> str | None:
         return lacks_roles(fold)
 
     def fit(self, fold: Fold) -> State:
@@ -45,19 +46,21 @@ class XGBoostBaseline(Rescorer):
         data = xgb.DMatrix(CASE_FEATURES[seen], kept[seen] / events[seen], weight=events[seen], nthread=1)
         return {"predictions": xgb.train(PARAMETERS, data, ROUNDS).inplace_predict(CASE_FEATURES)}
 
-    def user_rows(self, state: State, users: Cohort) -> Sparse:
+    def user_rows(self, state: State, users: Entities) -> Sparse:
         return terms(users.features, "jobroles")
 
-    def job_rows(self, state: State, jobs: Cohort) -> Sparse:
+    def job_rows(self, state: State, jobs: Entities) -> Sparse:
         return terms(jobs.features, "title")
 
-    def scorer(self, state: State, users: Cohort, jobs: Cohort, user_rows: Sparse, job_rows: Sparse) -> Scorer:
+    def pair_scorer(
+        self, state: State, users: Entities, jobs: Entities, user_rows: Sparse, job_rows: Sparse
+    ) -> PairScorer:
         cases = _cases(users, jobs, user_rows, job_rows)
         return lambda user, job: state["predictions"][cases(user, job)]
 
 
-def _cases(users: Cohort, jobs: Cohort, roles: Sparse, titles: Sparse) -> Callable[[I32, I32], Array]:
-    shared = Product.dot(roles, titles)
+def _cases(users: Entities, jobs: Entities, roles: Sparse, titles: Sparse) -> Callable[[I32, I32], Array]:
+    shared = DotScorer.dot(roles, titles)
     values = [(category(users.features, field), category(jobs.features, field)) for field in COMPARED]
 
     def of_pairs(user: I32, job: I32) -> Array:

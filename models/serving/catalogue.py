@@ -17,21 +17,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobrec.models.serving.later_events import with_events
-from jobrec.pipeline.arrays import Array, from_parts
-from jobrec.pipeline.encode import Features, Vocabulary
+from jobrec.pipeline.data.entities import NEW, Entities
+from jobrec.pipeline.data.features import Features
+from jobrec.pipeline.data.fold import Fold, within
+from jobrec.pipeline.data.history import History
+from jobrec.pipeline.data.vocabulary import Vocabulary
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.finder import Finder
-from jobrec.pipeline.fold import NEW, Cohort, Fold, within
-from jobrec.pipeline.history import History
+from jobrec.pipeline.ingest.convert import Converter
+from jobrec.pipeline.ingest.frames import frame_source
+from jobrec.pipeline.messages import listed, quoted, suggestion
 from jobrec.pipeline.names import DAY, Clock, EventName, Layout, SideName, Table
-from jobrec.pipeline.reading.convert import Converter
-from jobrec.pipeline.reading.fields import Field
-from jobrec.pipeline.reading.frames import frame_source
-from jobrec.pipeline.reading.messages import listed, shown, suggestion
-from jobrec.pipeline.reading.names import OPTIONAL
-from jobrec.pipeline.reading.sources import file_source
-from jobrec.pipeline.rulebook import Rules, Standing
+from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.numeric.sparse import from_parts
+from jobrec.pipeline.rules.rulebook import RuleAttributes, Rules
+from jobrec.pipeline.schema.columns import OPTIONAL
+from jobrec.pipeline.schema.fields import Field
 from jobrec.pipeline.settings.inputs import DataSettings
+from jobrec.pipeline.sources.reader import file_source
 from jobrec.pipeline.store import storable
 
 Rows: TypeAlias = pd.DataFrame | PathLike[str]
@@ -40,16 +43,18 @@ NOUNS: dict[SideName, str] = {"users": "user", "items": "posting"}
 
 
 @dataclass(frozen=True)
-class Asked:
+class QueryBatch:
     """The users or postings of one call."""
 
     ids: pa.Array
-    cohort: Cohort
-    standing: Standing
+    entities: Entities
+    attributes: RuleAttributes
     eligible: Array  # The others are blocked, inactive or not open, and get no list.
 
-    def take(self, rows: Array) -> Asked:
-        return Asked(self.ids.take(rows), self.cohort.take(rows), self.standing.take(rows), self.eligible[rows])
+    def take(self, rows: Array) -> QueryBatch:
+        return QueryBatch(
+            self.ids.take(rows), self.entities.take(rows), self.attributes.take(rows), self.eligible[rows]
+        )
 
 
 @storable
@@ -92,37 +97,37 @@ class Catalogue:
         as_of = self._available.as_of
         return max(int(time.time()), as_of) if self._available.clock == "real" else as_of
 
-    def is_open(self, rows: Array, standing: Standing, moment: int) -> Array:
+    def is_open(self, rows: Array, attributes: RuleAttributes, moment: int) -> Array:
         """For some known postings. One that was up when the log ended stays so at an earlier moment."""
         opens = self._available.opens[rows]
-        live = self.rules.book.live(standing, opens, self.closes[rows], moment)
+        live = self.rules.book.live(attributes, opens, self.closes[rows], moment)
         return np.asarray(live & ~(opens > max(moment, self.fold.cutoff)))
 
-    def users(self, subjects: Subjects, events: Rows | None = None) -> Asked:
+    def users(self, subjects: Subjects, events: Rows | None = None) -> QueryBatch:
         happened = None if events is None else self._converter(events, "interactions").read()
         table, rows = self._table(subjects, "users", None if happened is None else happened["user_id"])
-        cohort, standing = self._cohort(table, rows, "users")
+        entities, attributes = self._cohort(table, rows, "users")
         ids = table["id"].combine_chunks()
         if happened is not None:
-            cohort = with_events(cohort, *self._own_events(ids, happened))
+            entities = with_events(entities, *self._own_events(ids, happened))
         active = _stated(table, "active", self._known("users", "active", rows)) != 0
-        return Asked(ids, cohort, standing, ~standing.blocked & active)
+        return QueryBatch(ids, entities, attributes, ~attributes.blocked & active)
 
-    def postings(self, subjects: Subjects) -> Asked:
+    def postings(self, subjects: Subjects) -> QueryBatch:
         table, rows = self._table(subjects, "items")
-        cohort, standing = self._cohort(table, rows, "items")
+        entities, attributes = self._cohort(table, rows, "items")
         cutoff, now, new, clock = self.fold.cutoff, self.now(), rows == NEW, self._available.clock
         opens, closes, active = (_stated(table, name, self._known("items", name, rows)) for name in OPTIONAL["items"])
         # A posting that arrives later is up if the real clock says so. A model of history has no later time to go by.
         up_by = np.where(new, np.inf if clock == "history" else max(now, time.time()), now)
         is_up = ~(opens > up_by) | (~new & (self._available.opens[rows] <= cutoff) & (clock == "history"))
-        eligible = self.rules.book.live(standing, opens, closes, now) & is_up & (active != 0)
-        assert cohort.posted is not None
-        trained = np.where(new, cutoff, cohort.posted)
+        eligible = self.rules.book.live(attributes, opens, closes, now) & is_up & (active != 0)
+        assert entities.posted is not None
+        trained = np.where(new, cutoff, entities.posted)
         # The model has learned from postings at most a horizon ahead of its log.
         stated = within(_stated(table, "created_at", trained), cutoff, self.fold.horizon if clock == "history" else DAY)
         seen_as = np.where(np.isnan(stated), trained, stated)
-        return Asked(table["id"].combine_chunks(), replace(cohort, posted=seen_as), standing, eligible)
+        return QueryBatch(table["id"].combine_chunks(), replace(entities, posted=seen_as), attributes, eligible)
 
     def _converter(self, rows: Rows, table: Table) -> Converter:
         settings = DataSettings.model_validate(self.reading[table])
@@ -149,7 +154,7 @@ class Catalogue:
         if None in ids:
             raise InputError(f"A {noun} has no id. Give each one, even if it is made up.")
         if len(set(ids)) < len(ids):
-            raise InputError(f"The {noun} {shown(ids[pd.Index(ids).duplicated().argmax()])} is given twice.")
+            raise InputError(f"The {noun} {quoted(ids[pd.Index(ids).duplicated().argmax()])} is given twice.")
         rows = self._finders[side].places(table["id"])
         if described:
             self._check_pairs(table, rows, side)
@@ -189,7 +194,7 @@ class Catalogue:
         ]
         for columns in pairs:
             if 0 < sum(name in table.column_names for name in columns) < len(columns) and (rows != NEW).any():
-                raise InputError(f"To move a known {NOUNS[side]}, give both {' and '.join(map(shown, columns))}.")
+                raise InputError(f"To move a known {NOUNS[side]}, give both {' and '.join(map(quoted, columns))}.")
 
     def _check_columns(self, table: pa.Table, side: SideName) -> None:
         """A column that training never saw has no weight. One that looks like a missing column is a mistake."""
@@ -199,27 +204,32 @@ class Catalogue:
         for name in table.column_names:
             unseen = name not in wanted and f"{side}.{name}" not in self.vocabulary.notes and name != "id"
             if unseen and (hint := suggestion(name, wanted.difference(table.column_names))):
-                raise InputError(f"The model's {NOUNS[side]}s have no column {shown(name)}.{hint}")
+                raise InputError(f"The model's {NOUNS[side]}s have no column {quoted(name)}.{hint}")
 
-    def _cohort(self, table: pa.Table, rows: Array, side: SideName) -> tuple[Cohort, Standing]:
+    def _cohort(self, table: pa.Table, rows: Array, side: SideName) -> tuple[Entities, RuleAttributes]:
         """A known id keeps its events, and its values in the columns that the table lacks."""
         is_user = side == "users"
         everyone, standings = (self.fold.users, self.rules.users) if is_user else (self.fold.jobs, self.rules.jobs)
-        cohort, trained, new = replace(everyone.take(rows), rows=rows), standings.take(rows), rows == NEW
+        entities, trained, new = replace(everyone.take(rows), rows=rows), standings.take(rows), rows == NEW
         if table.column_names == ["id"] and not new.any():
-            return cohort, trained
-        features, standing = self.vocabulary.encode(table, side, everyone.side), self.rules.book.standing(side, table)
+            return entities, trained
+        features, attributes = (
+            self.vocabulary.encode(table, side, everyone.side),
+            self.rules.book.attributes(side, table),
+        )
         if not new.all():
-            features = _updated(cohort, features, self.vocabulary.fields[side], table.column_names)
-        book, points = self.rules.book, standing.points.copy()
+            features = _updated(entities, features, self.vocabulary.fields[side], table.column_names)
+        book, points = self.rules.book, attributes.points.copy()
         for match, axes in book.axes():
             if match.columns[side][0] not in table.column_names:
                 points[~new, axes] = trained.points[~new, axes]
         # Which column blocked a known row is not kept, so only a row with all of them can lift its block.
-        blocked = standing.blocked | (trained.blocked & ~new & (not book.blocked[side].keys() <= {*table.column_names}))
-        shown = None if cohort.impressions is None else _emptied(cohort.impressions, new)
-        cohort = replace(cohort, events=_emptied(cohort.events, new), impressions=shown, given=features)
-        return cohort, replace(standing, points=points, blocked=blocked)
+        blocked = attributes.blocked | (
+            trained.blocked & ~new & (not book.blocked[side].keys() <= {*table.column_names})
+        )
+        shown = None if entities.impressions is None else _emptied(entities.impressions, new)
+        entities = replace(entities, events=_emptied(entities.events, new), impressions=shown, given=features)
+        return entities, replace(attributes, points=points, blocked=blocked)
 
     def _own_events(self, ids: pa.Array, events: pa.Table) -> tuple[Array, Array, Array, Array]:
         """The events of these users on known postings: the user's place, the job's row, the type and the time."""
@@ -232,15 +242,18 @@ class Catalogue:
         return user[known], job[known], events["kind"].to_numpy()[known], events["time"].to_numpy()[known]
 
 
-def _updated(cohort: Cohort, given: Features, fields: list[Field], columns: list[str]) -> Features:
-    absent, known = np.array([field.columns[0] not in columns for field in fields], bool), (cohort.rows != NEW)[:, None]
-    kinds, kept = np.array([field.kind for field in fields], str), cohort.rows_in(cohort.side.tokens)
-    kept.data *= absent[cohort.side.field_of[kept.indices]]
+def _updated(entities: Entities, given: Features, fields: list[Field], columns: list[str]) -> Features:
+    absent, known = (
+        np.array([field.columns[0] not in columns for field in fields], bool),
+        (entities.rows != NEW)[:, None],
+    )
+    kinds, kept = np.array([field.kind for field in fields], str), entities.rows_in(entities.side.tokens)
+    kept.data *= absent[entities.side.field_of[kept.indices]]
     return replace(
         given,
         tokens=given.tokens + from_parts(kept.indptr, kept.indices, kept.data, given.tokens.shape[1]),
-        numbers=np.where(known & absent[kinds == "number"], cohort.features.numbers, given.numbers),
-        places=np.where(known & absent[kinds == "coordinates"][:1].any(), cohort.features.places, given.places),
+        numbers=np.where(known & absent[kinds == "number"], entities.features.numbers, given.numbers),
+        places=np.where(known & absent[kinds == "coordinates"][:1].any(), entities.features.places, given.places),
     )
 
 

@@ -16,7 +16,7 @@ FORMAT = 1.1
 MANIFEST = "manifest.json"
 
 
-def seal(folder: Path, about: dict[str, Any]) -> None:
+def write_manifest(folder: Path, about: dict[str, Any]) -> None:
     """Write the manifest, once all the other files are there."""
     files = {path.name: {"bytes": path.stat().st_size, "crc32": crc32(path)} for path in sorted(folder.iterdir())}
     manifest = {"format": FORMAT, "jobrec": metadata.version("jobrec"), **about, "files": files}

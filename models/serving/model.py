@@ -10,20 +10,22 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from jobrec.models.engine.lists import Lists
-from jobrec.models.reasons.explainer import Explainer, similarity_reasons
-from jobrec.models.reasons.words import Words
+from jobrec.models.engine.top_k import TopK
+from jobrec.models.explain.explainer import Explainer, similarity_reasons
+from jobrec.models.explain.words import Words
 from jobrec.models.serving import folder
-from jobrec.models.serving.catalogue import NOUNS, Asked, Catalogue, Rows, Subjects
-from jobrec.models.serving.route import Found, Member, Route
+from jobrec.models.serving.catalogue import NOUNS, Catalogue, QueryBatch, Rows, Subjects
+from jobrec.models.serving.route import Member, Retrieved, Route
 from jobrec.models.serving.similar import Similarity
-from jobrec.pipeline.arrays import Array, Sparse, from_pairs
+from jobrec.pipeline.data.entities import NEW
+from jobrec.pipeline.data.fold import excluded_pairs
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.fold import NEW, excluded_pairs
+from jobrec.pipeline.messages import listed, quoted
 from jobrec.pipeline.names import DIRECTIONS, Direction, SideName
-from jobrec.pipeline.outputs import ID_COLUMNS
-from jobrec.pipeline.reading.messages import listed, shown
-from jobrec.pipeline.rules import Barred
+from jobrec.pipeline.numeric.arrays import Array, Sparse
+from jobrec.pipeline.numeric.sparse import from_pairs
+from jobrec.pipeline.outputs.writers import ID_COLUMNS
+from jobrec.pipeline.rules.pair_filter import PairFilter
 
 BLOCK = 512
 RANKED: dict[Direction, SideName] = {"jobs": "items", "push": "users"}
@@ -70,11 +72,11 @@ class Model:
         route, asked, tables = self._routes["jobs"], self.catalogue.postings(postings), []
         not_open = self._not_open(route, at)
         for block in _blocks(asked):
-            known = np.flatnonzero(block.cohort.rows != NEW)
-            itself = from_pairs(known, block.cohort.rows[known], (len(block.ids), len(route.place_of)))
-            product = self._similarity.product(block.cohort)
-            lists = product.top(_length(route, count), Barred.of(route.among_pool(itself)).without(not_open))
-            reasons = similarity_reasons(self._words, product, lists)
+            known = np.flatnonzero(block.entities.rows != NEW)
+            itself = from_pairs(known, block.entities.rows[known], (len(block.ids), len(route.place_of)))
+            scorer = self._similarity.scorer(block.entities)
+            lists = scorer.top(_length(route, count), PairFilter.of(route.among_pool(itself)).without(not_open))
+            reasons = similarity_reasons(self._words, scorer, lists)
             tables.append(self._table(("item_id", "similar_item_id"), route, block, lists, reasons))
         return _frame(tables)
 
@@ -88,29 +90,33 @@ class Model:
         """The parts of the score of one candidate, or of each in the posting's list."""
         return self._explained("push", self.catalogue.postings(posting), user, None)
 
-    def _lists(self, direction: Direction, asked: Asked, count: int | None, at: Moment) -> pd.DataFrame:
+    def _lists(self, direction: Direction, asked: QueryBatch, count: int | None, at: Moment) -> pd.DataFrame:
         route, tables = self._routes[direction], []
         for block, found, lists in self._ranked(route, asked, _length(route, count), at):
             reasons = self._explainers[direction].reasons(found, lists)
             tables.append(self._table(ID_COLUMNS[direction], route, block, lists, reasons))
         return _frame(tables)
 
-    def _ranked(self, route: Route, asked: Asked, length: int, at: Moment) -> Iterator[tuple[Asked, Found, Lists]]:
+    def _ranked(
+        self, route: Route, asked: QueryBatch, length: int, at: Moment
+    ) -> Iterator[tuple[QueryBatch, Retrieved, TopK]]:
         if not asked.eligible.all():
             left_out = listed(asked.ids.filter(~asked.eligible).to_pylist(), 5)
             warnings.warn(f"Blocked, inactive or not open, and so without a list: {left_out}.", stacklevel=4)
         not_open = self._not_open(route, at)
         for block in _blocks(asked if asked.eligible.all() else asked.take(np.flatnonzero(asked.eligible))):
-            barred = self._barred(route, block).without(not_open)
-            found = route.search(self._members, block.cohort, barred)
-            yield block, found, route.rank(found, barred, length)
+            pair_filter = self._barred(route, block).without(not_open)
+            found = route.search(self._members, block.entities, pair_filter)
+            yield block, found, route.rank(found, pair_filter, length)
 
-    def _barred(self, route: Route, targets: Asked) -> Barred:
-        book, cohort = self.catalogue.rules.book, targets.cohort
+    def _barred(self, route: Route, queries: QueryBatch) -> PairFilter:
+        book, entities = self.catalogue.rules.book, queries.entities
         if route.seen is not None:
-            return book.barred(route.standing, targets.standing, cohort.rows_in(route.seen).T.tocsr()).transposed()
-        seen: Sparse = excluded_pairs(cohort.events, cohort.log("impressions"), self.catalogue.exclude)
-        return book.barred(targets.standing, route.standing, route.among_pool(seen))
+            return book.pair_filter(
+                route.attributes, queries.attributes, entities.rows_in(route.seen).T.tocsr()
+            ).transposed()
+        seen: Sparse = excluded_pairs(entities.events, entities.history("impressions"), self.catalogue.exclude)
+        return book.pair_filter(queries.attributes, route.attributes, route.among_pool(seen))
 
     def _moment(self, at: Moment) -> int:
         if at is None:
@@ -118,18 +124,18 @@ class Model:
         try:
             return int(pd.to_datetime(at, utc=True, format="ISO8601").timestamp())
         except ValueError:
-            raise InputError(f"{shown(str(at))} is not a time such as 2026-03-04 or 2026-03-04T09:30Z.") from None
+            raise InputError(f"{quoted(str(at))} is not a time such as 2026-03-04 or 2026-03-04T09:30Z.") from None
 
     def _not_open(self, route: Route, at: Moment) -> Array:
         """Which entries of the route's pool are closed, too old or still scheduled."""
         if route.direction == "push":
             return np.zeros(len(route.pool), bool)
-        return ~self.catalogue.is_open(route.pool.rows, route.standing, self._moment(at))
+        return ~self.catalogue.is_open(route.pool.rows, route.attributes, self._moment(at))
 
-    def _explained(self, direction: Direction, asked: Asked, entry: str | int | None, at: Moment) -> pd.DataFrame:
+    def _explained(self, direction: Direction, asked: QueryBatch, entry: str | int | None, at: Moment) -> pd.DataFrame:
         route, side, tables = self._routes[direction], RANKED[direction], []
         if not asked.eligible.all():
-            name = shown(asked.ids[int(asked.eligible.argmin())].as_py())
+            name = quoted(asked.ids[int(asked.eligible.argmin())].as_py())
             raise InputError(f"{name} gets no list, since it is blocked, inactive or not open.")
         for block, found, lists in self._ranked(route, asked, route.length if entry is None else route.depth, at):
             pairs, parts = self._explainers[direction].breakdown(found, lists)
@@ -140,25 +146,25 @@ class Model:
             return frame
         frame = frame[frame[ID_COLUMNS[direction][1]] == str(entry)].reset_index(drop=True)
         if frame.empty:
-            raise InputError(f"The {NOUNS[side]} {shown(str(entry))} {self._absence(route, asked, entry, at)}.")
+            raise InputError(f"The {NOUNS[side]} {quoted(str(entry))} {self._absence(route, asked, entry, at)}.")
         return frame
 
-    def _absence(self, route: Route, asked: Asked, entry: str | int, at: Moment) -> str:
+    def _absence(self, route: Route, asked: QueryBatch, entry: str | int, at: Moment) -> str:
         known = self.catalogue.postings if route.direction == "jobs" else self.catalogue.users
-        place = route.place_of[known(entry).cohort.rows]
+        place = route.place_of[known(entry).entities.rows]
         if place[0] < 0 or self._not_open(route, at)[place[0]]:
             return "is in no list: it is closed, not up yet, inactive, blocked, or not among the targets of the run"
-        targets = np.arange(len(asked.ids))
-        if self._barred(route, asked).holds(targets, place.repeat(len(targets))).all():
+        queries = np.arange(len(asked.ids))
+        if self._barred(route, asked).excludes(queries, place.repeat(len(queries))).all():
             return "is ruled out of this list, by a rule or by an earlier event of the pair"
         return f"is allowed, but not among the best {route.depth}"
 
     def _table(
-        self, names: tuple[str, str], route: Route, targets: Asked, lists: Lists, reasons: pa.Array | None
+        self, names: tuple[str, str], route: Route, queries: QueryBatch, lists: TopK, reasons: pa.Array | None
     ) -> pa.Table:
         rows, ranks = np.nonzero(lists.best >= 0)
         entries = self.catalogue.ids[RANKED[route.direction]].take(route.pool.rows[lists.best[rows, ranks]])
-        columns = {names[0]: targets.ids.take(rows), names[1]: entries, "rank": (ranks + 1).astype(np.int32)}
+        columns = {names[0]: queries.ids.take(rows), names[1]: entries, "rank": (ranks + 1).astype(np.int32)}
         return pa.table(
             columns | {"score": lists.scores[rows, ranks]} | ({} if reasons is None else {"reason": reasons})
         )
@@ -170,7 +176,7 @@ def _length(route: Route, count: int | None) -> int:
     return count or route.length
 
 
-def _blocks(asked: Asked) -> Iterator[Asked]:
+def _blocks(asked: QueryBatch) -> Iterator[QueryBatch]:
     if len(asked.ids) <= BLOCK:
         yield asked
     else:

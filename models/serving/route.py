@@ -11,17 +11,18 @@ from typing import Any
 import numpy as np
 
 from jobrec.models import registry
-from jobrec.models.engine.lists import Lists
-from jobrec.models.engine.product import Product
-from jobrec.models.engine.union import Union
+from jobrec.models.engine.candidates import CandidateSet
+from jobrec.models.engine.scorer import DotScorer
+from jobrec.models.engine.top_k import TopK
 from jobrec.models.ensembles import stack
-from jobrec.models.ranker.features import Ranker
+from jobrec.models.ranker.builder import Ranker
 from jobrec.models.recommenders.base import Prepared, Recommender, State
-from jobrec.pipeline.arrays import I32, Array, Sparse, entry_rows, from_pairs
-from jobrec.pipeline.fold import Cohort
+from jobrec.pipeline.data.entities import Entities
 from jobrec.pipeline.names import Direction
-from jobrec.pipeline.rulebook import Standing
-from jobrec.pipeline.rules import Barred
+from jobrec.pipeline.numeric.arrays import I32, Array, Sparse
+from jobrec.pipeline.numeric.sparse import entry_rows, from_pairs
+from jobrec.pipeline.rules.pair_filter import PairFilter
+from jobrec.pipeline.rules.rulebook import RuleAttributes
 from jobrec.pipeline.settings.models import ModelSettings
 from jobrec.pipeline.store import storable
 
@@ -49,12 +50,12 @@ def recommender(kind: str, settings: ModelSettings) -> Recommender:
 
 
 @dataclass(frozen=True)
-class Found:
+class Retrieved:
     """What the recommenders found for some targets, whose rows in the products start at `first`."""
 
-    targets: Cohort
-    lists: dict[str, Lists]
-    products: Mapping[str, Product]
+    queries: Entities
+    lists: dict[str, TopK]
+    scorers: Mapping[str, DotScorer]
     first: int = 0
 
 
@@ -65,8 +66,8 @@ class Route:
     chosen: str
     length: int
     depth: int
-    pool: Cohort
-    standing: Standing
+    pool: Entities
+    attributes: RuleAttributes
     place_of: I32  # For each row of the ranked side, its place in the pool, or -1.
     order: I32  # In which the pool fills short lists.
     seen: Sparse | None  # Push only: all jobs x the pool, with the pairs that the users' past rules out.
@@ -75,26 +76,26 @@ class Route:
     ranker: Ranker | None
     history_in_reasons: bool = False  # For candidates. A user's own list may always tell of their history.
 
-    def search(self, members: Mapping[str, Member], targets: Cohort, barred: Barred) -> Found:
-        lists, products = {}, {}
+    def search(self, members: Mapping[str, Member], queries: Entities, pair_filter: PairFilter) -> Retrieved:
+        lists, scorers = {}, {}
         for name in self.members:
             member = members[name]
             if prepared := member.prepared.get(self.direction):
-                lists[name], products[name] = member.model.search(
-                    member.state, targets, self.pool, prepared, barred, self.depth
+                lists[name], scorers[name] = member.model.search(
+                    member.state, queries, self.pool, prepared, pair_filter, self.depth
                 )
             else:
-                lists[name] = Lists.empty(len(targets), self.depth)
-        return Found(targets, lists, products)
+                lists[name] = TopK.empty(len(queries), self.depth)
+        return Retrieved(queries, lists, scorers)
 
-    def rank(self, found: Found, barred: Barred, length: int) -> Lists:
+    def rank(self, found: Retrieved, pair_filter: PairFilter, length: int) -> TopK:
         if self.ranker is None:
             ranked = (found.lists | stack.apply(self.nodes, found.lists))[self.chosen]
         else:
-            union = Union.of(list(found.lists.values()), self.ranker.candidates)
-            features = self.ranker.features(found.targets, union, found.products)
-            ranked = union.best(self.ranker.forest.predict(features), self.depth)
-        return ranked.head(length).filled(self.order, barred)
+            candidates = CandidateSet.of(list(found.lists.values()), self.ranker.candidates)
+            features = self.ranker.features(found.queries, candidates, found.scorers)
+            ranked = candidates.best(self.ranker.forest.predict(features), self.depth)
+        return ranked.head(length).filled(self.order, pair_filter)
 
     def among_pool(self, pairs: Sparse) -> Sparse:
         """From columns for the whole ranked side to places in the pool."""

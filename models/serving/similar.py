@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from jobrec.models.engine.product import Product
-from jobrec.pipeline.arrays import Array, Sparse, column_counts, scaled, unit_rows
-from jobrec.pipeline.fold import Cohort, Fold
+from jobrec.models.engine.scorer import DotScorer
+from jobrec.pipeline.data.entities import Entities
+from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.numeric.arrays import Array, Sparse
+from jobrec.pipeline.numeric.sparse import column_counts, scaled, unit_rows
 from jobrec.pipeline.store import storable
 
 # A token or a person that more open jobs share costs much and says little, so it counts in the norms alone.
@@ -23,19 +25,19 @@ class Similarity:
 
     idf: Array
     rarity: Array
-    pool: Product
+    pool: DotScorer
 
     @classmethod
-    def of(cls, fold: Fold, pool: Cohort) -> Similarity:
+    def of(cls, fold: Fold, pool: Entities) -> Similarity:
         rarity = 1 / np.log2(2 + fold.users.events.sizes)
         rows = _rows(pool, fold.job_idf, rarity)
         rows = scaled(rows, columns=(column_counts(rows) <= MAX_POSTINGS) / 2)
-        return cls(fold.job_idf, rarity, Product.dot(rows[:0], rows).indexed())
+        return cls(fold.job_idf, rarity, DotScorer.dot(rows[:0], rows).indexed())
 
-    def product(self, jobs: Cohort) -> Product:
-        return self.pool.with_targets_of(Product.dot(_rows(jobs, self.idf, self.rarity), self.pool.targets))
+    def scorer(self, jobs: Entities) -> DotScorer:
+        return self.pool.with_queries_of(DotScorer.dot(_rows(jobs, self.idf, self.rarity), self.pool.queries))
 
 
-def _rows(jobs: Cohort, idf: Array, rarity: Array) -> Sparse:
+def _rows(jobs: Entities, idf: Array, rarity: Array) -> Sparse:
     halves = scaled(jobs.features.tokens, columns=idf), scaled(jobs.events.matrix().sign(), columns=rarity)
     return sp.hstack([unit_rows(half) for half in halves], format="csr")

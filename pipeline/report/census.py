@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from jobrec.pipeline.catalogue import item_rows, read_rows, user_rows
-from jobrec.pipeline.encode import title_column
-from jobrec.pipeline.log import Log
+from jobrec.pipeline.data.dataset import Dataset
+from jobrec.pipeline.data.vocabulary import title_column
+from jobrec.pipeline.ingest.tables import item_rows, read_rows, user_rows
 from jobrec.pipeline.names import Event, SideName, Table
-from jobrec.pipeline.reading.cells import whole, without_placeholders
-from jobrec.pipeline.reading.kinds import is_code
+from jobrec.pipeline.schema.cells import whole, without_placeholders
+from jobrec.pipeline.schema.kinds import is_code
 
 Bars = list[tuple[str, int]]
 
@@ -30,15 +30,15 @@ class Census:
             "users": user_rows(_read(ingested["users"], self.charted["users"]), targets, sample),
         }
 
-    def charts(self, log: Log) -> dict[str, Bars]:
-        counts = np.bincount(log.by_user.kind, minlength=len(Event))
+    def charts(self, dataset: Dataset) -> dict[str, Bars]:
+        counts = np.bincount(dataset.by_user.kind, minlength=len(Event))
         charts = {
             "Events by type": [(kind.name, int(counts[kind])) for kind in Event if counts[kind]],
             "Distinct users and jobs": [
-                ("users", len(log.by_user.sizes)),
-                ("with an event", int(np.count_nonzero(log.by_user.sizes))),
-                ("jobs", len(log.by_job.sizes)),
-                ("with an event", int(np.count_nonzero(log.by_job.sizes))),
+                ("users", len(dataset.by_user.sizes)),
+                ("with an event", int(np.count_nonzero(dataset.by_user.sizes))),
+                ("jobs", len(dataset.by_job.sizes)),
+                ("with an event", int(np.count_nonzero(dataset.by_job.sizes))),
             ],
         }
         for side, names in self.charted.items():

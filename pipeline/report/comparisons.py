@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jobrec.pipeline import metrics
-from jobrec.pipeline.arrays import Array, Sparse
+from jobrec.pipeline.evaluation import metrics
+from jobrec.pipeline.numeric.arrays import Array, Sparse
 from jobrec.pipeline.report.facts import Estimate, Exposure, Lift, Segment, Spread
 
 RESAMPLES = 1000

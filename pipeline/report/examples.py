@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jobrec.pipeline.arrays import Array
-from jobrec.pipeline.history import History
+from jobrec.pipeline.data.history import History
+from jobrec.pipeline.evaluation.eval_sets import EvalSet
 from jobrec.pipeline.names import Direction, Event
-from jobrec.pipeline.quests import Quest
+from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.report.census import Census
 from jobrec.pipeline.report.comparisons import user_groups
 from jobrec.pipeline.report.facts import Example
@@ -14,29 +14,29 @@ SHOWN = 6
 
 
 def examples(
-    direction: Direction, quest: Quest, best: Array, by_user: History, census: Census, seed: int
+    direction: Direction, eval_set: EvalSet, best: Array, by_user: History, census: Census, seed: int
 ) -> list[Example]:
     """A heavy, a light and a cold user, drawn at random and not for how good their lists look."""
     if direction == "jobs":
-        places, users = np.flatnonzero(best[:, 0] >= 0), quest.targets
+        places, users = np.flatnonzero(best[:, 0] >= 0), eval_set.queries
     else:
-        places, users = np.flatnonzero(np.bincount(best[best >= 0])), quest.pool
+        places, users = np.flatnonzero(np.bincount(best[best >= 0])), eval_set.pool
     random, found = np.random.default_rng(seed), []
     for group, chosen in reversed(user_groups(by_user.sizes[users[places]]).items()):
         if chosen.any():
             place = random.choice(places[chosen])
-            listed = [(rank + 1, census.job(job)) for rank, job in _listed(direction, quest, best, place)]
+            listed = [(rank + 1, census.job(job)) for rank, job in _listed(direction, eval_set, best, place)]
             user = int(users[place])
             found.append(Example(group, int(by_user.sizes[user]), _history(by_user, user, census), listed))
     return found
 
 
-def _listed(direction: Direction, quest: Quest, best: Array, place: int) -> list[tuple[int, int]]:
+def _listed(direction: Direction, eval_set: EvalSet, best: Array, place: int) -> list[tuple[int, int]]:
     """The user's best ranks, each with its job."""
     if direction == "jobs":
-        return list(enumerate(quest.pool[best[place][best[place] >= 0]].tolist()))[:SHOWN]
+        return list(enumerate(eval_set.pool[best[place][best[place] >= 0]].tolist()))[:SHOWN]
     rows, ranks = np.nonzero(best == place)
-    return sorted(zip(ranks.tolist(), quest.targets[rows].tolist(), strict=True))[:SHOWN]
+    return sorted(zip(ranks.tolist(), eval_set.queries[rows].tolist(), strict=True))[:SHOWN]
 
 
 def _history(by_user: History, user: int, census: Census) -> list[tuple[str, str, str]]:

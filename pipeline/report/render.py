@@ -4,8 +4,8 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from jobrec.pipeline.messages import utc
 from jobrec.pipeline.names import MIN_TEST_TARGETS, UNCAPPED
-from jobrec.pipeline.reading.messages import utc
 from jobrec.pipeline.report import figures
 from jobrec.pipeline.report.comparisons import HEAVY_EVENTS, RESAMPLES
 from jobrec.pipeline.report.facts import BASELINE, Facts

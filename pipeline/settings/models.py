@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from jobrec.pipeline.settings.base import Section
 
-Log = Literal["events", "impressions"]
+HistoryName = Literal["events", "impressions"]
 
 
 class ModelSettings(Section):
@@ -18,8 +18,8 @@ class ModelSettings(Section):
     history: int = Field(300, ge=1, description="Only a user's latest this many events are used.")
     neighbours: int = Field(100, ge=1, description="Neighbours kept for each user or job.")
     shrink: float = Field(0.0, ge=0, description="Added to the product of the norms in a cosine.")
-    neighbours_from: Log = Field("events", description="The log in which neighbours are found.")
-    jobs_from: Log = Field("events", description="The log from which jobs are taken.")
+    neighbours_from: HistoryName = Field("events", description="The log in which neighbours are found.")
+    jobs_from: HistoryName = Field("events", description="The log from which jobs are taken.")
     fields: list[str] | None = Field(None, description="Posting columns that count as concepts. By default, all.")
     max_postings: int = Field(5000, ge=1, description="A term, or a job, shared by more rows than this is not matched.")
     candidates: int = Field(300, ge=1, description="Entries that a re-scorer retrieves for each target and scores.")

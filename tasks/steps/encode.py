@@ -3,21 +3,21 @@
 import json
 
 from jobrec.pipeline import store
-from jobrec.pipeline.catalogue import item_rows, read_rows, user_rows
-from jobrec.pipeline.encode import encode
+from jobrec.pipeline.data.vocabulary import encode
+from jobrec.pipeline.ingest.tables import item_rows, read_rows, user_rows
 from jobrec.pipeline.names import SIDES
-from jobrec.pipeline.reading.status import check_live_columns
-from jobrec.tasks.work import Work
+from jobrec.pipeline.schema.status import check_live_columns
+from jobrec.tasks.runtime.context import StepContext
 
 
-def run(work: Work) -> int:
-    tables = {table: read_rows(folders) for table, folders in work.ingested().items()}
+def run(context: StepContext) -> int:
+    tables = {table: read_rows(folders) for table, folders in context.ingested().items()}
     for side in SIDES:
-        check_live_columns(tables[side].column_names, side, work.settings.data)
-    users = user_rows(tables["users"], tables.get("target_users"), work.settings.sample)
+        check_live_columns(tables[side].column_names, side, context.settings.data)
+    users = user_rows(tables["users"], tables.get("target_users"), context.settings.sample)
     items = item_rows(tables["items"])
-    features, vocabulary = encode({"users": users, "items": items}, work.layout, work.settings.features)
-    store.save(work.folder / "features", features)
-    store.save(work.folder / "vocabulary", vocabulary)
-    (work.folder / "kinds.json").write_text(json.dumps(vocabulary.notes))
+    features, vocabulary = encode({"users": users, "items": items}, context.layout, context.settings.features)
+    store.save(context.folder / "features", features)
+    store.save(context.folder / "vocabulary", vocabulary)
+    (context.folder / "kinds.json").write_text(json.dumps(vocabulary.notes))
     return len(users) + len(items)

@@ -7,43 +7,49 @@ import numpy as np
 import scipy.sparse as sp
 
 from jobrec.models import validation
-from jobrec.models.engine.lists import Lists
+from jobrec.models.engine.top_k import TopK
 from jobrec.models.ensembles import stack
 from jobrec.pipeline import store
-from jobrec.pipeline.arrays import Array, Sparse, from_parts
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import Direction
-from jobrec.tasks.steps.world import World
-from jobrec.tasks.work import Work
+from jobrec.pipeline.numeric.arrays import Array, Sparse
+from jobrec.pipeline.numeric.sparse import from_parts
+from jobrec.tasks.runtime.context import StepContext
+from jobrec.tasks.steps.artifacts import Artifacts
 
 # A handful of weights is settled long before this many targets.
 MAX_FITTED_TARGETS = 4000
 
 
-def run(work: Work) -> None:
-    world = World(work)
-    if len(world.left_out) == len(set(work.settings.use)):
-        raise InputError(f"No recommender in `use` can run on these exports: {world.left_out}.")
-    store.save(work.folder / "ensembles", {direction: _direction(world, direction) for direction in world.directions})
+def run(context: StepContext) -> None:
+    artifacts = Artifacts(context)
+    if len(artifacts.left_out) == len(set(context.settings.use)):
+        raise InputError(f"No recommender in `use` can run on these exports: {artifacts.left_out}.")
+    store.save(
+        context.folder / "ensembles",
+        {direction: _direction(artifacts, direction) for direction in artifacts.directions},
+    )
 
 
-def _direction(world: World, direction: Direction) -> dict[str, Any]:
+def _direction(artifacts: Artifacts, direction: Direction) -> dict[str, Any]:
     """Tune lists come from weights that did not see them; `final`'s weights also learn from the test fold."""
-    tune, quests = world.timeline.tune, world.quests[direction]
+    tune, eval_sets = artifacts.timeline.validation, artifacts.eval_sets[direction]
     folds = [*tune, "test"]
-    per_fold = [world.lists(direction, fold) for fold in folds]
-    members = {name: Lists.stack([lists[name] for lists in per_fold]) for name in per_fold[0]}
-    truth = _stack_rows([quests[fold].truth for fold in folds])
-    sizes = [len(quests[fold].targets) for fold in folds]
+    per_fold = [artifacts.lists(direction, fold) for fold in folds]
+    members = {name: TopK.stack([lists[name] for lists in per_fold]) for name in per_fold[0]}
+    truth = _stack_rows([eval_sets[fold].ground_truth for fold in folds])
+    sizes = [len(eval_sets[fold].queries) for fold in folds]
     half = np.concatenate([*validation.halves(sizes[:-1]), np.full(sizes[-1], -1)])
 
     def fitted(chosen: Array) -> dict[str, stack.Node]:
         rows = np.flatnonzero(chosen & (np.diff(truth.indptr) > 0))
-        rows = np.random.default_rng(world.work.settings.seed).permutation(rows)[:MAX_FITTED_TARGETS]
-        return stack.fit(world.work.settings, {name: lists.take(rows) for name, lists in members.items()}, truth[rows])
+        rows = np.random.default_rng(artifacts.context.settings.seed).permutation(rows)[:MAX_FITTED_TARGETS]
+        return stack.fit(
+            artifacts.context.settings, {name: lists.take(rows) for name, lists in members.items()}, truth[rows]
+        )
 
     final = fitted(np.ones(len(half), bool))
-    held_out = {name: Lists.empty(len(half), world.work.settings.depth(direction)) for name in final}
+    held_out = {name: TopK.empty(len(half), artifacts.context.settings.depth(direction)) for name in final}
     for judged, learned in ((half == 0, half == 1), (half == 1, half == 0), (half < 0, half >= 0)):
         for name, lists in stack.apply(fitted(learned), {n: own.take(judged) for n, own in members.items()}).items():
             held_out[name].best[judged], held_out[name].scores[judged] = lists.best, lists.scores

@@ -2,11 +2,13 @@
 
 import json
 
-from jobrec.pipeline.reading.ingest import ingest
-from jobrec.tasks.work import Work
+from jobrec.pipeline.ingest.writer import ingest
+from jobrec.tasks.runtime.context import StepContext
 
 
-def run(work: Work) -> int:
-    counts = ingest(work.exports[work.subject], work.layout, work.settings, work.folder, work.progress)
-    (work.folder / "counts.json").write_text(json.dumps(counts))
+def run(context: StepContext) -> int:
+    counts = ingest(
+        context.exports[context.subject], context.layout, context.settings, context.folder, context.progress
+    )
+    (context.folder / "counts.json").write_text(json.dumps(counts))
     return counts["rows"]

@@ -3,14 +3,14 @@
 import json
 
 from jobrec.pipeline import store
-from jobrec.pipeline.plan import plan
-from jobrec.tasks.work import Work
+from jobrec.pipeline.joining.plan import plan
+from jobrec.tasks.runtime.context import StepContext
 
 
-def run(work: Work) -> None:
-    made = plan(work.ingested(), work.settings, work.now)
-    store.save(work.folder / "timeline", made.timeline)
-    store.save(work.folder / "crawlers", made.crawlers)
+def run(context: StepContext) -> None:
+    made = plan(context.ingested(), context.settings, context.now)
+    store.save(context.folder / "timeline", made.timeline)
+    store.save(context.folder / "crawlers", made.crawlers)
     crawlers = {"accounts": len(made.crawlers), "share": made.crawler_share}
-    (work.folder / "plan.json").write_text(json.dumps({"log_end": made.timeline.log_end, "crawlers": crawlers}))
-    work.expire_at(made.expires)
+    (context.folder / "plan.json").write_text(json.dumps({"log_end": made.timeline.log_end, "crawlers": crawlers}))
+    context.expire_at(made.expires)

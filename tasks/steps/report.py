@@ -14,46 +14,46 @@ from jobrec.pipeline.report.examples import examples
 from jobrec.pipeline.report.facts import BASELINE, CHALLENGE_SCORE, Blend, Capping, Cost, Facts, Outcome, Segment
 from jobrec.pipeline.report.origin import generated_note
 from jobrec.pipeline.report.render import render
-from jobrec.pipeline.report.rulings import rulings
-from jobrec.tasks.cache import Entry
-from jobrec.tasks.steps.world import World
-from jobrec.tasks.work import Work
+from jobrec.pipeline.report.rule_effects import rule_effects
+from jobrec.tasks.runtime.cache import Entry
+from jobrec.tasks.runtime.context import StepContext
+from jobrec.tasks.steps.artifacts import Artifacts
 
 WEIGHED_KINDS = ("linear", "evaluation_score", "weighted")
 
 
-def run(work: Work) -> None:
-    (work.folder / "report.html").write_text(render(gather(work)), encoding="utf-8")
+def run(context: StepContext) -> None:
+    (context.folder / "report.html").write_text(render(gather(context)), encoding="utf-8")
 
 
-def gather(work: Work) -> Facts:
-    world, columns = World(work), _json(work.upstream["EncodeFeatures"] / "kinds.json")
-    census = Census(work.ingested(), columns, work.settings.sample)
-    records = {task: Entry(folder).record() for task, folder in work.upstream.items()}
+def gather(context: StepContext) -> Facts:
+    artifacts, columns = Artifacts(context), _json(context.upstream["EncodeFeatures"] / "kinds.json")
+    census = Census(context.ingested(), columns, context.settings.sample)
+    records = {task: Entry(folder).record() for task, folder in context.upstream.items()}
     return Facts(
-        outcomes=[_outcome(world, direction, census) for direction in world.directions],
-        cutoffs=world.timeline.cutoffs,
-        horizon_days=world.timeline.horizon / DAY,
-        clock=world.timeline.clock,
-        as_of=world.timeline.as_of,
-        crawlers=_json(work.upstream["Plan"] / "plan.json")["crawlers"],
-        generated=generated_note(work.data),
-        left_out=world.left_out,
-        training=_training(world),
-        classifier=_json(work.upstream["Classify"] / "curves.json") if "Classify" in work.upstream else None,
-        charts=census.charts(world.log),
+        outcomes=[_outcome(artifacts, direction, census) for direction in artifacts.directions],
+        cutoffs=artifacts.timeline.cutoffs,
+        horizon_days=artifacts.timeline.horizon / DAY,
+        clock=artifacts.timeline.clock,
+        as_of=artifacts.timeline.as_of,
+        crawlers=_json(context.upstream["Plan"] / "plan.json")["crawlers"],
+        generated=generated_note(context.data),
+        left_out=artifacts.left_out,
+        training=_training(artifacts),
+        classifier=_json(context.upstream["Classify"] / "curves.json") if "Classify" in context.upstream else None,
+        charts=census.charts(artifacts.dataset),
         columns=columns,
-        dropped=_dropped(work),
-        rules=rulings(world.rules, work.settings.rules, world.log, world.timeline),
+        dropped=_dropped(context),
+        rules=rule_effects(artifacts.rules, context.settings.rules, artifacts.dataset, artifacts.timeline),
         costs=[Cost(task, own["rows"], own["seconds"], own["peak_bytes"]) for task, own in records.items()],
     )
 
 
-def _outcome(world: World, direction: Direction, census: Census) -> Outcome:
-    result, quests = world.load("Evaluate", "evaluation")[direction], world.quests[direction]
+def _outcome(artifacts: Artifacts, direction: Direction, census: Census) -> Outcome:
+    result, eval_sets = artifacts.load("Evaluate", "evaluation")[direction], artifacts.eval_sets[direction]
     points = {name: each[CHALLENGE_SCORE[direction]] for name, each in result["per_target"].items()}
-    lists, seed = {name: own.best for name, own in result["test"].items()}, world.work.settings.seed
-    exposures = {name: comparisons.exposure(best, len(quests["test"].pool)) for name, best in lists.items()}
+    lists, seed = {name: own.best for name, own in result["test"].items()}, artifacts.context.settings.seed
+    exposures = {name: comparisons.exposure(best, len(eval_sets["test"].pool)) for name, best in lists.items()}
     tested = result["tested"]
     return Outcome(
         direction=direction,
@@ -62,20 +62,24 @@ def _outcome(world: World, direction: Direction, census: Census) -> Outcome:
         metrics=result["metrics"],
         tested=tested,
         lift=comparisons.lift(points["final"], points[BASELINE], seed) if tested and BASELINE in points else None,
-        exported=len(quests["final"].targets),
+        exported=len(eval_sets["final"].queries),
         short=int((result["final"].best[:, -1] < 0).sum()),
-        capping=_capping(world, direction, result, points),
+        capping=_capping(artifacts, direction, result, points),
         validation=result["validation"],
-        segments=_segments(world, direction, points, lists) if tested else [],
+        segments=_segments(artifacts, direction, points, lists) if tested else [],
         exposure={name: exposure for name, exposure in exposures.items() if exposure},
-        blends={name: _blend(node) for name, node in world.load("Ensemble", "ensembles")[direction]["nodes"].items()},
-        ranker=_ranker(world, direction),
-        examples=examples(direction, quests["final"], result["final"].best, world.log.by_user, census, seed),
+        blends={
+            name: _blend(node) for name, node in artifacts.load("Ensemble", "ensembles")[direction]["nodes"].items()
+        },
+        ranker=_ranker(artifacts, direction),
+        examples=examples(direction, eval_sets["final"], result["final"].best, artifacts.dataset.by_user, census, seed),
     )
 
 
-def _capping(world: World, direction: Direction, result: dict[str, Any], points: dict[str, Any]) -> Capping | None:
-    settings, pool = world.work.settings, len(world.quests[direction]["final"].pool)
+def _capping(
+    artifacts: Artifacts, direction: Direction, result: dict[str, Any], points: dict[str, Any]
+) -> Capping | None:
+    settings, pool = artifacts.context.settings, len(artifacts.eval_sets[direction]["final"].pool)
     if (cap := settings.cap(direction)) is None:
         return None
     lists = {"Without the cap": result[UNCAPPED].best, "With it": result["final"].best}
@@ -87,13 +91,17 @@ def _capping(world: World, direction: Direction, result: dict[str, Any], points:
     )
 
 
-def _segments(world: World, direction: Direction, points: dict[str, Any], lists: dict[str, Any]) -> list[Segment]:
-    quest, cutoff = world.quests[direction]["test"], world.timeline.cutoffs["test"]
-    user_rows, job_rows = (quest.targets, quest.pool) if direction == "jobs" else (quest.pool, quest.targets)
-    users = comparisons.user_groups(world.log.by_user.take(user_rows).before(cutoff).sizes)
-    jobs = comparisons.job_groups(world.log.by_job.take(job_rows).before(cutoff).sizes)
-    targets, pool = (users, jobs) if direction == "jobs" else (jobs, users)
-    return comparisons.target_segments(targets, points) + comparisons.pool_segments(pool, lists, quest.truth)
+def _segments(
+    artifacts: Artifacts, direction: Direction, points: dict[str, Any], lists: dict[str, Any]
+) -> list[Segment]:
+    eval_set, cutoff = artifacts.eval_sets[direction]["test"], artifacts.timeline.cutoffs["test"]
+    user_rows, job_rows = (
+        (eval_set.queries, eval_set.pool) if direction == "jobs" else (eval_set.pool, eval_set.queries)
+    )
+    users = comparisons.user_groups(artifacts.dataset.by_user.take(user_rows).before(cutoff).sizes)
+    jobs = comparisons.job_groups(artifacts.dataset.by_job.take(job_rows).before(cutoff).sizes)
+    queries, pool = (users, jobs) if direction == "jobs" else (jobs, users)
+    return comparisons.target_segments(queries, points) + comparisons.pool_segments(pool, lists, eval_set.ground_truth)
 
 
 def _blend(node: Node) -> Blend:
@@ -101,10 +109,10 @@ def _blend(node: Node) -> Blend:
     return Blend(node.kind, dict(zip(node.members, weights, strict=True)))
 
 
-def _ranker(world: World, direction: Direction) -> dict[str, Any]:
-    if "Ranker" not in world.work.upstream:
+def _ranker(artifacts: Artifacts, direction: Direction) -> dict[str, Any]:
+    if "Ranker" not in artifacts.context.upstream:
         return {"skipped": "ranker.enabled is false"}
-    ranker = world.load("Ranker", "ranker")[direction]
+    ranker = artifacts.load("Ranker", "ranker")[direction]
     if "skipped" in ranker:
         return {"skipped": ranker["skipped"]}
     total = sum(ranker["importance"].values()) or 1
@@ -112,27 +120,27 @@ def _ranker(world: World, direction: Direction) -> dict[str, Any]:
     return {"candidates": ranker["candidates"], "importance": shares}
 
 
-def _training(world: World) -> dict[str, list[dict[str, float]]]:
+def _training(artifacts: Artifacts) -> dict[str, list[dict[str, float]]]:
     """Of each factorised model, the latest fit that held events out: later folds may only top it up."""
     curves = {}
-    for task in world.work.upstream:
+    for task in artifacts.context.upstream:
         if task.startswith("TrainFM:"):
-            for fold in reversed(world.timeline.cutoffs):
-                if curve := world.load(task, fold).get("curve"):
+            for fold in reversed(artifacts.timeline.cutoffs):
+                if curve := artifacts.load(task, fold).get("curve"):
                     curves[f"Loss of {task.partition(':')[2]}"] = curve
                     break
     return curves
 
 
-def _dropped(work: Work) -> list[tuple[str, str, int]]:
+def _dropped(context: StepContext) -> list[tuple[str, str, int]]:
     unread = [
         (task.partition(":")[2], reason, rows)
-        for task, folder in work.upstream.items()
+        for task, folder in context.upstream.items()
         if task.startswith("Ingest:")
         for reason, rows in _json(folder / "counts.json").items()
         if reason != "rows"
     ]
-    rejects = pq.ParquetFile(work.upstream["JoinFeatures"] / "rejects.parquet").read(["table", "reason", "rows"])
+    rejects = pq.ParquetFile(context.upstream["JoinFeatures"] / "rejects.parquet").read(["table", "reason", "rows"])
     unjoined = rejects.to_pandas().groupby(["table", "reason"])["rows"].sum()
     return unread + [(table, reason, int(rows)) for (table, reason), rows in unjoined.items()]
 

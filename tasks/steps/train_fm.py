@@ -6,31 +6,35 @@ from pathlib import Path
 
 import torch
 
-from jobrec.models.fm.training import State, Trainer
+from jobrec.models.recommenders.fm.training import State, Trainer
 from jobrec.pipeline import store
-from jobrec.tasks.disk import sync_tree
-from jobrec.tasks.steps.world import World
-from jobrec.tasks.work import Work
+from jobrec.tasks.runtime.context import StepContext
+from jobrec.tasks.runtime.disk import sync_tree
+from jobrec.tasks.steps.artifacts import Artifacts
 
 
-def run(work: Work) -> None:
+def run(context: StepContext) -> None:
     # Sums vary with the number of threads, and batches this small gain little from a second one.
     torch.set_num_threads(1)
-    world, resume, state = World(work), work.folder / "resume", None
-    folds = list(world.timeline.cutoffs)
+    artifacts, resume, state = Artifacts(context), context.folder / "resume", None
+    folds = list(artifacts.timeline.cutoffs)
     for number, fold in enumerate(folds):
         earlier, state = state, _recall(resume / fold / "done")
         if state is None:
-            trainer = Trainer(world.fold(fold), work.settings.fm, work.settings.seed, with_tokens=work.subject != "mf")
-            tables = {direction: world.priors[direction][fold] for direction in world.directions}
+            trainer = Trainer(
+                artifacts.fold(fold), context.settings.fm, context.settings.seed, with_tokens=context.subject != "mf"
+            )
+            tables = {direction: artifacts.priors[direction][fold] for direction in artifacts.directions}
             epochs = sorted((resume / fold).glob("epoch-*"))
             checkpoint = _recall(epochs[-1]) if epochs else None
-            state = trainer.fit(tables, world.log.closes, earlier, checkpoint, partial(_keep_epoch, resume / fold))
+            state = trainer.fit(
+                tables, artifacts.dataset.closes, earlier, checkpoint, partial(_keep_epoch, resume / fold)
+            )
             _keep(resume / fold / "done", state)
-        work.progress((number + 1) / len(folds))
+        context.progress((number + 1) / len(folds))
     for fold in folds:
         for file in (resume / fold / "done").iterdir():
-            (work.folder / f"{fold}{file.suffix}").hardlink_to(file)
+            (context.folder / f"{fold}{file.suffix}").hardlink_to(file)
 
 
 def _recall(folder: Path) -> State | None:

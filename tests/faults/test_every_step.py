@@ -6,8 +6,8 @@ import signal
 import subprocess
 import sys
 
-from jobrec.tasks.cache import Entry
-from jobrec.tasks.release import Release
+from jobrec.tasks.runtime.cache import Entry
+from jobrec.tasks.runtime.release import Release
 from tests.tasks.helpers import writer
 
 THREE_PARTS = {"lists.csv": "old", "model/a": "old", "model/b": "old", "model/c": "old", "gone.csv": "old"}

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 
-from jobrec.models.fm.classifier import Classifier
-from jobrec.pipeline import classification
-from jobrec.pipeline.arrays import Sparse
+from jobrec.models.thesis import classification
+from jobrec.models.thesis.classifier import Classifier
+from jobrec.models.thesis.table import labelled
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.labelled import labelled
+from jobrec.pipeline.numeric.arrays import Sparse
 from jobrec.pipeline.settings.models import ClassifierSettings
 from tests.worlds import EVENTS, build, csv, day
 
@@ -21,7 +21,7 @@ USERS, JOBS = 20, 30
 
 def world(negative="delete", **tables):
     """Users keep the jobs of their own colour, which no model without pairwise terms can learn."""
-    pairs = np.random.default_rng(0).permutation(list(itertools.product(range(USERS), range(JOBS))))
+    pairs = np.random.default_rng(0).permutation(list(itertools.scorer(range(USERS), range(JOBS))))
     events = [(f"u{u}", f"j{j}", negative if (u + j) % 2 else "click", day(n / 20)) for n, (u, j) in enumerate(pairs)]
     return build(
         {
@@ -34,7 +34,7 @@ def world(negative="delete", **tables):
 
 
 def table_of(made, **settings):
-    return labelled(made.log, made.features, ClassifierSettings(**settings))
+    return labelled(made.dataset, made.features, ClassifierSettings(**settings))
 
 
 def test_loss_and_gradient_match_the_formula_under_autograd():
@@ -87,10 +87,10 @@ def test_it_learns_an_interaction_and_lists_by_the_same_scores():
     fm = Classifier(table.x.shape[1], settings, CPU)
     losses = fm.fit(table.x[train], table.labels[train])
     assert losses[0] == pytest.approx(np.log(2), abs=0.01)
-    assert classification.scores(table.labels[test], fm.chances(table.x[test]))["accuracy"] == 1
+    assert classification.scores(table.labels[test], fm.probabilities(table.x[test]))["accuracy"] == 1
     users, jobs = np.arange(USERS, dtype=np.int32), np.arange(USERS, dtype=np.int32)[::-1].copy()
-    odds = fm.product(table.profiles["user"], table.profiles["job"]).pairs(users, jobs)
-    whole = fm.chances(table.profiles["user"][users] + table.profiles["job"][jobs])
+    odds = fm.scorer(table.profiles["user"], table.profiles["job"]).pairs(users, jobs)
+    whole = fm.probabilities(table.profiles["user"][users] + table.profiles["job"][jobs])
     assert 1 / (1 + np.exp(-odds)) == pytest.approx(whole, abs=1e-5)
 
 
@@ -108,7 +108,7 @@ def test_splits_are_80_20_and_the_one_by_time_holds_out_the_end():
     splits = table.splits(0.2, 42)
     for train, test in splits.values():
         assert (len(train), len(test), len(np.union1d(train, test))) == (480, 120, 600)
-    latest = made.log.by_user.since(day(480 / 20)).sizes
+    latest = made.dataset.by_user.since(day(480 / 20)).sizes
     assert (np.bincount(table.users[splits["time"][1]], minlength=USERS) == latest).all()
 
 
@@ -131,8 +131,8 @@ def test_unusable_input_is_explained():
 
 
 def test_metrics_of_a_small_example():
-    labels, chances = np.array([0, 0, 1, 1, 1]), np.array([0.1, 0.6, 0.4, 0.7, 0.9])
-    scores, curves = classification.scores(labels, chances), classification.curves(labels, chances)
+    labels, probabilities = np.array([0, 0, 1, 1, 1]), np.array([0.1, 0.6, 0.4, 0.7, 0.9])
+    scores, curves = classification.scores(labels, probabilities), classification.curves(labels, probabilities)
     assert curves["confusion"] == [[1, 1], [1, 2]]
     assert [scores[name] for name in ("accuracy", "auc", "f1_macro")] == pytest.approx([3 / 5, 5 / 6, 7 / 12])
     assert [axis[-1] for axis in curves["roc"]] == [1, 1]

@@ -11,12 +11,13 @@ import pandas as pd
 import pytest
 
 from jobrec.models import registry
-from jobrec.models.fm.training import Trainer
-from jobrec.pipeline.arrays import Sparse, from_pairs
-from jobrec.pipeline.fold import NEW
-from jobrec.pipeline.history import ALL_EVENTS
+from jobrec.models.recommenders.fm.training import Trainer
+from jobrec.pipeline.data.entities import NEW
+from jobrec.pipeline.data.history import ALL_EVENTS
 from jobrec.pipeline.names import DIRECTIONS
-from jobrec.pipeline.rules import Barred
+from jobrec.pipeline.numeric.arrays import Sparse
+from jobrec.pipeline.numeric.sparse import from_pairs
+from jobrec.pipeline.rules.pair_filter import PairFilter
 from tests.worlds import EVENTS, build, csv, day, generated, generated_tables
 
 DEPTH = 20
@@ -81,7 +82,7 @@ def model_of(kind, threads=1):
 
 def home(kind):
     """The name of a generated world that has the input which this kind needs."""
-    return next(name for name in ("plain", "xing2016") if not model_of(kind).lacks(world(name).fold()))
+    return next(name for name in ("plain", "xing2016") if not model_of(kind).missing_input(world(name).fold()))
 
 
 def fit(name, fold_name, kind, threads=1):
@@ -91,146 +92,155 @@ def fit(name, fold_name, kind, threads=1):
     if kind not in registry.FACTORIZED:
         return model, model.fit(fold), fold
     trainer = Trainer(fold, source.settings.fm, source.settings.seed, with_tokens=kind != "mf")
-    earlier = fit(name, "tune-00", kind)[1] if fold_name == "test" and source.timeline.tune else None
-    return model, trainer.fit({d: source.prior(fold_name, d) for d in DIRECTIONS}, source.log.closes, earlier), fold
+    earlier = fit(name, "validation-00", kind)[1] if fold_name == "test" and source.timeline.validation else None
+    return model, trainer.fit({d: source.prior(fold_name, d) for d in DIRECTIONS}, source.dataset.closes, earlier), fold
 
 
 fitted = cache(fit)
 
 
-def recommend(kind, direction, quest, name=None, fold_name="test", fit=fitted):
+def recommend(kind, direction, eval_set, name=None, fold_name="test", fit=fitted):
     name = name or home(kind)
     model, state, fold = fit(name, fold_name, kind)
-    return model.recommend(state, fold, direction, quest, world(name).prior(fold_name, direction), DEPTH)
+    return model.recommend(state, fold, direction, eval_set, world(name).prior(fold_name, direction), DEPTH)
 
 
 @cache
 def warm_quest(kind, direction):
     """Targets with a history, so that every kind has something to list."""
     source = world(home(kind))
-    targeted, _ = source.fold("test").sides(direction)
-    targets = np.argsort(-targeted.events.sizes, kind="stable")[:60]
-    return quest_for(kind, np.sort(targets), direction)
+    querying, _ = source.fold("test").sides(direction)
+    queries = np.argsort(-querying.events.sizes, kind="stable")[:60]
+    return quest_for(kind, np.sort(queries), direction)
 
 
-def quest_for(kind, targets, direction):
-    quest = world(home(kind)).quest("test", direction)
-    nothing = Sparse((len(targets), len(quest.pool)), dtype=np.float32)
-    return replace(quest, targets=targets.astype(np.int32), barred=Barred.of(nothing), truth=nothing)
+def quest_for(kind, queries, direction):
+    eval_set = world(home(kind)).eval_set("test", direction)
+    nothing = Sparse((len(queries), len(eval_set.pool)), dtype=np.float32)
+    return replace(eval_set, queries=queries.astype(np.int32), pair_filter=PairFilter.of(nothing), ground_truth=nothing)
 
 
-def assert_well_formed(lists, quest):
-    assert lists.best.shape == lists.scores.shape == (len(quest.targets), DEPTH)
+def assert_well_formed(lists, eval_set):
+    assert lists.best.shape == lists.scores.shape == (len(eval_set.queries), DEPTH)
     for best, scores in zip(lists.best, lists.scores, strict=True):
         size = (best >= 0).sum()
         assert (best[size:] == -1).all()
         assert len(set(best[:size])) == size
-        assert (best < len(quest.pool)).all()
+        assert (best < len(eval_set.pool)).all()
         assert np.isfinite(scores[:size]).all()
         assert (np.diff(scores[:size]) <= 0).all()
     rows, ranks = np.nonzero(lists.best >= 0)
-    assert not quest.barred.holds(rows, lists.best[rows, ranks]).any()
+    assert not eval_set.pair_filter.excludes(rows, lists.best[rows, ranks]).any()
 
 
-def every_pair(product, quest):
-    return product.pairs(*np.indices((len(quest.targets), len(quest.pool)), np.int32).reshape(2, -1))
+def every_pair(scorer, eval_set):
+    return scorer.pairs(*np.indices((len(eval_set.queries), len(eval_set.pool)), np.int32).reshape(2, -1))
 
 
-def assert_identical(one, other, quest):
+def assert_identical(one, other, eval_set):
     np.testing.assert_array_equal(one[0].best, other[0].best)
     np.testing.assert_array_equal(one[0].scores, other[0].scores)
-    np.testing.assert_array_equal(every_pair(one[1], quest), every_pair(other[1], quest))
+    np.testing.assert_array_equal(every_pair(one[1], eval_set), every_pair(other[1], eval_set))
 
 
 def test_lists_are_sorted_distinct_finite_and_from_the_pool(kind, direction):
-    for quest in (world(home(kind)).quest("test", direction), warm_quest(kind, direction)):
-        lists, product = recommend(kind, direction, quest)
-        assert_well_formed(lists, quest)
-        assert np.isfinite(every_pair(product, quest)).all()
+    for eval_set in (world(home(kind)).eval_set("test", direction), warm_quest(kind, direction)):
+        lists, scorer = recommend(kind, direction, eval_set)
+        assert_well_formed(lists, eval_set)
+        assert np.isfinite(every_pair(scorer, eval_set)).all()
 
 
 def test_barred_pairs_are_never_listed(kind, direction):
-    quest = warm_quest(kind, direction)
-    free, _ = recommend(kind, direction, quest)
+    eval_set = warm_quest(kind, direction)
+    free, _ = recommend(kind, direction, eval_set)
     rows, ranks = np.nonzero(free.best[:, :2] >= 0)
     assert len(rows)
-    quest = replace(quest, barred=Barred.of(from_pairs(rows, free.best[rows, ranks], quest.truth.shape)))
-    assert_well_formed(recommend(kind, direction, quest)[0], quest)
+    eval_set = replace(
+        eval_set, pair_filter=PairFilter.of(from_pairs(rows, free.best[rows, ranks], eval_set.ground_truth.shape))
+    )
+    assert_well_formed(recommend(kind, direction, eval_set)[0], eval_set)
 
 
 def test_pair_rules_hold_before_the_cut(kind, direction):
     """A rule that parts the rows into three groups gives the same lists as naming every pair that it bars."""
-    quest = warm_quest(kind, direction)
-    own, groups = np.zeros((len(quest.targets), 1)), (np.arange(len(quest.pool)) % 3.0)[:, None]
-    ruled = replace(quest, barred=Barred(quest.barred.pairs, own, groups, np.zeros(1)))
+    eval_set = warm_quest(kind, direction)
+    own, groups = np.zeros((len(eval_set.queries), 1)), (np.arange(len(eval_set.pool)) % 3.0)[:, None]
+    ruled = replace(eval_set, pair_filter=PairFilter(eval_set.pair_filter.pairs, own, groups, np.zeros(1)))
     lists, _ = recommend(kind, direction, ruled)
     assert_well_formed(lists, ruled)
     named = Sparse(np.tile(groups.T != 0, (len(own), 1)).astype(np.float32))
     assert (lists.best >= 0).any()
     np.testing.assert_array_equal(
-        lists.best, recommend(kind, direction, replace(quest, barred=Barred.of(named)))[0].best
+        lists.best, recommend(kind, direction, replace(eval_set, pair_filter=PairFilter.of(named)))[0].best
     )
 
 
 def test_a_second_fit_on_two_threads_gives_the_same_lists(kind, direction):
-    quest = warm_quest(kind, direction)
-    again = recommend(kind, direction, quest, fit=lambda *which: fitted(*which, threads=2))
-    assert_identical(recommend(kind, direction, quest), again, quest)
+    eval_set = warm_quest(kind, direction)
+    again = recommend(kind, direction, eval_set, fit=lambda *which: fitted(*which, threads=2))
+    assert_identical(recommend(kind, direction, eval_set), again, eval_set)
 
 
 def test_cold_targets_and_no_targets_are_served(kind, direction):
-    targeted, _ = world(home(kind)).fold("test").sides(direction)
-    cold = np.flatnonzero(targeted.events.sizes == 0)[:20]
+    querying, _ = world(home(kind)).fold("test").sides(direction)
+    cold = np.flatnonzero(querying.events.sizes == 0)[:20]
     assert len(cold)
-    for quest in (quest_for(kind, cold, direction), quest_for(kind, cold[:0], direction)):
-        assert_well_formed(recommend(kind, direction, quest)[0], quest)
+    for eval_set in (quest_for(kind, cold, direction), quest_for(kind, cold[:0], direction)):
+        assert_well_formed(recommend(kind, direction, eval_set)[0], eval_set)
 
 
 def test_a_fold_with_no_past_is_served(kind, direction):
     """A log shorter than a horizon has nothing before its test fold."""
-    quest = world("one day").quest("test", direction)
-    assert bool(len(quest.targets)) == (direction == "jobs"), "no posting is up yet"
-    assert_well_formed(recommend(kind, direction, quest, "one day")[0], quest)
+    eval_set = world("one day").eval_set("test", direction)
+    assert bool(len(eval_set.queries)) == (direction == "jobs"), "no posting is up yet"
+    assert_well_formed(recommend(kind, direction, eval_set, "one day")[0], eval_set)
 
 
 def test_an_empty_pool_gives_empty_lists(kind, direction):
-    quest = warm_quest(kind, direction)
-    quest = replace(quest, pool=quest.pool[:0], barred=quest.barred.among(np.arange(0)), truth=quest.truth[:, :0])
-    assert (recommend(kind, direction, quest)[0].best == -1).all()
+    eval_set = warm_quest(kind, direction)
+    eval_set = replace(
+        eval_set,
+        pool=eval_set.pool[:0],
+        pair_filter=eval_set.pair_filter.take_pool(np.arange(0)),
+        ground_truth=eval_set.ground_truth[:, :0],
+    )
+    assert (recommend(kind, direction, eval_set)[0].best == -1).all()
 
 
 def test_editing_events_after_the_cutoff_changes_no_score(kind, direction):
     original, edited = world(home(kind)), world(f"edited {home(kind)}")
     assert (original.users, original.items) == (edited.users, edited.items)
-    assert (original.log.by_user.sizes != edited.log.by_user.sizes).any()
-    for quest in (original.quest("test", direction), warm_quest(kind, direction)):
-        after = recommend(kind, direction, quest, f"edited {home(kind)}")
-        assert_identical(recommend(kind, direction, quest), after, quest)
+    assert (original.dataset.by_user.sizes != edited.dataset.by_user.sizes).any()
+    for eval_set in (original.eval_set("test", direction), warm_quest(kind, direction)):
+        after = recommend(kind, direction, eval_set, f"edited {home(kind)}")
+        assert_identical(recommend(kind, direction, eval_set), after, eval_set)
 
 
 def test_closed_and_applied_jobs_are_absent_and_nothing_pads_a_list(kind, direction):
     source = world("three jobs")
-    quest = source.quest("final", direction)
-    lists, _ = recommend(kind, direction, quest, "three jobs", "final")
-    assert_well_formed(lists, quest)
-    lists = lists.filled(np.arange(len(quest.pool)), quest.barred)
+    eval_set = source.eval_set("final", direction)
+    lists, _ = recommend(kind, direction, eval_set, "three jobs", "final")
+    assert_well_formed(lists, eval_set)
+    lists = lists.filled(np.arange(len(eval_set.pool)), eval_set.pair_filter)
     rows, ranks = np.nonzero(lists.best >= 0)
-    sides = quest.targets[rows], quest.pool[lists.best[rows, ranks]]
+    sides = eval_set.queries[rows], eval_set.pool[lists.best[rows, ranks]]
     users, jobs = sides if direction == "jobs" else sides[::-1]
     listed = sorted((source.users[user], source.items[job]) for user, job in zip(users, jobs, strict=True))
     assert listed == [("ann", "c"), *((user, job) for user in ("bob", "cy", "no-profile") for job in "abc")]
 
 
 def test_a_target_that_arrives_later_scores_as_a_known_one_with_its_features_and_no_events(kind, direction):
-    targeted, ranked = world(home(kind)).fold("test").sides(direction)
+    querying, ranked = world(home(kind)).fold("test").sides(direction)
     shown = world(home(kind)).fold("test").users.impressions.matrix(ALL_EVENTS)
-    idle = (targeted.events.sizes == 0) & (shown.sum(axis=int(direction == "jobs")) == 0)
-    quest = quest_for(kind, np.flatnonzero(idle)[:20], direction)
+    idle = (querying.events.sizes == 0) & (shown.sum(axis=int(direction == "jobs")) == 0)
+    eval_set = quest_for(kind, np.flatnonzero(idle)[:20], direction)
     model, state, _ = fitted(home(kind), "test", kind)
-    known, pool = targeted.take(quest.targets), ranked.take(quest.pool)
+    known, pool = querying.take(eval_set.queries), ranked.take(eval_set.pool)
     later = replace(known, rows=np.full(len(known), NEW, np.int32), given=known.features)
     prepared = model.prepare(model.rows(state, pool), np.ones(len(pool)))
-    one, other = (model.search(state, targets, pool, prepared, quest.barred, DEPTH) for targets in (known, later))
+    one, other = (
+        model.search(state, queries, pool, prepared, eval_set.pair_filter, DEPTH) for queries in (known, later)
+    )
     assert len(known)
     np.testing.assert_array_equal(one[0].best, other[0].best)
     np.testing.assert_array_equal(one[0].scores, other[0].scores)

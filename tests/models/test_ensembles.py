@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
 
-from jobrec.models.engine.lists import Lists
+from jobrec.models.engine.top_k import TopK
 from jobrec.models.ensembles import stack, votes
 from jobrec.models.ensembles.wiring import wiring
-from jobrec.pipeline import metrics
 from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.evaluation import metrics
 from jobrec.pipeline.names import Event
 from jobrec.pipeline.settings.loading import combine
 
 
 def lists_of(*rows, depth=8):
-    lists = Lists.empty(len(rows), depth)
+    lists = TopK.empty(len(rows), depth)
     for number, row in enumerate(rows):
         lists.best[number, : len(row)], lists.scores[number, : len(row)] = row, -np.arange(len(row))
     return lists

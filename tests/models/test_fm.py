@@ -7,20 +7,23 @@ import numpy as np
 import pytest
 import torch
 
-from jobrec.models import priors
-from jobrec.models.fm.batches import Periods
-from jobrec.models.fm.inputs import design
-from jobrec.models.fm.loss import sampled_softmax
-from jobrec.models.fm.network import Bags, Tower, choose_device
-from jobrec.models.fm.training import SIDES, Trainer
-from jobrec.models.recommenders.fm import FM
+from jobrec.models.engine.gpu import choose_device
+from jobrec.models.recommenders import priors
+from jobrec.models.recommenders.fm.batches import Periods
+from jobrec.models.recommenders.fm.inputs import design
+from jobrec.models.recommenders.fm.loss import sampled_softmax
+from jobrec.models.recommenders.fm.network import Bags, Tower
+from jobrec.models.recommenders.fm.recommender import FM
+from jobrec.models.recommenders.fm.training import SIDES, Trainer
 from jobrec.pipeline import store
-from jobrec.pipeline.arrays import Sparse, from_pairs
-from jobrec.pipeline.encode import Features
+from jobrec.pipeline.data.entities import Entities
+from jobrec.pipeline.data.features import Features
+from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.data.history import History
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.fold import Cohort, Fold
-from jobrec.pipeline.history import History
 from jobrec.pipeline.names import DAY, DIRECTIONS, Event
+from jobrec.pipeline.numeric.arrays import Sparse
+from jobrec.pipeline.numeric.sparse import from_pairs
 from jobrec.pipeline.settings.loading import combine
 from jobrec.pipeline.settings.models import ModelSettings
 
@@ -31,16 +34,16 @@ TRADES, USERS, JOBS, COLD = 4, 120, 60, 8
 def fold_of(user, job, time, users, jobs):
     """Row r of either side has the trade r % TRADES, and one of three tokens that say nothing."""
 
-    def cohort(own, other, shape, **more):
+    def entities(own, other, shape, **more):
         rows, width = np.arange(shape[0], dtype=np.int32), TRADES + 3
         tokens = from_pairs(np.tile(rows, 2), np.concatenate([rows % TRADES, TRADES + rows % 3]), (len(rows), width))
         blank = np.full((len(rows), 2), np.nan)
         terms = np.arange(width)
         side = Features(tokens, ["trade"], 0 * terms, terms, code_of=terms, terms=width, numbers=blank, places=blank)
         kind = np.full(len(own), Event.click, np.int8)
-        return Cohort(rows, History.of(own, other.astype(np.int32), kind, time, shape, NOW), side, **more)
+        return Entities(rows, History.of(own, other.astype(np.int32), kind, time, shape, NOW), side, **more)
 
-    sides = cohort(user, job, (users, jobs)), cohort(job, user, (jobs, users), posted=np.zeros(jobs))
+    sides = entities(user, job, (users, jobs)), entities(job, user, (jobs, users), posted=np.zeros(jobs))
     return Fold(NOW, WEEK, *sides, np.full(len(user), np.nan))
 
 

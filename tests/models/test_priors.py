@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from jobrec.models import priors
-from jobrec.pipeline.fold import Cohort, Fold
-from jobrec.pipeline.history import History
+from jobrec.models.recommenders import priors
+from jobrec.pipeline.data.entities import Entities
+from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.data.history import History
 from jobrec.pipeline.names import DAY, Event
 
 WEEK, NOW, ROWS = 7 * DAY, 140 * DAY, 3000
@@ -14,11 +15,11 @@ WEEK, NOW, ROWS = 7 * DAY, 140 * DAY, 3000
 def fold_of(user, job, time, posted):
     order, kind = np.argsort(time), np.full(len(time), Event.click, np.int8)
 
-    def cohort(own, other, **more):
+    def entities(own, other, **more):
         events = History.of(own[order], other[order].astype(np.int32), kind, time[order], (ROWS, ROWS), NOW)
-        return Cohort(np.arange(ROWS, dtype=np.int32), events, None, **more)
+        return Entities(np.arange(ROWS, dtype=np.int32), events, None, **more)
 
-    return Fold(NOW, WEEK, cohort(user, job), cohort(job, user, posted=posted), None)
+    return Fold(NOW, WEEK, entities(user, job), entities(job, user, posted=posted), None)
 
 
 @pytest.fixture(scope="module")
@@ -30,24 +31,24 @@ def fold():
     return fold_of(user[time < NOW], job[time < NOW], time[time < NOW], posted.astype(float))
 
 
-def chances(fold, direction):
-    return priors.chances(priors.fit(fold, direction), fold.sides(direction)[1], NOW, WEEK)
+def rates(fold, direction):
+    return priors.rates(priors.fit(fold, direction), fold.sides(direction)[1], NOW, WEEK)
 
 
 def test_postings_count_by_their_age_and_by_what_they_have_drawn(fold):
-    age, found = fold.jobs.age_days(), chances(fold, "jobs")
+    age, found = fold.jobs.age_days(), rates(fold, "jobs")
     true = np.tile([5, 1], ROWS // 2) * np.exp(-age / 10)
     judged = (age > 3) & (age < 40)
     assert np.corrcoef(np.log(true[judged]), np.log(found[judged]))[0, 1] > 0.9
 
 
 def test_users_count_by_their_activity(fold):
-    found = chances(fold, "push")
+    found = rates(fold, "push")
     assert 3.5 < found[::2].mean() / found[1::2].mean() < 5.5
 
 
 @pytest.mark.parametrize("direction", ["jobs", "push"])
 def test_a_log_of_one_event_favours_the_row_that_has_it(direction):
-    found = chances(fold_of(np.array([7]), np.array([7]), np.array([NOW - 1]), np.zeros(ROWS)), direction)
+    found = rates(fold_of(np.array([7]), np.array([7]), np.array([NOW - 1]), np.zeros(ROWS)), direction)
     assert found.argmax() == 7
     assert np.isfinite(np.log(found)).all()

@@ -8,10 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobrec.models import listwise
-from jobrec.models.ranker import affinity, trees
-from jobrec.pipeline.arrays import Sparse, parts, scratch
-from jobrec.pipeline.history import History
+from jobrec.models.ranker import affinity, boosting
+from jobrec.pipeline.data.history import History
 from jobrec.pipeline.names import DAY, Event
+from jobrec.pipeline.numeric.arrays import Sparse
+from jobrec.pipeline.numeric.jit import scratch
+from jobrec.pipeline.numeric.sparse import parts
 
 USERS, JOBS, TOKENS, NOW = 4, 7, 6, 1_700_000_000
 FIELD_OF = np.array([0, 0, 0, 0, 1, 1], np.int32)
@@ -80,7 +82,7 @@ def test_a_forest_gives_xgboosts_scores_and_path_contributions(depth):
     features = random.integers(6, size=(150, 4)).astype(np.float32)
     data = xgb.DMatrix(features[:, columns], features[:, 0] * (features[:, 2] > 2) + random.random(150), nthread=1)
     booster = xgb.train({"max_depth": depth, "min_child_weight": 8, "base_score": 0, "nthread": 1}, data, 12)
-    forest = trees.as_forest(booster, columns, depth)
+    forest = boosting.as_forest(booster, columns, depth)
     np.testing.assert_allclose(forest.predict(features), booster.predict(data), atol=1e-6)
     expected = booster.predict(data, pred_contribs=True, approx_contribs=True)
     found = forest.contributions(features, np.array([0, 2, 1, 1], np.int32), 3)

@@ -6,7 +6,8 @@ from pkgutil import resolve_name
 import numpy as np
 import pytest
 
-from jobrec.models import priors, registry
+from jobrec.models import registry
+from jobrec.models.recommenders import priors
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.settings.loading import combine
 from jobrec.pipeline.settings.models import ModelSettings
@@ -31,10 +32,12 @@ def model_of(kind, **settings):
 
 
 def listed(world, kind, user, **settings):
-    model, fold, quest = model_of(kind, **settings), world.fold(), world.quest()
-    lists, _ = model.recommend(model.fit(fold), fold, "jobs", quest, world.prior(), 4)
+    model, fold, eval_set = model_of(kind, **settings), world.fold(), world.eval_set()
+    lists, _ = model.recommend(model.fit(fold), fold, "jobs", eval_set, world.prior(), 4)
     row = world.users.index(user)
-    return {world.items[quest.pool[at]]: s for at, s in zip(lists.best[row], lists.scores[row], strict=True) if at >= 0}
+    return {
+        world.items[eval_set.pool[at]]: s for at, s in zip(lists.best[row], lists.scores[row], strict=True) if at >= 0
+    }
 
 
 # The ratings: log(all interactions / the job's), and the IDF of a skill that two of the four jobs have.
@@ -77,18 +80,18 @@ def test_profile_match_ignores_an_unknown_skill_and_scores_the_known_one(world):
 
 
 def test_a_model_says_what_input_it_lacks(world):
-    assert model_of("past_impressions").lacks(world.fold()) == "no impressions"
-    assert model_of("item_knn", jobs_from="impressions").lacks(world.fold()) == "no impressions"
-    assert model_of("item_knn").lacks(world.fold()) is None
+    assert model_of("past_impressions").missing_input(world.fold()) == "no impressions"
+    assert model_of("item_knn", jobs_from="impressions").missing_input(world.fold()) == "no impressions"
+    assert model_of("item_knn").missing_input(world.fold()) is None
 
 
 def test_the_priors_favour_young_postings_and_recent_users():
     world = generated()
     fold = world.fold()
     for direction, days in (("jobs", fold.jobs.age_days()), ("push", fold.users.events.days_since())):
-        chances = priors.chances(world.prior("final", direction), fold.sides(direction)[1], fold.cutoff, fold.horizon)
-        assert np.isfinite(np.log(chances)).all()
-        assert chances[days < 7].mean() > 2 * chances[days > 60].mean()
+        rates = priors.rates(world.prior("final", direction), fold.sides(direction)[1], fold.cutoff, fold.horizon)
+        assert np.isfinite(np.log(rates)).all()
+        assert rates[days < 7].mean() > 2 * rates[days > 60].mean()
 
 
 def test_an_unknown_kind_gets_a_suggestion():

@@ -9,9 +9,9 @@ import xgboost as xgb
 from jobrec.models import registry
 from jobrec.models.ensembles.wiring import wiring
 from jobrec.models.recommenders import xgboost_baseline
-from jobrec.pipeline.arrays import Sparse
-from jobrec.pipeline.quests import Quest
-from jobrec.pipeline.rules import Barred
+from jobrec.pipeline.evaluation.eval_sets import EvalSet
+from jobrec.pipeline.numeric.arrays import Sparse
+from jobrec.pipeline.rules.pair_filter import PairFilter
 from jobrec.pipeline.settings.loading import combine, preset
 from jobrec.pipeline.settings.models import ModelSettings
 from tests.worlds import EVENTS, build, csv, day, generated
@@ -28,8 +28,8 @@ def listed(world, recommender, direction="jobs"):
     """The score of every (user, job) that is listed when all are eligible."""
     fold, ids = world.fold(), (world.users, world.items)[:: 1 if direction == "jobs" else -1]
     sizes = tuple(map(len, ids))
-    quest = Quest(*(np.arange(size, dtype=np.int32) for size in sizes), Barred.nothing(*sizes), Sparse(sizes))
-    lists, _ = recommender.recommend(recommender.fit(fold), fold, direction, quest, np.ones(1), sizes[1])
+    eval_set = EvalSet(*(np.arange(size, dtype=np.int32) for size in sizes), PairFilter.nothing(*sizes), Sparse(sizes))
+    lists, _ = recommender.recommend(recommender.fit(fold), fold, direction, eval_set, np.ones(1), sizes[1])
     return {
         (ids[0][row], ids[1][lists.best[row, rank]])[:: 1 if direction == "jobs" else -1]: lists.scores[row, rank]
         for row, rank in zip(*np.nonzero(lists.best >= 0), strict=True)
@@ -176,7 +176,7 @@ def test_xgboost_baseline_equals_trees_grown_on_every_event(xing, direction):
 
 @pytest.mark.parametrize("kind", ["baseline", "xgboost_baseline"])
 def test_xings_baselines_say_what_a_plain_export_lacks(kind):
-    assert model(kind).lacks(generated().fold()) == "no jobroles and title columns"
+    assert model(kind).missing_input(generated().fold()) == "no jobroles and title columns"
 
 
 @pytest.mark.parametrize("name", ["xing2016", "xing2017", "textbook", "thesis"])

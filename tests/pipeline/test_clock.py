@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.evaluation.eval_sets import listable_jobs
 from jobrec.pipeline.names import DAY
-from jobrec.pipeline.quests import listable_jobs
 from tests.pipeline.test_quests import named
 from tests.worlds import EVENTS, build, csv, day
 
@@ -34,9 +34,11 @@ def tail(users, job, start):
 
 
 def listed(world):
-    quest = world.quest()
-    everyone = np.arange(len(quest.pool))
-    return {world.items[row] for row in quest.pool[~quest.barred.holds(np.full(len(everyone), 59), everyone)]}
+    eval_set = world.eval_set()
+    everyone = np.arange(len(eval_set.pool))
+    return {
+        world.items[row] for row in eval_set.pool[~eval_set.pair_filter.excludes(np.full(len(everyone), 59), everyone)]
+    }
 
 
 @pytest.mark.parametrize(
@@ -103,7 +105,7 @@ def test_a_plan_expires_when_its_log_turns_old_and_that_of_history_never():
 
 def test_an_earlier_time_sees_nothing_after_it():
     world = world_of(as_of=datetime.fromtimestamp(day(20.05), UTC), checks={"max_dropped": 0})
-    assert (world.timeline.log_end, world.log.by_user.sizes.sum()) == (day(20) + 1, 201)
+    assert (world.timeline.log_end, world.dataset.by_user.sizes.sum()) == (day(20) + 1, 201)
     assert listed(world) == {"lasting", *(f"j{n}" for n in range(11))}
     with pytest.raises(InputError, match="before the first event"):
         world_of(as_of=datetime.fromtimestamp(day(-1), UTC))
@@ -122,8 +124,8 @@ def test_under_the_real_clock_lists_hold_what_is_open_now():
 )
 def test_the_next_change_is_the_first_closing_opening_or_ageing(closes, posted, rules, expected):
     world = world_of(jobs=[("a", 30, closes), ("b", posted, None)], now=day(41), rules=rules)
-    jobs = listable_jobs(world.log, world.timeline, world.rules)
-    assert world.rules.book.next_change(world.log.created[jobs], world.log.closes[jobs], day(41)) == expected
+    jobs = listable_jobs(world.dataset, world.timeline, world.rules)
+    assert world.rules.book.next_change(world.dataset.created[jobs], world.dataset.closes[jobs], day(41)) == expected
 
 
 @pytest.mark.parametrize("ahead", [[90], [41], [43, 45], [45] * 12], ids=["far", "tomorrow", "two", "a batch"])

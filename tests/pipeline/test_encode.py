@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jobrec.models.fm.inputs import design, vocabulary
+from jobrec.models.recommenders.fm.inputs import design, vocabulary
 from jobrec.pipeline.errors import InputError
 from tests.reading.exports import read_frame
 from tests.worlds import EVENTS, build, csv, day, generated, generated_tables
@@ -83,7 +83,7 @@ def test_sides_with_no_features_have_empty_rows():
 
 
 def encode_later(world, side, frame):
-    table = read_frame(frame, side, world.log.layout, world.settings.data)
+    table = read_frame(frame, side, world.dataset.layout, world.settings.data)
     return world.vocabulary.encode(table, side, world.features[side])
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobrec.pipeline.history import History
+from jobrec.pipeline.data.history import History
 from jobrec.pipeline.names import DAY, Event
 
 SHAPE = (4, 5)

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobrec.pipeline.catalogue import in_sample
+from jobrec.pipeline.data.ids import IdMap
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.id_index import IdIndex
-from jobrec.pipeline.join import MAX_REPEATS
+from jobrec.pipeline.ingest.tables import in_sample
+from jobrec.pipeline.joining.join import MAX_REPEATS
 from jobrec.pipeline.names import DAY
 from tests.worlds import EVENTS, build, csv, day
 
@@ -25,8 +25,8 @@ def rows_of(history, own, others):
 
 
 def events_of(world):
-    by_user = rows_of(world.log.by_user, world.users, world.items)
-    by_job = rows_of(world.log.by_job, world.items, world.users)
+    by_user = rows_of(world.dataset.by_user, world.users, world.items)
+    by_job = rows_of(world.dataset.by_job, world.items, world.users)
     first = [list(same)[:MAX_REPEATS] for _, same in groupby(sorted(by_user), key=lambda event: event[:3])]
     assert list(chain(*first)) == sorted((user, job, *rest) for job, user, *rest in by_job)
     return by_user
@@ -51,7 +51,7 @@ def test_ids_that_look_alike_stay_distinct_and_unchanged():
 @given(st.lists(st.text("07\0é", max_size=9), unique=True), st.lists(st.none() | st.text("07\0é", max_size=9)))
 def test_the_id_index_finds_what_a_dict_finds(known, others):
     asked = pa.array(["cut off", *others, *known], pa.string())
-    found = IdIndex.of(pa.chunked_array([known], pa.string())).rows(pa.chunked_array([asked[1:3], asked[3:]]))
+    found = IdMap.of(pa.chunked_array([known], pa.string())).rows(pa.chunked_array([asked[1:3], asked[3:]]))
     rows = {name: row for row, name in enumerate(known)}
     assert found.tolist() == [rows.get(name, -1) for name in (*others, *known)]
 
@@ -59,7 +59,7 @@ def test_the_id_index_finds_what_a_dict_finds(known, others):
 def test_long_ids_with_one_hash_stay_distinct():
     """A Thue-Morse word and its complement collide under every polynomial hash modulo 2**64."""
     one, other = ("".join(letters[n.bit_count() % 2] for n in range(2048)) for letters in ("ab", "ba"))
-    assert IdIndex.of(pa.chunked_array([[one]])).rows(pa.chunked_array([[other, one]])).tolist() == [-1, 0]
+    assert IdMap.of(pa.chunked_array([[one]])).rows(pa.chunked_array([[other, one]])).tolist() == [-1, 0]
 
 
 def test_repeats_and_unknown_ids_are_counted_in_the_rejects():
@@ -79,7 +79,7 @@ def test_repeats_and_unknown_ids_are_counted_in_the_rejects():
 def test_the_last_version_of_a_job_stands():
     items = csv("item_id,created_at", [("a", day(-9)), ("b", day(-5)), ("a", day(-1))])
     world = build({"users": "user_id\nu\n", "items": items, "interactions": csv(EVENTS, [("u", "a", 1, day(0))])})
-    assert dict(zip(world.items, world.log.created, strict=True)) == {"a": day(-1), "b": day(-5)}
+    assert dict(zip(world.items, world.dataset.created, strict=True)) == {"a": day(-1), "b": day(-5)}
 
 
 def test_ids_that_never_match_are_an_error():
@@ -95,7 +95,9 @@ def test_the_split_into_partitions_and_the_order_of_rows_change_nothing():
     for parts in (1, 2, 129):
         files = [csv(EVENTS, [events[n] for n in part]) for part in np.array_split(random.permutation(400), parts)]
         world = build({"users": users, "items": items, "interactions": files})
-        found.append((events_of(world), rows_of(world.log.impressions, world.users, world.items), rejects_of(world)))
+        found.append(
+            (events_of(world), rows_of(world.dataset.impressions, world.users, world.items), rejects_of(world))
+        )
     assert found[0] == found[1] == found[2]
     known = {event for event in events if event[0] != "u10" and event[1] != "j5"}
     assert sorted(found[0][0]) == sorted(event for event in known if event[2])
@@ -106,7 +108,7 @@ def test_the_split_into_partitions_and_the_order_of_rows_change_nothing():
 def test_a_pair_at_69999_survives():
     world = world_of(range(70_000), range(70_000), [(69_999, 69_999, kind, day(0)) for kind in (0, 3)])
     assert events_of(world) == [("69999", "69999", 3, day(0))]
-    assert [row[:2] for row in rows_of(world.log.impressions, world.users, world.items)] == [("69999", "69999")]
+    assert [row[:2] for row in rows_of(world.dataset.impressions, world.users, world.items)] == [("69999", "69999")]
 
 
 def test_a_sample_keeps_users_whole_and_inside_every_larger_one():

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from jobrec.pipeline.crawlers import beyond_repeats
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.snapshots import withdrawn
+from jobrec.pipeline.joining.crawlers import beyond_repeats
+from jobrec.pipeline.joining.snapshots import withdrawn
 from tests.pipeline.test_quests import named
 from tests.worlds import EVENTS, build, csv, day
 
@@ -51,14 +51,14 @@ def test_a_large_loss_stops_the_run_with_its_cause(events, cause):
 
 def test_the_bound_is_a_setting():
     events = respelled(user=str.upper, every=10)
-    assert world_of(events).log.by_user.sizes.sum() == 900
+    assert world_of(events).dataset.by_user.sizes.sum() == 900
     with pytest.raises(InputError, match=r"checks\.max_dropped \(0.05\)"):
         world_of(events, checks={"max_dropped": 0.05})
 
 
 def test_allowing_absent_postings_hides_no_other_loss():
     allowed = {"allow_absent_postings": True}
-    assert world_of(respelled(job=lambda job: f"9{job}"), checks=allowed).log.by_user.sizes.sum() == 500
+    assert world_of(respelled(job=lambda job: f"9{job}"), checks=allowed).dataset.by_user.sizes.sum() == 500
     with pytest.raises(InputError, match="leading zeros"):
         world_of(respelled(job=lambda job: str(int(job))), checks=allowed)
 
@@ -86,15 +86,15 @@ def crawl(account, count, first, last):
 def test_crawlers_change_neither_the_log_nor_the_folds(crawled):
     clean, world = world_of(), world_of([*USUAL, *crawled])
     assert world.timeline == clean.timeline
-    assert np.array_equal(world.log.by_job.time, clean.log.by_job.time)
-    assert np.array_equal(world.log.by_user.sizes, clean.log.by_user.sizes)
+    assert np.array_equal(world.dataset.by_job.time, clean.dataset.by_job.time)
+    assert np.array_equal(world.dataset.by_user.sizes, clean.dataset.by_user.sizes)
     assert world.plan.crawlers.to_pylist() == sorted({event[0] for event in crawled})
     assert world.plan.crawler_share == len(crawled) / (len(crawled) + 1000)
 
 
 def test_a_keen_user_is_kept_but_cannot_make_a_job_popular():
     world = world_of([*USUAL, *(("bot", "0049", "click", day(30 + n / 10)) for n in range(90))])
-    assert (world.log.by_user.sizes[100], world.log.by_job.sizes[49]) == (90, 10)
+    assert (world.dataset.by_user.sizes[100], world.dataset.by_job.sizes[49]) == (90, 10)
 
 
 def test_repeats_are_counted_as_a_plain_loop_counts_them():
@@ -146,7 +146,7 @@ def test_a_snapshot_withdraws_rows_whose_events_still_train():
     )
     assert named(world, "final", "jobs") == (USERS[5:], JOBS[5:])
     assert named(world, "final", "push")[1] == USERS[5:]
-    assert world.log.by_user.sizes.sum() == 1000 and world.rejects.empty
+    assert world.dataset.by_user.sizes.sum() == 1000 and world.rejects.empty
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jobrec.pipeline import metrics
+from jobrec.pipeline.evaluation import metrics
 from jobrec.pipeline.names import Event
 
 THIRTY = range(1, 31)

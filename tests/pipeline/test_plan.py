@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.plan import cut
+from jobrec.pipeline.joining.plan import cut
 from jobrec.pipeline.settings.schema import FoldSettings
 from tests.worlds import EVENTS, build, csv, day
 
@@ -19,7 +19,7 @@ def pinned(*moments):
 
 def test_folds_are_a_horizon_apart_and_skip_empty_weeks():
     cutoffs = cut(times([*range(14), *range(21, 42)]), day(42), FoldSettings())
-    expected = {"tune-00": 7, "tune-01": 21, "tune-02": 28, "test": 35, "final": 42}
+    expected = {"validation-00": 7, "validation-01": 21, "validation-02": 28, "test": 35, "final": 42}
     assert cutoffs == {name: day(number) for name, number in expected.items()}
 
 
@@ -43,7 +43,7 @@ def test_a_stray_far_future_date_is_rejected_and_moves_no_cutoff():
     clean = build(tables | {"interactions": csv(EVENTS, events)})
     stray = build(tables | {"interactions": csv(EVENTS, [("u", "a", 1, day(9000)), *events])})
     assert stray.timeline == clean.timeline
-    assert stray.log.by_user.sizes.tolist() == [30]
+    assert stray.dataset.by_user.sizes.tolist() == [30]
     assert stray.rejects[["reason", "rows"]].to_numpy().tolist() == [
         ["dated in the future, or far after the other events", 1]
     ]

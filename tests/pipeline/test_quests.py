@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from jobrec.pipeline.quests import directions
+from jobrec.pipeline.evaluation.eval_sets import directions
 from tests.worlds import EVENTS, build, csv, day, generated
 
 USERS = ["ann", "bob", "cy"]
@@ -12,24 +12,24 @@ USERS = ["ann", "bob", "cy"]
 def world_of(jobs=(), events=(), users=USERS, tables=None, **settings):
     """Jobs are (id, posted, closes) and events are (user, job, type, day). Ann clicks `old` at both ends."""
     jobs = [(job, *("" if at is None else day(at) for at in dates)) for job, *dates in [("old", -1, None), *jobs]]
-    log = [("ann", "old", "click", day(0)), ("ann", "old", "click", day(28) - 1)]
-    log += [(*event, day(when)) for *event, when in events]
+    dataset = [("ann", "old", "click", day(0)), ("ann", "old", "click", day(28) - 1)]
+    dataset += [(*event, day(when)) for *event, when in events]
     given = {"users": csv("user_id", users), "items": csv("item_id,created_at,closes_at", jobs)}
-    return build(given | {"interactions": csv(EVENTS, log)} | (tables or {}), **settings)
+    return build(given | {"interactions": csv(EVENTS, dataset)} | (tables or {}), **settings)
 
 
 def named(world, fold, direction):
     """The ids of the targets, and of the pool."""
-    quest, sides = world.quest(fold, direction), (world.users, world.items)
+    eval_set, sides = world.eval_set(fold, direction), (world.users, world.items)
     own, other = sides if direction == "jobs" else sides[::-1]
-    return [own[row] for row in quest.targets], [other[row] for row in quest.pool]
+    return [own[row] for row in eval_set.queries], [other[row] for row in eval_set.pool]
 
 
 def pairs(world, fold, direction, matrix):
-    targets, pool = named(world, fold, direction)
-    quest = world.quest(fold, direction)
-    rows, columns = (quest.barred.pairs if matrix == "barred" else quest.truth).nonzero()
-    return {(targets[row], pool[column]) for row, column in zip(rows, columns, strict=True)}
+    queries, pool = named(world, fold, direction)
+    eval_set = world.eval_set(fold, direction)
+    rows, columns = (eval_set.pair_filter.pairs if matrix == "barred" else eval_set.ground_truth).nonzero()
+    return {(queries[row], pool[column]) for row, column in zip(rows, columns, strict=True)}
 
 
 def test_a_job_is_open_from_its_posting_to_its_closing():
@@ -79,19 +79,19 @@ def test_earlier_folds_ask_for_candidates_for_the_last_horizons_postings_as_fina
 
 def test_tune_folds_also_ask_about_postings_that_are_yet_to_arrive_as_the_saved_model_is_asked():
     world = world_of([("older", 6, None), ("then", 13, None), ("next", 15, None)], [("bob", "then", "click", 16)])
-    assert named(world, world.timeline.tune[-1], "push")[0] == ["then", "next"]
+    assert named(world, world.timeline.validation[-1], "push")[0] == ["then", "next"]
 
 
 @pytest.mark.parametrize(
     ("targets", "earlier"), [(["ahead"], ["now"]), (["now"], ["then"]), (["ahead", "now"], ["then", "now"])]
 )
-def test_named_postings_are_matched_by_whether_they_have_events(targets, earlier):
+def test_named_postings_are_matched_by_whether_they_have_events(queries, earlier):
     jobs, events = (
         [("then", 15, None), ("now", 22, None), ("ahead", 30, None)],
         [("bob", "then", 1, 16), ("bob", "now", 1, 23)],
     )
-    world = world_of(jobs, events, tables={"target_items": csv("item_id", targets)})
-    assert (named(world, "test", "push")[0], set(named(world, "final", "push")[0])) == (earlier, set(targets))
+    world = world_of(jobs, events, tables={"target_items": csv("item_id", queries)})
+    assert (named(world, "test", "push")[0], set(named(world, "final", "push")[0])) == (earlier, set(queries))
 
 
 @pytest.mark.parametrize(("never_active", "cold"), [(0, 0), (10, 5), (40, 20)])
@@ -99,8 +99,8 @@ def test_a_push_pool_has_users_without_history_in_finals_proportion(never_active
     early, late = ["ann", *(f"early{n}" for n in range(19))], [f"late{n}" for n in range(20)]
     events = [(user, "old", "click", 1) for user in early] + [(user, "new", "click", 23) for user in late]
     world = world_of([("new", 20, None)], events, [*early, *late, *(f"idle{n}" for n in range(never_active))])
-    targets, pool = named(world, "test", "push")
-    assert (targets, pool[:20], len(pool)) == (["new"], early, 20 + cold)
+    queries, pool = named(world, "test", "push")
+    assert (queries, pool[:20], len(pool)) == (["new"], early, 20 + cold)
     assert pairs(world, "test", "push", "truth") == {("new", user) for user in pool if user in late}
 
 
@@ -116,7 +116,7 @@ def test_a_push_pool_has_users_without_history_in_finals_proportion(never_active
 def test_one_target_file_alone_asks_for_its_own_list(files, wanted):
     texts = {"target_users": "user_id\nbob\n", "target_items": "item_id\nold\n"}
     world = world_of(tables={name: texts[name] for name in files})
-    assert directions(world.log, world.settings) == wanted
+    assert directions(world.dataset, world.settings) == wanted
 
 
 def test_target_files_limit_both_sides_of_final_alone():

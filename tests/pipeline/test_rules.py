@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from jobrec.pipeline import store
-from jobrec.pipeline.arrays import Sparse
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.report.rulings import rulings
+from jobrec.pipeline.numeric.arrays import Sparse
+from jobrec.pipeline.report.rule_effects import rule_effects
 from tests.reading.exports import read_frame
 from tests.worlds import EVENTS, build, csv, day
 
@@ -37,10 +37,10 @@ def world_of(tables=None, files=None, **rules):
 
 def allowed(world, direction="jobs"):
     """For each user, the jobs that `final` may pair them with."""
-    quest = world.quest("final", direction)
-    rows, columns = np.indices(quest.truth.shape).reshape(2, -1)
-    free = ~quest.barred.holds(rows, columns)
-    sides = quest.targets[rows[free]], quest.pool[columns[free]]
+    eval_set = world.eval_set("final", direction)
+    rows, columns = np.indices(eval_set.ground_truth.shape).reshape(2, -1)
+    free = ~eval_set.pair_filter.excludes(rows, columns)
+    sides = eval_set.queries[rows[free]], eval_set.pool[columns[free]]
     users, jobs = sides if direction == "jobs" else sides[::-1]
     return {world.users[user]: {world.items[job] for job in jobs[users == user]} for user in users}
 
@@ -105,20 +105,20 @@ def test_a_value_can_be_declared_unknown():
 
 def test_a_pair_that_breaks_a_rule_is_no_part_of_the_truth():
     world, free = world_of(match={"near": {"within_km": 50}}), world_of()
-    assert [[each.users[row] for row in each.quest("test").targets] for each in (free, world)] == [
+    assert [[each.users[row] for row in each.eval_set("test").queries] for each in (free, world)] == [
         ["ann", "bob"],
         ["bob"],
     ]
     assert (
         "It bars 1 of the last horizon's 2"
-        in rulings(world.rules, world.settings.rules, world.log, world.timeline)[2][1]
+        in rule_effects(world.rules, world.settings.rules, world.dataset, world.timeline)[2][1]
     )
 
 
 def test_age_is_counted_at_each_folds_own_cutoff():
     world = world_of(max_age_days=15)
     assert allowed(world)["cy"] == {"007", "far"}
-    assert [world.items[row] for row in world.quest("test").pool] == ["7"]
+    assert [world.items[row] for row in world.eval_set("test").pool] == ["7"]
 
 
 def test_seen_jobs_come_back_unless_clicks_are_excluded():
@@ -130,9 +130,9 @@ def test_blocked_ids_are_exact_and_other_values_ignore_case():
     assert allowed(world_of(block={"items": {"item_id": [7]}}))["cy"] == ALL - {"7"}
     world = world_of(block={"users": {"user_id": ["bob", "ANN"]}, "items": {"Company": ["acme"]}, "pairs": [["cy", 7]]})
     assert allowed(world) == {"ann": {"7", "any"}, "cy": {"any"}}
-    assert [world.users[row] for row in world.quest("test").targets] == ["ann"]
-    assert [world.users[row] for row in world.quest("final", "push").pool] == ["ann", "cy"]
-    assert not len(world.quest("test", "push").targets)
+    assert [world.users[row] for row in world.eval_set("test").queries] == ["ann"]
+    assert [world.users[row] for row in world.eval_set("final", "push").pool] == ["ann", "cy"]
+    assert not len(world.eval_set("test", "push").queries)
 
 
 @pytest.mark.parametrize("users", ["User ID\nann\nbob\n", "why;id\nx;ann\ny; bob\n"])
@@ -158,11 +158,13 @@ def test_a_saved_rulebook_judges_rows_that_arrive_later(tmp_path):
         "items": {"item_id": ["later", "bad"], "country": ["Fr", "FR"], "company": [None, "INITECH"]},
     }
     users, jobs = (
-        book.standing(side, read_frame(pd.DataFrame(frame), side, "plain", world.settings.data))
+        book.attributes(side, read_frame(pd.DataFrame(frame), side, "plain", world.settings.data))
         for side, frame in frames.items()
     )
-    barred = book.barred(users, jobs, Sparse((3, 2), dtype=np.float32)).holds(*np.indices((3, 2)).reshape(2, -1))
-    assert (~barred).reshape(3, 2).tolist() == [[False, False], [True, False], [False, False]]
+    pair_filter = book.pair_filter(users, jobs, Sparse((3, 2), dtype=np.float32)).excludes(
+        *np.indices((3, 2)).reshape(2, -1)
+    )
+    assert (~pair_filter).reshape(3, 2).tolist() == [[False, False], [True, False], [False, False]]
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 from jobrec.pipeline import store
-from jobrec.pipeline.arrays import Sparse
-from jobrec.pipeline.timeline import Timeline
+from jobrec.pipeline.data.timeline import Timeline
+from jobrec.pipeline.numeric.arrays import Sparse
 
 
 @pytest.fixture

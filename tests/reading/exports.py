@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from jobrec.pipeline.ingest.convert import Converter
+from jobrec.pipeline.ingest.frames import frame_source, read_file
 from jobrec.pipeline.names import Layout, Table
-from jobrec.pipeline.reading.convert import Converter
-from jobrec.pipeline.reading.frames import frame_source, read_file
 from jobrec.pipeline.settings.inputs import DataSettings
 
 XING_USERS = (

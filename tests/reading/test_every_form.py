@@ -8,9 +8,9 @@ from datetime import UTC, datetime, timedelta, timezone
 import pandas as pd
 import pytest
 
-from jobrec.pipeline.encode import encode
+from jobrec.pipeline.data.vocabulary import encode
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.reading.frames import read_file
+from jobrec.pipeline.ingest.frames import read_file
 from jobrec.pipeline.settings.inputs import DataSettings, FeatureSettings
 from tests.reading.exports import write
 

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.reading.fields import Field, check_names, infer_fields
-from jobrec.pipeline.reading.limits import MAX_LIST_LENGTH
-from jobrec.pipeline.reading.personal import without_contacts
-from jobrec.pipeline.reading.values import coordinates, entries, numbers
+from jobrec.pipeline.schema.fields import Field, check_names, infer_fields
+from jobrec.pipeline.schema.limits import MAX_LIST_LENGTH
+from jobrec.pipeline.schema.personal import without_contacts
+from jobrec.pipeline.schema.values import coordinates, entries, numbers
 from jobrec.pipeline.settings.inputs import FeatureSettings
 
 NAN = float("nan")

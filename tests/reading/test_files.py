@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.reading.files import find_files
-from jobrec.pipeline.reading.layout import detect_layout
 from jobrec.pipeline.settings.inputs import DataSettings
+from jobrec.pipeline.sources.files import find_files
+from jobrec.pipeline.sources.layout import detect_layout
 from tests.reading.exports import XING_ITEMS, XING_USERS, tabs, write
 
 USUAL = ("users.csv", "items.csv", "interactions.csv")

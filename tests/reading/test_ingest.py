@@ -4,11 +4,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.reading import delimited, ingest
-from jobrec.pipeline.reading.files import ExportFile
-from jobrec.pipeline.reading.frames import read_file
+from jobrec.pipeline.ingest import writer
+from jobrec.pipeline.ingest.frames import read_file
+from jobrec.pipeline.ingest.writer import ingest
 from jobrec.pipeline.settings.inputs import DataSettings
 from jobrec.pipeline.settings.schema import Settings
+from jobrec.pipeline.sources import delimited
+from jobrec.pipeline.sources.files import ExportFile
 from tests.reading.exports import XING_ITEMS, XING_USERS, read, read_frame, seconds, tabs, write
 
 EVENTS = "user_id,item_id,interaction_type,created_at\n"
@@ -18,7 +20,7 @@ def ingested(folder, text, table, layout="plain", **settings):
     """The counts, and the rows of each series."""
     parts = folder / "parts"
     parts.mkdir()
-    counts = ingest.ingest(
+    counts = writer.ingest(
         ExportFile(write(folder, text), table, "export.csv"), layout, Settings(data=DataSettings(**settings)), parts
     )
     names = {path.name.split("-")[0] for path in parts.iterdir()}
@@ -43,7 +45,7 @@ def test_parts_keep_the_order_and_progress_ends(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_LENGTH", 1)
     monkeypatch.setattr(ingest, "PART_ROWS", 1)
     ids, shares = [str(n) for n in range(129)], []
-    ingest.ingest(
+    writer.ingest(
         ExportFile(write(tmp_path, "\n".join(["id", *ids])), "target_users", "ids"),
         "plain",
         Settings(),
@@ -157,7 +159,7 @@ def test_a_frame_may_mix_types_and_use_our_names():
 
 def test_a_small_file_of_a_series_drops_only_what_is_plainly_no_feature(tmp_path):
     text = "id,team,link,updated_at\n" + "".join(f"{n},t{n},https://example.org/{n},2026-01-01\n" for n in range(30))
-    ingest.ingest(
+    writer.ingest(
         ExportFile(write(tmp_path, text), "items", "items-2.csv", in_series=True), "plain", Settings(), tmp_path
     )
     rows = pq.read_table(next(tmp_path.glob("rows-*")))

@@ -4,11 +4,11 @@ import tomllib
 import pytest
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.reading.files import find_files
-from jobrec.pipeline.reading.frames import read_file
-from jobrec.pipeline.reading.init import write_config
+from jobrec.pipeline.ingest.frames import read_file
+from jobrec.pipeline.ingest.init import write_config
 from jobrec.pipeline.settings.inputs import DataSettings
 from jobrec.pipeline.settings.loading import combine, preset
+from jobrec.pipeline.sources.files import find_files
 from tests.reading.exports import read, write
 
 

@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.reading.fields import infer_fields
-from jobrec.pipeline.reading.frames import read_file
-from jobrec.pipeline.reading.values import numbers
+from jobrec.pipeline.ingest.frames import read_file
+from jobrec.pipeline.schema.fields import infer_fields
+from jobrec.pipeline.schema.values import numbers
 from jobrec.pipeline.settings.inputs import DataSettings, FeatureSettings
 from tests.reading.exports import seconds
 

@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.reading import delimited
-from jobrec.pipeline.reading.frames import read_file
-from jobrec.pipeline.reading.header import find_header
-from jobrec.pipeline.reading.limits import MAX_COLUMNS, MAX_FIELD_LENGTH, MAX_LINE_LENGTH
+from jobrec.pipeline.ingest.frames import read_file
+from jobrec.pipeline.schema.limits import MAX_COLUMNS, MAX_FIELD_LENGTH, MAX_LINE_LENGTH
 from jobrec.pipeline.settings.inputs import DataSettings
+from jobrec.pipeline.sources import delimited
+from jobrec.pipeline.sources.header import find_header
 from tests.reading.exports import read, write
 
 CLEAN = 'user_id,job_title,city\n007,"Gérant, café et hôtel",Besançon\n7,Médecin généraliste,Orléans\n'

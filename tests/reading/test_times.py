@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.reading import delimited
-from jobrec.pipeline.reading.messages import BadValue
-from jobrec.pipeline.reading.times import parse_times, week_ends
+from jobrec.pipeline.messages import BadValue
+from jobrec.pipeline.schema.times import parse_times, week_ends
+from jobrec.pipeline.sources import delimited
 from tests.reading.exports import read, seconds
 
 MOMENT = seconds(2026, 1, 31, 14, 30, 5)

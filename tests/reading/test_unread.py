@@ -3,9 +3,9 @@
 import pytest
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.reading.files import find_files
-from jobrec.pipeline.reading.unread import unread_files
 from jobrec.pipeline.settings.inputs import DataSettings
+from jobrec.pipeline.sources.files import find_files
+from jobrec.pipeline.sources.unread import unread_files
 from tests.reading.exports import write
 
 USERS, ITEMS, EVENTS = "user_id,city\n", "item_id,title,city\n", "user_id,item_id,created_at\n"

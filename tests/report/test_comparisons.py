@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jobrec.pipeline import metrics
+from jobrec.pipeline.evaluation import metrics
 from jobrec.pipeline.names import Event
 from jobrec.pipeline.report import comparisons
 

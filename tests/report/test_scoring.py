@@ -5,8 +5,8 @@ import pytest
 from typer.testing import CliRunner
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.scoring import Score, score
-from jobrec.tasks.cli import app
+from jobrec.pipeline.evaluation.submissions import Score, score
+from jobrec.tasks.cli.commands import app
 
 HEADER = "user_id,item_id,interaction_type,created_at\n"
 # Each user's event types on the one job. A, D and F are premium.

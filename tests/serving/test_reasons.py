@@ -9,12 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobrec.models import load
-from jobrec.models.engine.product import Product
-from jobrec.models.reasons import kernels
-from jobrec.models.reasons.clauses import largest_terms
-from jobrec.pipeline.arrays import Sparse, parts, scratch
+from jobrec.models.engine.scorer import DotScorer
+from jobrec.models.explain import kernels
+from jobrec.models.explain.clauses import largest_terms
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import Event
+from jobrec.pipeline.numeric.arrays import Sparse
+from jobrec.pipeline.numeric.jit import scratch
+from jobrec.pipeline.numeric.sparse import parts
 from tests.tasks.helpers import read
 
 EVENTS = {"viewed": "click", "saved": "bookmark", "applied to": "apply", "were shown": "impression"}
@@ -88,7 +90,7 @@ def test_the_largest_term_equals_a_plain_reference(seed):
     left, right = ((random.normal(size=(5, 9)) * (random.random((5, 9)) < 0.5)).astype(np.float32) for _ in "lr")
     rows, columns = np.indices((5, 5), np.int32).reshape(2, -1)
     terms = left[rows] * right[columns]
-    found = largest_terms(Product.dot(Sparse(left), Sparse(right)), rows, columns)
+    found = largest_terms(DotScorer.dot(Sparse(left), Sparse(right)), rows, columns)
     np.testing.assert_array_equal(found, np.where(terms.max(axis=1) > 0, terms.argmax(axis=1), -1))
 
 

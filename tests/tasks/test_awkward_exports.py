@@ -22,14 +22,16 @@ def evaluated(folder, cutoff):
         return max((folder / "out/cache").glob(f"{task}-*/record.json"), key=lambda p: p.stat().st_mtime).parent / name
 
     users, jobs = (pd.read_parquet(cached("JoinFeatures", f"{side}.parquet"))["id"] for side in ("users", "items"))
-    quests, found = (store.load(cached(*place))["jobs"] for place in (("Split", "quests"), ("Evaluate", "evaluation")))
+    eval_sets, found = (
+        store.load(cached(*place))["jobs"] for place in (("Split", "eval_sets"), ("Evaluate", "evaluation"))
+    )
     frames = []
     for fold, models in (("test", found["test"]), ("final", {"final": found["final"]})):
         for model, lists in models.items():
             rows, ranks = np.nonzero(lists.best >= 0)
             pairs = {
-                "user": users.to_numpy()[quests[fold].targets[rows]],
-                "job": jobs.to_numpy()[quests[fold].pool[lists.best[rows, ranks]]],
+                "user": users.to_numpy()[eval_sets[fold].queries[rows]],
+                "job": jobs.to_numpy()[eval_sets[fold].pool[lists.best[rows, ranks]]],
             }
             frames.append(
                 pd.DataFrame(pairs).assign(fold=fold, model=model, rank=ranks, score=lists.scores[rows, ranks])

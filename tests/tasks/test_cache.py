@@ -4,9 +4,10 @@ import sys
 
 import pytest
 
-from jobrec.tasks import Pipeline, cache, run
-from jobrec.tasks.cache import Entry
-from jobrec.tasks.release import Release
+from jobrec.tasks import Pipeline, run
+from jobrec.tasks.runtime import cache
+from jobrec.tasks.runtime.cache import Entry
+from jobrec.tasks.runtime.release import Release
 from tests.reading.exports import write
 from tests.tasks.helpers import lists, read, writer
 
@@ -18,7 +19,7 @@ def due(data, out, *overrides):
 
 def test_a_second_run_does_nothing_and_imports_nothing_heavy(board):
     script = "import sys, jobrec.tasks as t; print(t.run(*sys.argv[1:], config='smoke').ran, 'numpy' in sys.modules)"
-    script = f"import jobrec.tasks.cli; {script}"
+    script = f"import jobrec.tasks.cli.commands; {script}"
     assert subprocess.check_output([sys.executable, "-P", "-c", script, *board], text=True) == "[] False\n"
 
 
@@ -165,9 +166,8 @@ def test_a_key_holds_the_code_that_is_imported_in_any_way(tmp_path, line):
     files = {"top.py": line, "low.py": "VALUE = 1", "shelf/__init__.py": "from ..low import VALUE", "other.py": ""}
     for name, text in (files | {"__init__.py": ""}).items():
         write(tmp_path / "jobrec/models", text, name)
-    script = (
-        "import sys, jobrec.tasks.fingerprints as f; del sys.modules['jobrec.models']; sys.path.insert(0, sys.argv[1]);"
-    )
+    script = "import sys, jobrec.tasks.runtime.fingerprints as f; del sys.modules['jobrec.models'];"
+    script += "sys.path.insert(0, sys.argv[1]);"
     script += "print(*f.code_digests('jobrec.models.top'))"
     found = subprocess.check_output([sys.executable, "-P", "-c", script, tmp_path], text=True).split()
     assert "jobrec.models.low" in found and "jobrec.models.other" not in found

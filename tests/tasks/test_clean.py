@@ -1,8 +1,9 @@
 import shutil
 
-from jobrec.tasks import ledger, run, selection
-from jobrec.tasks.cache import Entry
-from jobrec.tasks.fingerprints import digest
+from jobrec.tasks import run, selection
+from jobrec.tasks.runtime import ledger
+from jobrec.tasks.runtime.cache import Entry
+from jobrec.tasks.runtime.fingerprints import digest
 from tests.tasks.helpers import command, lists, writer
 
 

@@ -11,7 +11,7 @@ from jobrec.tasks import GateError, run
 from tests.tasks.helpers import BIN, command, lists
 
 FAULT = """
-import pathlib, jobrec.tasks.base as base
+import pathlib, jobrec.tasks.runtime.step as base
 
 def make(task, folder, real=base.Step.make, count=pathlib.Path(__file__).with_name("count")):
     if task.name == {name!r} and len(count.read_text()) < {times}:

@@ -30,6 +30,6 @@ def test_the_stack_beats_each_of_its_members(load):
 def test_the_fm_beats_popularity_for_targets_without_events(load, direction, metric):
     log, cutoff = load("JoinFeatures", "log"), load("Plan", "timeline").cutoffs["test"]
     events = log.by_user if direction == "jobs" else log.by_job
-    cold = events.take(load("Split", "quests")[direction]["test"].targets).before(cutoff).sizes == 0
+    cold = events.take(load("Split", "eval_sets")[direction]["test"].queries).before(cutoff).sizes == 0
     points = load("Evaluate", "evaluation")[direction]["per_target"]
     assert points["fm"][metric][cold].sum() > points["popular"][metric][cold].sum()

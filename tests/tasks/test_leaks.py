@@ -8,8 +8,8 @@ import pytest
 
 from jobrec.models import load
 from jobrec.tasks import run
-from jobrec.tasks.addresses import redacted
-from jobrec.tasks.disk import private_bits
+from jobrec.tasks.runtime.addresses import redacted
+from jobrec.tasks.runtime.disk import private_bits
 from tests.tasks.boards import QUICK, export, tables
 from tests.tasks.helpers import command, read
 

@@ -6,9 +6,10 @@ import luigi
 import pytest
 
 from jobrec.pipeline.errors import InputError
-from jobrec.tasks import machine, run, selection
-from jobrec.tasks.base import KILLED
-from jobrec.tasks.device import automatic_device
+from jobrec.tasks import run, selection
+from jobrec.tasks.runtime import machine
+from jobrec.tasks.runtime.device import automatic_device
+from jobrec.tasks.runtime.step import KILLED
 from tests.faults.watch import Run
 from tests.tasks.helpers import BIN, lists
 
@@ -77,16 +78,16 @@ def test_a_worker_that_is_disabled_on_luigids_page_ends_the_run_and_the_next_one
 
 def test_the_device_that_auto_finds_is_in_the_key(board, monkeypatch):
     def key(found):
-        monkeypatch.setattr("jobrec.tasks.request.automatic_device", lambda: found)
+        monkeypatch.setattr("jobrec.tasks.runtime.request.automatic_device", lambda: found)
         return selection.pipeline(*board, "smoke").upstream["TrainFM:fm"].key
 
     assert key("cpu") != key("cuda")
 
 
 def test_where_there_is_a_driver_pytorch_is_asked(monkeypatch):
-    from jobrec.models.fm.network import choose_device
+    from jobrec.models.engine.gpu import choose_device
 
-    monkeypatch.setattr("jobrec.tasks.device.DRIVERS", ["/dev/null"])
+    monkeypatch.setattr("jobrec.tasks.runtime.device.DRIVERS", ["/dev/null"])
     assert automatic_device() == choose_device("auto").type
 
 

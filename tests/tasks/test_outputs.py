@@ -18,11 +18,11 @@ def test_every_user_gets_a_full_list_of_open_jobs_not_applied_to_or_deleted(firs
     assert (listed.groupby("user_id").score.diff().dropna() <= 0).all()
     last_event = events.created_at[events.interaction_type != "impression"].max()
     closed = items.item_id[(items.closes_at != "") & (items.closes_at < last_event[:10])]
-    barred = events[events.interaction_type.isin(["apply", "delete"])]
-    assert len(closed) and len(barred)
+    pair_filter = events[events.interaction_type.isin(["apply", "delete"])]
+    assert len(closed) and len(pair_filter)
     for rows in (listed, read(first_run / "out/candidates.csv")):
         assert not rows.item_id.isin(closed).any()
-        assert rows.merge(barred, on=["user_id", "item_id"]).empty
+        assert rows.merge(pair_filter, on=["user_id", "item_id"]).empty
 
 
 def test_parquet_holds_the_same_lists(first_run):

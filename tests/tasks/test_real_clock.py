@@ -9,7 +9,7 @@ import pytest
 from jobrec.models import load
 from jobrec.pipeline.errors import InputError
 from jobrec.tasks import run, selection
-from jobrec.tasks.status import status
+from jobrec.tasks.cli.status import status_of
 from tests.tasks.boards import QUICK, export, tables
 from tests.tasks.helpers import command, lists, read
 
@@ -59,7 +59,7 @@ def test_lists_and_the_saved_model_follow_the_clock_and_a_rerun_waits_for_a_chan
     assert run(data, out, settings=SETTINGS).ran == []
     wait(5)
     assert served() == {"since", "later"} and len(model.candidates_for("later"))
-    assert "closed or gone up" in status(selection.pipeline(data, out, None, SETTINGS).upstream["Split"]).why
+    assert "closed or gone up" in status_of(selection.pipeline(data, out, None, SETTINGS).upstream["Split"]).why
     ran = run(data, out, settings=SETTINGS).ran
     assert {"Split", "Pipeline"} <= set(ran) and not {"Plan", "JoinFeatures", "TrainFM:fm"} & set(ran)
     assert published(out) == [{"since", "later"}] * 2

@@ -8,14 +8,15 @@ import pandas as pd
 import pytest
 from sklearn.metrics.pairwise import haversine_distances
 
-from jobrec.models.engine.lists import Lists
+from jobrec.models.engine.top_k import TopK
 from jobrec.pipeline import store
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.quests import Quest
+from jobrec.pipeline.evaluation.eval_sets import EvalSet
 from jobrec.pipeline.synth.generate import generate
 from jobrec.pipeline.synth.words import LEVELS
-from jobrec.tasks import GateError, gate, run
+from jobrec.tasks import GateError, run
 from jobrec.tasks.graph import Split
+from jobrec.tasks.runtime import gate
 from tests.tasks.helpers import read
 
 RULES = f"""
@@ -83,13 +84,13 @@ def test_every_model_that_is_scored_keeps_the_rules(ruled):
         return next(path for path in result.out.glob(f"cache/{task}-*") if path.is_dir()) / name
 
     ids = [pd.read_parquet(cached("JoinFeatures", f"{side}.parquet"))["id"].to_numpy() for side in ("users", "items")]
-    quests, evaluation = store.load(cached("Split", "quests")), store.load(cached("Evaluate", "evaluation"))
+    eval_sets, evaluation = store.load(cached("Split", "eval_sets")), store.load(cached("Evaluate", "evaluation"))
     assert {"popular", "fm", "stack", "ranker", "final"} <= evaluation["jobs"]["test"].keys()
     for direction, found in evaluation.items():
-        quest: Quest = quests[direction]["test"]
-        models: dict[str, Lists] = found["test"]
+        eval_set: EvalSet = eval_sets[direction]["test"]
+        models: dict[str, TopK] = found["test"]
         best = np.hstack([lists.best for lists in models.values()])
-        sides = quest.targets[np.nonzero(best >= 0)[0]], quest.pool[best[best >= 0]]
+        sides = eval_set.queries[np.nonzero(best >= 0)[0]], eval_set.pool[best[best >= 0]]
         users, jobs = sides if direction == "jobs" else sides[::-1]
         assert_within_rules(pd.DataFrame({"user_id": ids[0][users], "item_id": ids[1][jobs]}).drop_duplicates(), data)
 

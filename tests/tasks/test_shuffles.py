@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jobrec.pipeline import metrics, store
+from jobrec.pipeline import store
+from jobrec.pipeline.evaluation import metrics
 from jobrec.pipeline.synth.generate import generate
 from jobrec.tasks import run
 from tests.tasks.helpers import name_postings_without_events
@@ -22,7 +23,7 @@ def lift(data, direction):
     settings = QUICK | {f"{'push' if direction == 'jobs' else 'jobs'}.enabled": False, "push.per_job": 10}
     cache = run(data, data.with_name(f"{data.name}-{direction}"), settings=settings, task="Evaluate").out / "cache"
     lists = store.load(next(cache.glob("Evaluate-*/")) / "evaluation")[direction]["test"]["ranker"].best
-    truth = store.load(next(cache.glob("Split-*/")) / "quests")[direction]["test"].truth
+    truth = store.load(next(cache.glob("Split-*/")) / "eval_sets")[direction]["test"].ground_truth
     own, *swapped = (
         metrics.ndcg(metrics.listed_hits(np.roll(lists, shift, axis=0), truth), metrics.relevant_counts(truth))
         for shift in range(30)

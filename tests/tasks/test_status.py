@@ -3,13 +3,15 @@ import json
 import re
 from importlib import metadata
 
-from jobrec.tasks import base, selection
-from jobrec.tasks.status import status
+from jobrec.models.recommenders import base
+from jobrec.tasks import selection
+from jobrec.tasks.cli.status import status_of
+from jobrec.tasks.runtime import step
 from tests.tasks.helpers import command
 
 
 def reasons(data, out, **settings):
-    statuses = map(status, selection.pipeline(data, out, "smoke", settings).graph.values())
+    statuses = map(status_of, selection.pipeline(data, out, "smoke", settings).graph.values())
     return {each.task: each.why for each in statuses if each.state != "cached"}
 
 
@@ -28,7 +30,7 @@ def test_status_names_the_setting_that_changed(board):
 
 
 def test_status_names_the_code_that_changed(board, monkeypatch):
-    real, edited = base.code_digests, "jobrec.tasks.steps.report"
+    real, edited = step.code_digests, "jobrec.tasks.steps.report"
 
     def after_an_edit(*modules):
         return {name: "other" if name == edited else code for name, code in real(*modules).items()}

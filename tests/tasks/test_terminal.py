@@ -1,7 +1,7 @@
 import json
 from types import SimpleNamespace
 
-from jobrec.tasks.terminal import show_result
+from jobrec.tasks.cli.terminal import show_result
 
 
 def test_empty_lists_and_an_empty_test_fold_are_said_in_words(first_run, tmp_path, capsys):

@@ -1,0 +1,1 @@
+"""The `RankingPipeline`, exposure caps, model selection and evaluation."""

@@ -1,0 +1,99 @@
+"""Training batches cut by time, so that their negatives were open, or active, when the positives happened."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from jobrec.models.recommenders import priors
+from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.data.history import POSITIVE_EVENTS
+from jobrec.pipeline.names import Direction
+from jobrec.pipeline.numeric.arrays import Array
+
+# Negatives are drawn once for a period, this many per positive pair, and batches pick among them.
+DRAWS_PER_PAIR = 2
+MIN_DRAWS = 2048
+# A row with no event in the period still counts this share of its prior, so that it is pushed back a little.
+IDLE_SHARE = 0.01
+MIN_OFFSET = -6.0
+
+
+@dataclass(frozen=True)
+class TrainingBatch:
+    """An offset is log(expected share of the period's pairs / sampling chance); the FM learns what that leaves open.
+
+    Row 0 expects the prior, for a row shown without its id: its words learn whether it draws more than its like.
+    Row 1 expects its true share, for a row with its id: the id learns whom it suits, and not one week's luck.
+    """
+
+    direction: Direction
+    queries: Array
+    ranked: Array  # A positive for each query, then the shared negatives.
+    offsets: Array
+    start: int  # Of its period.
+
+
+@dataclass(frozen=True)
+class Period:
+    """One horizon's distinct positive pairs in one direction, with negatives drawn for it."""
+
+    direction: Direction
+    queries: Array
+    ranked: Array  # The positives, then the drawn negatives.
+    offsets: Array
+    start: int
+
+    def batches(self, size: int, negatives: int, random: np.random.Generator) -> Iterator[TrainingBatch]:
+        pairs = len(self.queries)
+        for chosen in np.array_split(random.permutation(pairs), -(-pairs // size)):
+            entries = np.concatenate([chosen, random.integers(pairs, len(self.ranked), negatives)])
+            yield TrainingBatch(
+                self.direction, self.queries[chosen], self.ranked[entries], self.offsets[:, entries], self.start
+            )
+
+
+class Periods:
+    """A fold's past in horizons, numbered back from the cutoff: 0 is the latest."""
+
+    def __init__(self, fold: Fold, tables: Mapping[Direction, Array], closes: Array, seed: int) -> None:
+        self.fold, self.tables, self.closes, self.seed = fold, tables, closes, seed
+        events = fold.users.events
+        users, entries = events.entries()
+        positive = POSITIVE_EVENTS[events.kind[entries]] > 0
+        entries = entries[positive]
+        period = (fold.cutoff - 1 - events.time[entries]) // fold.horizon
+        pairs = users[positive].astype(np.int64) * len(fold.jobs) + events.other[entries]
+        self.numbers, self.sizes = np.unique(period, return_counts=True)
+        by_period = np.split(pairs[np.argsort(period, kind="stable")], np.cumsum(self.sizes))
+        self.pairs = dict(zip(self.numbers, by_period, strict=False))
+        self.ranked = {"jobs": fold.jobs.take(fold.known_jobs), "push": fold.users.take(fold.known_users)}
+
+    def prepare(self, numbers: Array) -> list[Period]:
+        return [self._period(int(number), direction) for number in numbers for direction in self.tables]
+
+    def _period(self, number: int, direction: Direction) -> Period:
+        fold, entities = self.fold, self.ranked[direction]
+        start = fold.cutoff - (number + 1) * fold.horizon
+        pairs = np.sort(self.pairs[number])
+        users, jobs = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(fold.jobs))
+        queries, positives = (users, jobs) if direction == "jobs" else (jobs, users)
+        taken = np.bincount(positives, minlength=len(fold.sides(direction)[1]))
+        if direction == "jobs":
+            present = (entities.age_days(start + fold.horizon) > 0) & ~(self.closes[entities.rows] < start)
+        else:
+            present = entities.events.before(start).sizes > 0
+        entities = entities.take(np.flatnonzero(present | (taken[entities.rows] > 0)))
+        place_of = np.zeros(len(taken), np.int64)
+        place_of[entities.rows] = np.arange(len(entities))
+        places, taken = place_of[positives], taken[entities.rows]
+        prior = priors.rates(self.tables[direction], entities, start, fold.horizon)
+        prior = prior / prior.sum(dtype=np.float64)
+        share = taken / len(places)
+        chance = (prior + share) / 2
+        random = np.random.default_rng([self.seed, fold.cutoff, number])
+        draws = random.multinomial(max(DRAWS_PER_PAIR * len(places), MIN_DRAWS), chance / chance.sum())
+        places = np.concatenate([places, np.repeat(np.arange(len(entities)), draws)])
+        expected = np.stack([prior[places], share[places] + IDLE_SHARE * prior[places]])
+        offsets = np.log(expected / chance[places]).clip(MIN_OFFSET).astype(np.float32)
+        return Period(direction, queries, entities.rows[places], offsets, start)

@@ -1,0 +1,1 @@
+"""The `Dataset`: id maps, event histories and features, and its folds in time."""

@@ -1,0 +1,1 @@
+"""Turns batches of text into typed Parquet tables, and reads those back."""

@@ -1,0 +1,1 @@
+"""Array types, sparse matrix helpers and the numba decorators."""

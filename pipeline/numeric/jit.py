@@ -1,0 +1,77 @@
+"""Decorators that compile numba kernels, and the helpers that kernels share."""
+
+import inspect
+import threading
+import zlib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core.serialize import ReduceMixin
+
+from jobrec.pipeline.numeric.arrays import F32, Array
+
+_NUMBA_TYPES = {
+    "int": numba.int64,
+    "float": numba.float64,
+    "I8": numba.int8[::1],
+    "I32": numba.int32[::1],
+    "I64": numba.int64[::1],
+    "F32": numba.float32[::1],
+    "F64": numba.float64[::1],
+    "I32x2": numba.int32[:, ::1],
+    "F32x2": numba.float32[:, ::1],
+    "F64x2": numba.float64[:, ::1],
+}
+_THREAD = threading.local()
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile at import for the annotated types, once per install. The module must postpone its annotations.
+
+    Kernels release the GIL and never use numba's own thread pool, which would not survive a fork.
+    """
+    signature = tuple(_NUMBA_TYPES[p.annotation] for p in inspect.signature(function).parameters.values())
+    # numba's cache watches the kernel's own file alone, so its name carries a checksum of those it takes pieces from.
+    sources = sorted(_borrowed_files(function))
+    function.__qualname__ += f"_{zlib.crc32(b''.join(Path(source).read_bytes() for source in sources))}"
+    compiler = partial(numba.njit, signature, nogil=True, error_model="numpy")
+    try:
+        return cast(Function, compiler(cache=True)(function))
+    except (RuntimeError, OSError):  # numba has no folder to write to, so every process compiles for itself.
+        return cast(Function, compiler()(function))
+
+
+def _borrowed_files(function: Callable[..., Any]) -> set[str]:
+    """The other files whose compiled pieces a function's module imports, at any remove."""
+    pieces = (piece.__wrapped__ for piece in function.__globals__.values() if isinstance(piece, ReduceMixin))
+    others = {inspect.getfile(piece): piece for piece in pieces if piece.__globals__ is not function.__globals__}
+    return set(others).union(*map(_borrowed_files, others.values()))
+
+
+def inline(function: Function) -> Function:
+    """A piece of a kernel, compiled into its callers. It cannot allocate, which spares it atomic reference counts."""
+    return cast(Function, numba.njit(forceinline=True, _nrt=False, error_model="numpy")(function))
+
+
+def scratch(size: int) -> F32:
+    """At least this many zeros, for a kernel that leaves them so. Each thread keeps its own between calls."""
+    if len(getattr(_THREAD, "zeros", ())) <= size:
+        _THREAD.zeros = np.zeros(size + 1, np.float32)
+    return cast(F32, _THREAD.zeros)
+
+
+@inline
+def first_not_below(values: Array, low: int, high: int, bound: int) -> int:
+    """The place in a sorted stretch where `bound` is, or would go."""
+    while low < high:
+        middle = (low + high) // 2
+        if values[middle] < bound:
+            low = middle + 1
+        else:
+            high = middle
+    return low

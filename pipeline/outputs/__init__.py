@@ -1,0 +1,1 @@
+"""Writes the lists as files, after checking that they are not mostly empty."""

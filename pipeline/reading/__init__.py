@@ -1,1 +1,0 @@
-"""Exports as people save them, to typed Parquet."""

@@ -1,0 +1,112 @@
+"""Builds the rulebook from the settings and block lists, and refuses rules that cannot be what was meant."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.ingest.tables import item_rows, read_rows, user_rows
+from jobrec.pipeline.joining.dropped_events import Lookup
+from jobrec.pipeline.messages import listed, quoted
+from jobrec.pipeline.names import SIDES, Event, Layout, SideName, Table
+from jobrec.pipeline.numeric.arrays import F64, Array, Sparse
+from jobrec.pipeline.numeric.sparse import from_pairs
+from jobrec.pipeline.rules.matching import Match, find_column, fingerprints, text_of
+from jobrec.pipeline.rules.rulebook import Rulebook, Rules, block_keys
+from jobrec.pipeline.schema import cells
+from jobrec.pipeline.schema.columns import REQUIRED, match_columns, names_the_id, squeezed
+from jobrec.pipeline.settings.schema import Settings
+from jobrec.pipeline.sources.reader import open_file
+
+
+def read_rules(
+    ingested: Mapping[Table, Sequence[Path]], set_aside: pa.Table, data: Path, layout: Layout, settings: Settings
+) -> Rules:
+    """The events that are `set_aside` teach nothing, but an application among them still rules its pair out."""
+    rules = settings.rules
+    wanted = None if rules.match or rules.block.users or rules.block.items else ["id"]
+    targets = read_rows(ingested["target_users"]) if "target_users" in ingested else None
+    tables: dict[SideName, pa.Table] = {
+        "users": user_rows(read_rows(ingested["users"], wanted), targets, settings.sample),
+        "items": item_rows(read_rows(ingested["items"], wanted)),
+    }
+    matches = [Match.of(name, rule, tables, settings.features.decimal) for name, rule in rules.match.items()]
+    blocked: dict[SideName, dict[str, F64]] = {side: {} for side in SIDES}
+    for side in SIDES:
+        for name, given in getattr(rules.block, side).items():
+            is_id = names_the_id(name, side, settings.data)
+            column = "id" if is_id else find_column(name, tables[side], side, f"rules.block.{side}")
+            if isinstance(given, str):
+                given = _read_column(data / given, name, column, side, layout, settings)
+            values = cells.trimmed(pa.array(given, pa.string())).drop_null()
+            if column == "id":
+                _check_spelling(pa.chunked_array([values]), tables[side], f"Setting rules.block.{side}.{name}")
+            blocked[side][column] = np.union1d(block_keys(values, column), blocked[side].get(column, []))
+    excluded = set_aside.filter(np.isin(set_aside["kind"].to_numpy(), [Event[name] for name in rules.exclude]))
+    pairs = [excluded]
+    if "blocked" in ingested:
+        pairs.append(read_rows(ingested["blocked"]))
+        for side in SIDES:
+            _check_spelling(pairs[-1][REQUIRED[side][0]], tables[side], "The blocked pairs")
+    book = Rulebook(rules.max_age_days, matches, blocked, *_pairs(pairs, rules.block.pairs))
+    users, jobs = (book.attributes(side, tables[side]) for side in SIDES)
+    for match, axes in book.axes():
+        if match.within_km is not None:
+            _check_coordinates(match, {"users": users.points[:, axes], "items": jobs.points[:, axes]}, tables)
+        elif match.within is None:
+            _check_overlap(match, users.points[:, axes], jobs.points[:, axes], tables)
+    return Rules(book, users, jobs)
+
+
+def _check_spelling(ids: pa.ChunkedArray, table: pa.Table, source: str) -> None:
+    """Refuse a block list that would block hardly anyone, since its ids are written in another way."""
+    lookup = Lookup.of(ids.drop_null(), table["id"])
+    if 2 * (lookup.rows < 0).sum() > len(lookup.rows) and (difference := lookup.respelling(lookup.rows < 0, "they")):
+        raise InputError(f"{source}: the ids seem to differ from the exports' in {difference}.")
+
+
+def _check_coordinates(match: Match, points: dict[SideName, Array], tables: dict[SideName, pa.Table]) -> None:
+    """Refuse a distance rule on a column that has values, none of which is a place."""
+    for side in SIDES:
+        column = match.columns[side][0]
+        filled = len(cells.without_placeholders(text_of(tables[side], column)).drop_null())
+        if filled and not np.isfinite(points[side]).any():
+            raise InputError(f"Setting {match.setting}: column {quoted(column)} of the {side} holds no coordinates.")
+
+
+def _check_overlap(match: Match, users: Array, jobs: Array, tables: dict[SideName, pa.Table]) -> None:
+    """Refuse a rule that no pair can meet, as with DE on one side and Germany on the other."""
+    users, jobs = users[np.isfinite(users)], jobs[np.isfinite(jobs)]
+    if len(users) and len(jobs) and not np.isin(users, jobs).any():
+        some = [text_of(tables[side], match.columns[side][0]).drop_null().unique()[:3].to_pylist() for side in SIDES]
+        raise InputError(
+            f"Setting {match.setting}: no user and no posting have the same value. "
+            f"Users have such as {listed(some[0])}, and postings {listed(some[1])}."
+        )
+
+
+def _read_column(path: Path, name: str, column: str, side: SideName, layout: Layout, settings: Settings) -> list[str]:
+    header, batches = open_file(path, side if column == "id" else None, layout, settings.data)
+    places = [at for at, found in enumerate(header.names) if squeezed(found) == squeezed(name)]
+    if column == "id":
+        places += [at for ours, at in match_columns(header.names, side, settings.data).items() if ours.endswith("_id")]
+    if not places:
+        raise InputError(f"{header.place(path)}: no column {quoted(name)} among {listed(header.names)}.")
+    return [value for batch in batches() for value in batch.cells[places[0]].to_pylist()]
+
+
+def _pairs(tables: Sequence[pa.Table], inline: list[tuple[str, str]]) -> tuple[Sparse, dict[SideName, F64]]:
+    ids, places = {}, []
+    for at, (side, column) in enumerate(zip(SIDES, ("user_id", "item_id"), strict=True)):
+        text = pa.concat_arrays(
+            [*(text_of(table, column) for table in tables), pa.array([pair[at] for pair in inline], pa.string())]
+        )
+        if text.null_count:
+            raise InputError(f"A blocked pair has no {column}. List whole users and postings in rules.block.")
+        ids[side], place = np.unique(fingerprints(text), return_inverse=True)
+        places.append(place)
+    return from_pairs(places[0], places[1], (len(ids["users"]) + 1, len(ids["items"]) + 1)), ids

@@ -1,0 +1,1 @@
+"""What columns and their values mean: names, kinds, dates, numbers, status and personal data."""

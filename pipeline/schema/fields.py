@@ -1,0 +1,135 @@
+"""Which columns are features, and of what kind."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.messages import quoted, suggestion
+from jobrec.pipeline.names import FieldKind, Layout, SideName
+from jobrec.pipeline.schema import kinds, marks, personal, xing
+from jobrec.pipeline.schema.cells import whole, without_placeholders
+from jobrec.pipeline.schema.columns import OPTIONAL, normalise
+from jobrec.pipeline.schema.numerals import decide_decimal
+from jobrec.pipeline.settings.inputs import FeatureSettings
+from jobrec.pipeline.store import storable
+
+TERMS = "terms"
+DATES, UNIQUE, EMPTY = "it holds dates", "nearly every row has a value of its own", "it is empty"
+UNCLEAR_DECIMAL = 'values such as 1,234 or 1.234 can be read in two ways; set features.decimal to "." or ","'
+_SAMPLE_ROWS = 20_000
+_Choices = dict[str, FieldKind | Literal["ignore"]]
+
+
+@storable
+@dataclass(frozen=True)
+class Field:
+    """A feature. Values match across fields and sides when they share a `space`."""
+
+    name: str
+    kind: FieldKind
+    space: str
+    columns: tuple[str, ...]
+    separator: str = ","
+    decimal: str = "."
+
+
+def infer_fields(
+    table: pa.Table, side: SideName, layout: Layout, settings: FeatureSettings
+) -> tuple[list[Field], dict[str, str]]:
+    """The fields of an ingested users or items table, and the reason for each column that is left out."""
+    names = [name for name in table.column_names if name not in ("id", *OPTIONAL.get(side, ()))]
+    chosen = _choices(names, side, settings)
+    fields, left_out, marked = [], {}, marks.left_out(table.schema)
+    pairs = coordinate_pairs([name for name in names if chosen.get(name, "coordinates") == "coordinates"])
+    for name in names:
+        if chosen.get(name) == "ignore":
+            result: Field | str = f"features.{side} says to ignore it"
+        elif name in marked and name not in chosen:
+            result = marked[name]
+        elif table[name].null_count == len(table) and name not in chosen:
+            result = EMPTY
+        elif name in pairs:
+            result = pairs[name]
+        elif layout != "plain" and (fixed := _xing_field(name)) and chosen.get(name, fixed.kind) == fixed.kind:
+            result = fixed
+        else:
+            result = _judge(name, table[name], chosen, side, settings)
+        if isinstance(result, str):
+            left_out[name] = result
+        elif result not in fields:
+            fields.append(result)
+    return fields, left_out
+
+
+def _choices(names: list[str], side: SideName, settings: FeatureSettings) -> _Choices:
+    """The kinds that the settings give to these columns. A struct's holds for its fields that have none."""
+    given = sorted((normalise(name), kind) for name, kind in getattr(settings, side).items())
+    return {column: kind for name, kind in given for column in names if _covers(name, column)}
+
+
+def _covers(name: str, column: str) -> bool:
+    return f"{column}.".startswith(f"{name}.")
+
+
+def check_names(table: pa.Table, side: SideName, settings: FeatureSettings) -> None:
+    """Refuse a setting for a column that is not there: after a typo, the column that was meant would be used."""
+    names = [name for name in table.column_names if name != "id"]
+    for name in getattr(settings, side):
+        if not any(_covers(normalise(name), column) for column in names):
+            raise InputError(
+                f"The setting features.{side} lists {quoted(name)}, but the {side} have no such feature column."
+                + suggestion(normalise(name), names)
+            )
+
+
+def coordinate_pairs(names: list[str]) -> dict[str, Field]:
+    """The shared field of each latitude column and its longitude column, under both names."""
+    pairs = {}
+    for latitude in names:
+        if match := re.fullmatch(r"(.*[_.])?lat(?:itude)?", latitude):
+            prefix = match[1] or ""
+            for longitude in (prefix + ending for ending in ("longitude", "lon", "lng", "long")):
+                if longitude in names and latitude not in pairs:
+                    name = latitude if f"{prefix}coordinates" in names else f"{prefix}coordinates"
+                    pairs[latitude] = pairs[longitude] = Field(name, "coordinates", name, (latitude, longitude))
+    return pairs
+
+
+def _xing_field(name: str) -> Field | None:
+    if name in xing.LISTS:
+        return Field(name, "list", TERMS if name in xing.TERM_LISTS else name, (name,))
+    return Field(name, "category", name, (name,)) if name in xing.CATEGORIES else None
+
+
+def _judge(
+    name: str, column: pa.ChunkedArray, chosen: _Choices, side: SideName, settings: FeatureSettings
+) -> Field | str:
+    """The column's field, or the reason to leave it out."""
+    present = column.drop_null()
+    sample = whole(present.take(np.linspace(0, len(present) - 1, min(len(present), _SAMPLE_ROWS), dtype=np.int64)))
+    if len(real := without_placeholders(sample).drop_null()):
+        sample = real
+    kind, words_of_name = chosen.get(name), name.replace(".", "_")
+    if kind is None or kind == "ignore":
+        if personal.is_personal(name, sample, side):
+            return f"it looks personal; list it in features.{side} to use it"
+        if kinds.is_date(words_of_name, sample):
+            hint = "; name a posting or closing date in data.columns.items as created_at or closes_at"
+            return DATES + (hint if side == "items" else "")
+        kind = kinds.infer_kind(words_of_name, sample)
+        if kind == "category" and kinds.is_unique(present):
+            return UNIQUE
+    if kind == "list":
+        words = kinds.share(sample, r"\pL") >= 0.5
+        return Field(name, kind, TERMS if words else name, (name,), separator=kinds.list_separator(sample))
+    if kind == "number":
+        if decimal := decide_decimal(sample) or settings.decimal:
+            return Field(name, kind, name, (name,), decimal=decimal)
+        if name in chosen:
+            raise InputError(f"Column {quoted(name)} of the {side}: {UNCLEAR_DECIMAL}.")
+        return UNCLEAR_DECIMAL
+    return Field(name, kind, TERMS if kind == "text" else name, (name,))

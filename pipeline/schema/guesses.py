@@ -1,0 +1,78 @@
+"""What unfamiliar names probably mean. `jobrec init` writes each guess down to be checked; a run acts on none."""
+
+import re
+from collections.abc import Mapping
+from typing import TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jobrec.pipeline.names import EventName, Table
+from jobrec.pipeline.schema import kinds
+from jobrec.pipeline.schema.columns import id_column, normalise, squeezed
+
+T = TypeVar("T")
+
+_USER = "user|candidate|member|seeker|applicant|profile|person|people|talent"
+_ITEM = "item|job(?!seeker)|vacanc(?:y|ies)|posting|position|listing|opening|advert"
+_EVENT = "interaction|event|activit|action|click|histor|tracking|(^|_)logs?(_|$)"
+_KEY = "(id|ref|reference|no|nr|num|number|key|code|uuid|#)"
+
+# In order: `job_clicks` holds events and `job_seekers` users, though both mention jobs.
+_FILES: dict[Table, str] = {"impressions": "impression", "interactions": _EVENT, "users": _USER, "items": _ITEM}
+_COLUMNS = {
+    "user_id": rf"^(job)?({_USER}){_KEY}?\.?$|^uid$",
+    "item_id": rf"^({_ITEM}|ad){_KEY}?\.?$",
+    "created_at": "^(date|first)?(created|posted|published|listed|opened)(at|on|date|time)?$|^(post|posting)date$",
+    "closes_at": "clos(es|ed|ing|edate)|expir|deadline|valid(until|through|to)|applyby",
+    "interaction_type": "^(event|action|activity|interaction)?(type|kind|name)?$|^what$|^verb$",
+}
+_EVENTS: dict[EventName, str] = {
+    "impression": "impress|shown|display|served",
+    "click": "click|view|open|visit",
+    "bookmark": "bookmark|sav(e|ing)|favou?rit|star(red)?$|like",
+    "apply": "appl(y|ied|ication)|repl(y|ied)",
+    "delete": "delet|dismiss|hid(e|den)|not_interested|dislike",
+    "recruiter": "recruiter",
+}
+_NOT_DONE = r"(^|_)(un|remov|withdr|cancel|start|abandon|fail|reject)"
+
+
+def guess_table(name: str) -> Table | None:
+    if re.search("backup|copy|old$|target|block", normalise(name)):
+        return None
+    return next((table for table, pattern in _FILES.items() if re.search(pattern, normalise(name))), None)
+
+
+def guess_column(ours: str, table: Table, columns: Mapping[str, pa.Array], ids: pa.Array | None) -> str | None:
+    """The one column that fits by name, else by content. `ids` are the known values of an id column."""
+    fits = [name for name in columns if ours in _COLUMNS and re.search(_COLUMNS[ours], squeezed(name))]
+    if ours == "closes_at" or (ours == "created_at" and table == "items"):
+        fits = [name for name in fits if kinds.is_date("date", columns[name])]
+    elif ours == "created_at":
+        fits = [name for name, values in columns.items() if kinds.is_date("date", values)]
+    elif ours == id_column(table):
+        # Beside `Advert ID`, a column called `Position` is the title.
+        keyed = [name for name in fits if re.search(rf"{_KEY}\.?$", squeezed(name))]
+        distinct = [name for name in fits if len(columns[name].unique()) == len(columns[name])]
+        fits = keyed or distinct or [name for name in columns if re.fullmatch(_KEY, squeezed(name))]
+    elif ours == "interaction_type" and not fits:
+        fits = [name for name, values in columns.items() if are_event_names(values)]
+    elif ids is not None and not fits:
+        fits = [name for name, values in columns.items() if pc.is_in(values, ids).true_count > 0.8 * len(values)]
+    return _only(fits)
+
+
+def guess_event(name: str) -> EventName | None:
+    if re.search(_NOT_DONE, normalise(name)):
+        return None
+    return _only([event for event, pattern in _EVENTS.items() if re.search(f"(^|_)({pattern})", normalise(name))])
+
+
+def are_event_names(values: pa.Array) -> bool:
+    names = values.unique()[:21].to_pylist()
+    return 0 < len(names) <= 20 and 2 * sum(guess_event(name) is not None for name in names) >= len(names)
+
+
+def _only(options: list[T]) -> T | None:
+    return options[0] if len(options) == 1 else None

@@ -1,0 +1,103 @@
+"""What a column of a plain export holds, judged by its name and a sample of its values."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jobrec.pipeline.names import FieldKind
+from jobrec.pipeline.schema.cells import trimmed
+from jobrec.pipeline.schema.numerals import parse_numbers
+from jobrec.pipeline.schema.times import look_like_dates
+
+POINT = r"^[(\[]?\s*(?P<latitude>[+-]?\d+(?:[.,]\d+)?)\s*[,; ]\s*(?P<longitude>[+-]?\d+(?:[.,]\d+)?)\s*[)\]]?$"
+
+_LIST_NAME = r"(tags|skills|roles|keywords|categories|languages|interests|benefits|_ids|_codes)$"
+_TEXT_NAME = (
+    r"(^|_|job)(title|description|summary|headline|bio|about|text|body|requirements|resume|cv)$"
+    r"|^(job_?)?(name|titel|vacancy)$|^((job|desired|current)_?)?(position|occupation|profession)$"
+)
+_CODE_NAME = r"(^|_)(id|code|zip|zipcode|postcode|plz|ref|no)$"
+_LABEL_NAME = r"(^|_)(company|employer|city|town|state|country|region|location)(_name)?$"
+_DATE_NAME = r"_(at|on)$|(^|_)(date|time|timestamp|created|updated|modified|posted|expires)(_|$)"
+_ENOUGH_ROWS = 20
+
+
+def is_code(name: str) -> bool:
+    return bool(re.search(_CODE_NAME, name))
+
+
+def is_label(name: str) -> bool:
+    return bool(re.search(_LABEL_NAME, name))
+
+
+def has_date_name(name: str) -> bool:
+    return bool(re.search(_DATE_NAME, name))
+
+
+def are_links(sample: pa.Array) -> bool:
+    return share(sample, r"^(https?://|www\.)\S+$") > 0.5
+
+
+def is_date(name: str, sample: pa.Array) -> bool:
+    if has_date_name(name) and share(sample, r"^(1\d{9}|1\d{12}|(19|20)\d{6})(\.\d+)?$") > 0.8:
+        return True
+    return bool(look_like_dates(sample).true_count > 0.8 * len(sample))
+
+
+def is_unique(column: pa.Array) -> bool:
+    """Whether nearly every row has a value of its own, from which nothing can be learned."""
+    count = len(column) - column.null_count
+    return bool(count >= _ENOUGH_ROWS and pc.count_distinct(column).as_py() > 0.95 * count)
+
+
+def infer_kind(name: str, sample: pa.Array) -> FieldKind:
+    if are_links(sample) or is_code(name):
+        return "category"
+    if share(sample, POINT) > 0.8 and share(sample, r"\d\.\d.*\d\.\d") > 0.8:
+        return "coordinates"
+    if re.search(_LIST_NAME, name) and _mean_words(_entries(sample)) <= 5:
+        return "list"
+    if is_label(name):
+        return "category"
+    if _are_numbers(sample):
+        return "category" if share(sample, r"^0\d+$") > 0 else "number"
+    if re.search(_TEXT_NAME, name):
+        return "text"
+    if _are_lists(sample):
+        return "list"
+    varied = pc.count_distinct(sample).as_py() > 0.5 * len(sample)
+    return "text" if _mean_words(sample) >= (2 if varied and len(sample) >= _ENOUGH_ROWS else 6) else "category"
+
+
+def list_separator(sample: pa.Array) -> str:
+    """The separator in most rows. Commas lose a tie, as they also occur inside entries."""
+    best = max("|;,", key=lambda separator: pc.match_substring(sample, separator).true_count)
+    return best if pc.match_substring(sample, best).true_count else ","
+
+
+def share(sample: pa.Array, pattern: str) -> float:
+    return float(pc.match_substring_regex(sample, pattern).true_count / max(len(sample), 1))
+
+
+def _are_numbers(sample: pa.Array) -> bool:
+    readable = max((np.isfinite(parse_numbers(sample, decimal)) for decimal in ".,"), key=np.sum)
+    # 12,5 may be a number, but not in a column that also has 12,5,40.
+    lists = share(sample.filter(~readable), r"^\d+([,;|\n] ?\d+)+$") > 0.5
+    return bool(readable.mean() >= 0.75 and not lists)
+
+
+def _are_lists(sample: pa.Array) -> bool:
+    entries = _entries(sample)
+    repeat = len(sample) < _ENOUGH_ROWS or pc.count_distinct(entries).as_py() < 0.7 * len(entries)
+    several = share(sample, f"[{list_separator(sample)}\n]") >= 0.2
+    return bool(several and repeat and _mean_words(entries) <= 3)
+
+
+def _entries(sample: pa.Array) -> pa.Array:
+    return trimmed(pc.split_pattern_regex(sample, f"[{list_separator(sample)}\n]").flatten()).drop_null()
+
+
+def _mean_words(text: pa.Array) -> float:
+    return float(pc.mean(pc.count_substring(text, " ")).as_py() or 0) + 1

@@ -1,0 +1,20 @@
+"""Tells XING's two layouts from a plain export."""
+
+from pathlib import Path
+
+from jobrec.pipeline.names import Layout, Table
+from jobrec.pipeline.schema import xing
+from jobrec.pipeline.schema.columns import normalise
+from jobrec.pipeline.settings.inputs import DataSettings
+from jobrec.pipeline.sources.header import read_header
+
+
+def detect_layout(files: dict[Table, list[Path]], settings: DataSettings) -> Layout:
+    def columns(table: Table) -> set[str]:
+        return {normalise(name) for name in read_header(files[table][0], table, settings).names}
+
+    if settings.layout is not None:
+        return settings.layout
+    if (users := columns("users")) >= xing.USER_COLUMNS and (items := columns("items")) >= xing.ITEM_COLUMNS:
+        return "xing2017" if xing.ONLY_IN_2017 & (users | items) else "xing2016"
+    return "plain"

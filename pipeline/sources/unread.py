@@ -1,0 +1,108 @@
+"""Data files in DATA that no table reads. One that looks like part of a table stops the run; the others are named."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.names import Table
+from jobrec.pipeline.schema.columns import match_columns, missing_columns, squeezed
+from jobrec.pipeline.settings.inputs import DataSettings
+from jobrec.pipeline.sources.files import OTHER_FORMS, STEMS, entries_of, is_readable, is_unused, visible_files
+from jobrec.pipeline.sources.header import read_header
+
+_MOST_FAULTS = 10
+# Spark and Hive name their parts without an extension.
+_PART = re.compile(r"(part-)?\d[\w-]*")
+_NOT_DATA = re.compile(
+    r"(readme|licen[sc]e|generated|requirements|notes|checksums?|manifest)(\.txt|\.json)?", re.IGNORECASE
+)
+_BACKUP = re.compile(
+    r"(^|[\W_])(backups?|bak|old|orig|original|copy|tmp|temp|sample|example|schema)([\W\d_]|$)", re.IGNORECASE
+)
+
+
+def unread_files(
+    data: Path, files: Mapping[Table, list[Path]], others: Collection[Path], out: Path, settings: DataSettings
+) -> list[str]:
+    """Their names, with one for a whole folder. `others` are read too, though not as tables."""
+    read = {*others, *(path for paths in files.values() for path in paths)}
+    names: list[str] = []
+    faults: list[str] = []
+    for entry, paths in _data_files(data, out):
+        unread = [path for path in paths if path not in read and not is_unused(path, data, settings.unused)]
+        for path in unread:
+            if len(faults) < _MOST_FAULTS and (table := _table_of(path, data, files, settings)):
+                advice = (
+                    f"List the table's files in data.files.{table}"
+                    if _has_header(path)
+                    else "Save it as CSV or Parquet"
+                )
+                faults.append(
+                    f"{path}: looks like part of the {table} table, but would not be read. "
+                    f"{advice}, or list this one in the setting data.unused."
+                )
+        whole_folder = entry.is_dir() and len(unread) == len(paths) > 0
+        names += [f"{entry.name}/"] if whole_folder else [str(path.relative_to(data)) for path in unread]
+    if faults:
+        raise InputError("\n".join(faults))
+    return names
+
+
+def _data_files(data: Path, out: Path) -> Iterator[tuple[Path, list[Path]]]:
+    """By entry of DATA, without jobrec's own outputs."""
+    # The tables pass over names that start with an underscore, which are Spark's own only inside a folder.
+    for entry in (*entries_of(data), *filter(Path.is_file, sorted(data.glob("_*")))):
+        if entry.is_dir():
+            is_output = out.is_relative_to(entry) or any((entry / name).is_dir() for name in ("cache/runs", "runs"))
+            if not is_output and not (data == out and entry.name in ("current", "model", "releases")):
+                yield entry, [path for path in visible_files(entry) if _is_data(path) or _PART.fullmatch(path.name)]
+        elif _is_data(entry) and not (data == out and entry.is_symlink()):
+            yield entry, [entry]
+
+
+def _is_data(path: Path) -> bool:
+    return (_has_header(path) or bool(OTHER_FORMS.search(path.name))) and not _NOT_DATA.fullmatch(path.name)
+
+
+def _has_header(path: Path) -> bool:
+    """Whether its first lines can tell what it is. A `.log` may hold events, or a program's messages."""
+    return is_readable(path) or path.suffix.lower() == ".log"
+
+
+def _table_of(path: Path, data: Path, files: Mapping[Table, list[Path]], settings: DataSettings) -> Table | None:
+    """The table that a file seems to belong to. Where the settings list a table's files, they have decided."""
+    name = str(path.relative_to(data))
+    if _BACKUP.search(name):
+        return None
+    words = re.findall("[a-z]+", name.lower())
+    words += [one + two for one, two in pairwise(words)]
+    for table in reversed(STEMS):  # `target_users` and `job_events` before `users` and `jobs`.
+        is_named = any(word in STEMS[table] for word in words)
+        if table in settings.files:
+            if is_named:
+                return None
+        elif not _has_header(path):
+            if is_named:
+                return table
+        elif _fits(path, table, is_named, files.get(table), settings):
+            return table
+    return None
+
+
+def _fits(path: Path, table: Table, is_named: bool, known: list[Path] | None, settings: DataSettings) -> bool:
+    """By its name, it needs the table's required columns. By its columns alone, it needs all that the table has."""
+    with suppress(InputError):
+        names = read_header(path, table, settings).names
+        if missing_columns(match_columns(names, table, settings), table):
+            return False
+        if table == "interactions" or (is_named and table not in ("users", "items")):
+            return True
+        if known and table in ("users", "items"):
+            own, theirs = (
+                {*map(squeezed, header)} for header in (names, read_header(known[-1], table, settings).names)
+            )
+            return 2 * len(own & theirs) > len(theirs) if is_named else len(own) > 1 and own == theirs
+    return False

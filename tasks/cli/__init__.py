@@ -1,0 +1,5 @@
+"""The `jobrec` command."""
+
+from jobrec.tasks.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,129 @@
+"""The commands that use a saved model. Each imports its own heavy parts, so that a cached run starts at once."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from jobrec.models import load
+from jobrec.pipeline.errors import InputError
+from jobrec.tasks.runtime.addresses import local_path
+from jobrec.tasks.runtime.disk import keeping_private, private_bits, tighten
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="The `model` folder of a run.")]
+Profiles = Annotated[Path | None, Option("--users", help="A file of new or changed profiles, or of user ids.")]
+Events = Annotated[Path | None, Option(help="A file of these users' events since training.")]
+Postings = Annotated[Path | None, Option("--jobs", help="A file of new or changed postings, or of their ids.")]
+At = Annotated[str | None, Option(help="List the jobs that are open at this time, such as 2026-03-04 or now.")]
+app = typer.Typer()
+
+
+@app.command()
+def recommend(
+    model: ModelFolder,
+    user: Annotated[list[str] | None, Option(help="Jobs for this user. May be repeated.")] = None,
+    profiles: Profiles = None,
+    events: Events = None,
+    job: Annotated[list[str] | None, Option(help="Candidates for this posting. May be repeated.")] = None,
+    postings: Postings = None,
+    similar: Annotated[bool, Option("--similar", help="For postings: similar jobs in place of candidates.")] = False,
+    count: Annotated[int | None, Option(help="Entries in each list. By default, as in the run.")] = None,
+    at: At = None,
+    out: Annotated[Path | None, Option(help="A .csv or .parquet file. By default CSV goes to standard output.")] = None,
+) -> None:
+    """Make lists from a saved model, with no retraining: jobs for users, candidates for postings, or similar jobs."""
+    given = [each for each in (user, profiles, job, postings) if each]
+    if len(given) != 1:
+        raise InputError("Give one of --user, --users, --job and --jobs.")
+    for_users = bool(user or profiles)
+    if (similar and for_users) or (events and not for_users) or (at and not (for_users or similar)):
+        raise InputError("--events goes with users, --similar with postings, and --at with lists of jobs.")
+    if out:
+        _check_out(out, model, [profiles, events, postings])
+    with _notes():
+        if for_users:
+            frame = load(model).jobs_for(given[0], events, count=count, at=at)
+        elif similar:
+            frame = load(model).similar_to(given[0], count=count, at=at)
+        else:
+            frame = load(model).candidates_for(given[0], count=count)
+    if frame.empty:
+        print("jobrec: Nothing is listed: nothing that fits is open and within the rules.", file=sys.stderr)
+    sources = [*model.iterdir(), *filter(None, (profiles, events, postings))]
+    _write(frame, out, sources)
+
+
+@app.command()
+def explain(
+    model: ModelFolder,
+    user: Annotated[str | None, Option(help="The user whose list it is, or with --candidate, the entry.")] = None,
+    job: Annotated[str | None, Option(help="The entry, or with --candidate, the posting whose list it is.")] = None,
+    candidate: Annotated[
+        bool, Option("--candidate", help="Explain a posting's candidates, not a user's jobs.")
+    ] = False,
+    profiles: Profiles = None,
+    events: Events = None,
+    postings: Postings = None,
+    at: At = None,
+) -> None:
+    """Show the parts of a score. With no entry named, the strongest parts for the whole list."""
+    with _notes():
+        if candidate or postings or not (user or profiles):
+            if (target := postings or job) is None or (postings and job) or profiles or events or at:
+                raise InputError("Give --user or --users for a user's jobs, or one of --job and --jobs for candidates.")
+            frame, entry = load(model).explain_candidate(target, user), user
+        elif user and profiles:
+            raise InputError("Give one of --user and --users.")
+        else:
+            frame, entry = load(model).explain_job(profiles or str(user), job, events, at=at), job
+    for (target_id, entry_id, rank, score), parts in frame.groupby(list(frame.columns[:4]), sort=False):
+        print(f"{frame.columns[0]} {target_id!r}, {frame.columns[1]} {entry_id!r}: rank {rank}, score {score:.4g}")
+        for part in (parts if entry else parts[:3]).itertuples():
+            print(f"  {part.contribution:+10.4f}  {part.part!s:<28} {part.reason}".rstrip())
+
+
+@contextmanager
+def _notes() -> Iterator[None]:
+    """Python's warnings, as the command's own messages."""
+    with warnings.catch_warnings(record=True) as notes:
+        yield
+    for note in notes:
+        print(f"jobrec: {note.message}", file=sys.stderr)
+
+
+def _check_out(out: Path, model: Path, inputs: list[Path | None]) -> None:
+    local_path(out)
+    if out.suffix not in (".csv", ".parquet"):
+        raise InputError(f"--out {out}: the name must end in .csv or .parquet.")
+    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"--out {out}: that is an input of this command. Choose another file.")
+    # Writing through a run's link would change its release and its cache too.
+    if out.is_symlink() and out.resolve().parent == model.resolve().parent:
+        raise InputError(f"--out {out}: that is an output of the run. Choose another file.")
+
+
+def _write(frame: pd.DataFrame, out: Path | None, sources: list[Path]) -> None:
+    import pyarrow as pa
+
+    from jobrec.pipeline.outputs import writers
+
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    if out is None:
+        sys.stdout.buffer.writelines(writers.csv_blocks(table))
+        return
+    try:
+        with keeping_private(private := private_bits(sources, out)):
+            tighten(out.resolve(), private)
+            (writers.write_parquet if out.suffix == ".parquet" else writers.write_csv)(table, out)
+    except OSError as error:
+        raise InputError(f"{out}: cannot be written: {error.strerror}.") from None

@@ -1,0 +1,112 @@
+"""Progress bars, the closing table, and the state of each task."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from jobrec.pipeline.names import RECENT_DAYS
+from jobrec.tasks.cli.status import Status
+from jobrec.tasks.runner import Result
+from jobrec.tasks.runtime.events import TaskEvent
+
+TITLES = {"jobs": "Jobs for each user", "push": "Candidates for each job"}
+COLUMNS = ("score_2016", "score_2017", "precision", "recall", "ndcg", "map", "coverage")
+NO_TARGETS = {
+    "jobs": "No target user is known and free of blocks.",
+    "push": "No open posting is a target. Those of the last horizon are, or those that target_items.csv names.",
+}
+CLOCKS = {
+    "history": f"That is over {RECENT_DAYS} days ago, so it is run as history: the lists are as of its end.",
+    "real": "The lists follow the real clock, and were made as of {}.",
+    "fixed": "The lists are as of {}.",
+}
+EMPTY = "Closing dates, rules, caps or earlier events leave them nothing."
+STYLES = {"cached": "dim", "due": "", "failed": "red"}
+WAITING = "Waiting: luigid has given the remaining tasks, or their resources, to another run, or is paused."
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+def progress_bars() -> Progress:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
+@contextmanager
+def task_progress() -> Iterator[Callable[[TaskEvent], None]]:
+    """A bar for the run and one for each running task; a line for each finished task, which suits logs too."""
+    with progress_bars() as progress:
+        bars: dict[str, TaskID] = {}
+        overall = progress.add_task("All tasks")
+        previous = ""
+
+        def listen(event: TaskEvent) -> None:
+            nonlocal previous
+            name, is_repeat, previous = event.get("task", ""), event["event"] == previous, event["event"]
+            if event["event"] == "waiting" and not is_repeat:
+                console.print(WAITING, soft_wrap=True)
+            elif event["event"] == "due":
+                progress.update(overall, total=len(event["tasks"]) + 1, completed=0)
+            elif event["event"] == "started":
+                bars[name] = progress.add_task(f"  {name}", total=None)
+            elif event["event"] == "progress" and name in bars:
+                progress.update(bars[name], total=1.001, completed=event["share"])
+            elif name in bars:
+                seconds = next(bar.elapsed for bar in progress.tasks if bar.id == bars[name])
+                progress.remove_task(bars.pop(name))
+                progress.advance(overall)
+                console.print(f"{event['event']:>7} {name} ({seconds:.1f} s)", style="dim")
+
+        yield listen
+
+
+def show_result(result: Result) -> None:
+    summary, scores = json.loads((result.out / "summary.json").read_text()), result.metrics
+    for direction, exported in summary["exported"].items():
+        if scores[direction]["final"]["ndcg"] is not None:
+            console.print(_table(direction, scores[direction], exported))
+        else:
+            console.print(
+                f"{TITLES[direction]}: not tested, since too few test targets had an event; final is {exported}"
+            )
+    notes = [f"Column {name} is {kind}." for name, kind in summary["columns"].items() if kind.startswith("left out")]
+    notes += [f"{name} is left out: {lack}." for name, lack in summary["left_out"].items()]
+    notes += [f"{name} was not read. If it should be, list it in the setting data.files." for name in result.unread]
+    notes += [f"Inactive or withdrawn {side}, in no list: {n:,}." for side, n in summary["inactive"].items() if n]
+    if accounts := summary["crawlers"]["accounts"]:
+        share = summary["crawlers"]["share"]
+        notes.append(f"Accounts set aside as too active to be a person: {accounts:,}, with {share:.1%} of the events.")
+    for why, rows in summary["rejected"].items():
+        notes.append(f"{rows:,} {'row is' if rows == 1 else 'rows are'} in rejects.csv ({why}).")
+    for direction, lists in summary["lists"].items():
+        if not lists["targets"]:
+            notes.append(f"{TITLES[direction]}: no lists. {NO_TARGETS[direction]}")
+        elif lists["empty"]:
+            notes.append(f"{TITLES[direction]}: {lists['empty']:,} of {lists['targets']:,} lists are empty. {EMPTY}")
+    notes += [f"{path} changed after it was read. Run again to take in the change." for path in result.changed]
+    notes.append(f"The log ends at {summary['log_end']}. {CLOCKS[summary['clock']].format(summary['as_of'])}")
+    notes.append(f"{'Outputs are' if result.ran else 'Nothing to do: the outputs are current,'} in {result.out}")
+    console.print("\n".join(notes), soft_wrap=True)
+
+
+def show_statuses(statuses: Iterable[Status]) -> None:
+    for each in statuses:
+        console.print(f"{each.state:<7} {each.task:<32} {each.why}".rstrip(), style=STYLES[each.state], soft_wrap=True)
+
+
+def _table(direction: str, models: dict[str, Any], exported: str) -> Table:
+    title = f"{TITLES[direction]}: {models['final']['targets']:,} test targets; final is {exported}"
+    table = Table(title=title, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False)
+    table.add_column("model", no_wrap=True)
+    shown = [name for name in COLUMNS if name != ("score_2017" if direction == "jobs" else "score_2016")]
+    for name in shown:
+        table.add_column(name, justify="right")
+    for model, figures in models.items():
+        cells = (f"{figures[name]:,.0f}" if name.startswith("score") else f"{figures[name]:.4f}" for name in shown)
+        table.add_row(model, *cells, style="bold" if model == "final" else None)
+    return table

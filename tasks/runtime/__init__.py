@@ -1,0 +1,1 @@
+"""What runs a task: cache keys, the cache, releases, processes and the cluster."""

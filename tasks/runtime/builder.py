@@ -1,0 +1,105 @@
+"""The process that runs Luigi. It is fresh and computes nothing itself, so forking workers from it is safe."""
+
+import gc
+import multiprocessing
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from importlib import import_module
+from itertools import count
+
+import luigi
+
+from jobrec.tasks.runtime import events, machine
+from jobrec.tasks.runtime.fingerprints import digest
+from jobrec.tasks.runtime.launch import Order
+
+LUIGI_SETTINGS: dict[str, Mapping[str, object]] = {
+    "worker": {"force_multiprocessing": True, "check_complete_on_run": True, "wait_interval": 0.2, "keep_alive": False},
+    "core": {"rpc-retry-attempts": 15, "rpc-retry-wait": 1},  # Time for luigid to restart.
+    "scheduler": {"stable_done_cooldown_secs": 0},
+}
+
+
+def build(order: Order) -> None:
+    gigabytes = order.gigabytes or machine.default_gigabytes()
+    workers = order.workers or machine.default_workers(gigabytes)
+    capacities, config = machine.capacities(gigabytes), luigi.configuration.get_config()
+    for section, values in (LUIGI_SETTINGS | {"resources": capacities}).items():
+        for name, value in values.items():
+            config.set(section, name, str(value))
+    config.set("worker", "id", worker := _worker_id(order))
+    if multiprocessing.get_start_method() == "fork":
+        _preload(order)
+    where = {"scheduler_url": order.scheduler_url} if order.scheduler_url else {"local_scheduler": True}
+    while due := order.due():
+        if order.scheduler_url:
+            luigi.RemoteScheduler(order.scheduler_url).update_resources(**capacities)
+        # A complete task hides a damaged one above it, so each task that no other due one rests on is asked for.
+        covered = {name for task in due for name in task.upstream}
+        tops = [task for task in due if task.name not in covered]
+        if not luigi.build(tops, workers=workers, log_level="INFO" if order.verbose else "CRITICAL", **where):
+            return
+        if order.scheduler_url and order.due():
+            _wait(order, worker)
+
+
+def _worker_id(order: Order) -> str:
+    """The same run keeps its id, so luigid hands back at once the tasks of an attempt that was killed.
+
+    An id that has been disabled stays so for as long as it is used, so the next run takes another.
+    """
+    name = f"jobrec-{socket.gethostname()}-{digest([task.task_id for task in order.wanted])}"
+    disabled = _disabled_workers(order.scheduler_url) if order.scheduler_url else set()
+    return next(worker for number in count() if (worker := f"{name}-{number}") not in disabled)
+
+
+def _disabled_workers(url: str | None) -> set[str]:
+    workers = luigi.RemoteScheduler(url).worker_list(include_running=False)
+    return {worker["name"] for worker in workers if worker["state"] == "disabled"}
+
+
+def _wait(order: Order, worker: str) -> None:
+    """Luigi returns when it is given no work. Another run may soon finish ours, but none will run a disabled task."""
+    if worker in _disabled_workers(order.scheduler_url):
+        sys.exit("this run's worker was disabled on luigid's page. Run again to resume.")
+    disabled = luigi.RemoteScheduler(order.scheduler_url).task_list(status="DISABLED", limit=False)
+    for task in order.due():
+        if task.task_id in disabled:
+            sys.exit(f"luigid has disabled {task.name} after repeated failures. Enable it on luigid's page.")
+    events.emit("", "waiting")
+    time.sleep(1)
+
+
+def _preload(order: Order) -> None:
+    """Imported once here, libraries and compiled kernels are shared by every task."""
+    events.emit("Loading", "started")
+    for module in sorted({module for task in order.due() for module in task.modules()}):
+        import_module(module)
+    gc.freeze()
+    events.emit("Loading", "done")
+
+
+def _die_with_parent() -> None:
+    """Standard input ends when the command does, however it was killed. Tasks share this process group."""
+    os.read(0, 1)
+    os.killpg(0, signal.SIGKILL)
+
+
+def main() -> None:
+    order = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    try:
+        build(order)
+    except luigi.RPCError:
+        sys.exit(f"the luigid at {order.scheduler_url} no longer answers.")
+    os._exit(0)  # Unloading PyTorch and numba takes a second, and nothing is left to flush.
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""What a task hands to the step that does its work."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from jobrec.pipeline.names import Layout, Progress, Table
+from jobrec.pipeline.settings.schema import Settings
+from jobrec.pipeline.sources.files import ExportFile
+
+EXPIRY = "expiry.json"
+
+
+@dataclass(frozen=True)
+class StepContext:
+    subject: str  # The model or the file that the task is about, if any.
+    data: Path
+    layout: Layout
+    exports: dict[str, ExportFile]  # By the subject of their Ingest task.
+    settings: Settings  # Holds only the sections that are in the task's key.
+    upstream: dict[str, Path]  # The folder of every task that this one rests on, by task name.
+    folder: Path  # Where to write. Anything that a killed attempt left in `folder / "resume"` is still there.
+    now: int  # The real clock when the run began.
+    threads: int
+    progress: Progress
+    dask_address: str = ""  # The scheduler of a cluster that shares the folders. In no key: lists do not depend on it.
+
+    def ingested(self) -> dict[Table, list[Path]]:
+        """The ingest folders upstream of this task, by table and oldest first."""
+        folders: dict[Table, list[Path]] = {}
+        for subject, export in self.exports.items():
+            if folder := self.upstream.get(f"Ingest:{subject}"):
+                folders.setdefault(export.table, []).append(folder)
+        return folders
+
+    def expire_at(self, moment: int | None) -> None:
+        """Says when the real clock outdates this task's result, if ever. For the tasks with `reads_clock`."""
+        (self.folder / EXPIRY).write_text(json.dumps({"expires": moment}))
+
+
+def input_name(path: Path, data: Path) -> str:
+    return str(path.relative_to(data) if path.is_relative_to(data) else path)

@@ -1,0 +1,99 @@
+"""One run as the user asked for it, resolved to files, settings and hashes."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from jobrec.models.ensembles.wiring import wiring
+from jobrec.models.registry import kind_of
+from jobrec.pipeline.errors import InputError, refusing_os_errors
+from jobrec.pipeline.names import Layout, Table
+from jobrec.pipeline.settings import loading
+from jobrec.pipeline.settings.schema import Settings
+from jobrec.pipeline.sources.files import ExportFile, find_files
+from jobrec.pipeline.sources.layout import detect_layout
+from jobrec.pipeline.sources.unread import unread_files
+from jobrec.tasks.runtime.addresses import local_path
+from jobrec.tasks.runtime.cache import read_table
+from jobrec.tasks.runtime.context import input_name
+from jobrec.tasks.runtime.device import automatic_device
+from jobrec.tasks.runtime.disk import private_bits
+from jobrec.tasks.runtime.fingerprints import Memo, file_digests, stamp
+
+HASHES = "cache/hashes.json"
+
+
+@dataclass(frozen=True)
+class Request:
+    data: Path
+    out: Path
+    layout: Layout
+    exports: dict[str, ExportFile]  # By the subject of their Ingest task.
+    unread: list[str]  # The other data files in DATA.
+    settings: Settings
+    now: int  # The real clock, read once.
+    private: int  # The permission bits that nothing written may have.
+    stamps: dict[Path, list[int]]
+    digests: dict[Path, str]
+    memo: Memo
+
+    @property
+    def cache(self) -> Path:
+        return self.out / "cache"
+
+    def has_changed(self, path: Path) -> bool:
+        return not path.exists() or stamp(path) != self.stamps[path]
+
+    @contextmanager
+    def unchanged(self, paths: Sequence[Path]) -> Iterator[None]:
+        """What was read must be what was hashed. A change also explains any error that a half-written file gave."""
+        try:
+            yield
+        finally:
+            for path in filter(self.has_changed, paths):
+                raise InputError(f"{path} changed during the run. Run again once it is complete.")
+
+    def remember_hashes(self) -> None:
+        # Written in place: a torn file only costs hashing again.
+        if read_table(self.out / HASHES) != self.memo:
+            (self.out / HASHES).write_text(json.dumps(self.memo))
+
+
+def resolve(data: Path, out: Path, config: str | None, overrides: Sequence[str]) -> Request:
+    data, out = local_path(data), local_path(out)
+    if not data.is_dir():
+        raise InputError(f"{data}: no such folder.")
+    default, layers = loading.preset("default"), loading.user_layers(data, config, overrides)
+    reading = loading.combine([default, *layers]).data
+    files = find_files(data, reading)
+    layout = detect_layout(files, reading)
+    layers = [default, {} if layout == "plain" else loading.preset(layout), *layers]
+    settings = loading.combine(layers)
+    for name in (*settings.use, *settings.models):
+        kind_of(settings, name)
+    wiring(settings)
+    if settings.fm.device == "auto":
+        settings = loading.combine([*layers, {"fm": {"device": automatic_device()}}])
+    block_lists = settings.rules.block.files(data)
+    paths = [path for own in files.values() for path in own] + block_lists
+    with refusing_os_errors(data):
+        unread = unread_files(data, files, block_lists, out, reading)
+        stamps = {path: stamp(path) for path in paths}
+        digests, memo = file_digests(paths, read_table(out / HASHES))
+        private = private_bits(paths, out)
+    return Request(
+        data, out, layout, _exports(files, data), unread, settings, int(time.time()), private, stamps, digests, memo
+    )
+
+
+def _exports(files: dict[Table, list[Path]], data: Path) -> dict[str, ExportFile]:
+    """By file name. A file that serves a second table has that table's name after its own."""
+    exports: dict[str, ExportFile] = {}
+    for table, paths in files.items():
+        for path in paths:
+            name = input_name(path, data)
+            exports[f"{name} as {table}" if name in exports else name] = ExportFile(path, table, name, len(paths) > 1)
+    return exports

@@ -1,0 +1,265 @@
+"""The Luigi task that all others extend: keyed by content, built once, published atomically."""
+
+from __future__ import annotations
+
+import math
+import re
+import resource
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property, reduce
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar, cast
+
+import luigi
+from luigi.parameter import ParameterVisibility
+from luigi.task_register import Register
+
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.settings.loading import as_overrides
+from jobrec.pipeline.settings.schema import Settings
+from jobrec.tasks.errors import GateError
+from jobrec.tasks.runtime import events, ledger, machine
+from jobrec.tasks.runtime.cache import Entry, own_paths, read_table
+from jobrec.tasks.runtime.context import EXPIRY, StepContext, input_name
+from jobrec.tasks.runtime.disk import keeping_private, tighten
+from jobrec.tasks.runtime.fingerprints import code_digests, digest, library_versions
+from jobrec.tasks.runtime.release import HIDDEN_RELEASES, RELEASES
+from jobrec.tasks.runtime.request import Request, resolve
+
+Task = TypeVar("Task", bound="Step")
+HIDDEN = ParameterVisibility.HIDDEN  # luigid names a task by its other parameters.
+KILLED = "its process was killed, perhaps for lack of memory"
+
+
+class _Uncached(Register):  # type: ignore[misc]
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        # Luigi would hand back an earlier instance with these parameters, whose key is from before the files changed.
+        return type.__call__(cls, *args, **kwargs)
+
+
+class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
+    data = luigi.Parameter(description="The folder of exports.", visibility=HIDDEN)
+    out = luigi.Parameter(default="output", description="The folder for outputs and the cache.")
+    config = luigi.Parameter(default="", description="A TOML file, or the name of a preset.", visibility=HIDDEN)
+    overrides = luigi.ListParameter(default=(), description='Settings, as in ["fm.factors=64"].', visibility=HIDDEN)
+    as_of = luigi.Parameter(default="", description="The time for which lists are made, or now.", visibility=HIDDEN)
+    subject = luigi.Parameter(default="", description="The model or file that the task is about.")
+    dask_address = luigi.Parameter(default="", description="The scheduler of a Dask cluster.", visibility=HIDDEN)
+
+    step: ClassVar[str]  # The module in `steps` that does the work.
+    reads: ClassVar[tuple[str, ...]] = ()  # The settings that it reads, beyond those read upstream.
+    threaded: ClassVar[bool] = False  # Whether it takes all the cores.
+    uses_torch = False  # And so the GPU, if there is one.
+    reads_clock: ClassVar[bool] = False  # Whether its step says when the real clock outdates it.
+
+    def __init__(self, *args: Any, sibling: Step | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        asked = (
+            Path(self.data),
+            Path(self.out),
+            self.config,
+            [*self.overrides, *as_overrides({"as_of": self.as_of} if self.as_of else {})],
+        )
+        self.request: Request = sibling.request if sibling else resolve(*asked)
+        self.root: Step = sibling.root if sibling else self
+        self.family: dict[tuple[type, str], Step] = sibling.family if sibling else {}
+        self.name = f"{self.task_family}:{self.subject}" if self.subject else str(self.task_family)
+        self.key: str = digest(self.key_parts())
+        self.label = f"{re.sub(r'[^A-Za-z0-9_.]+', '-', self.name)[:60]}-{self.key}"
+        self.task_id = f"{self.label}-{digest(str(self.request.out))[:6]}"
+        self.entry = Entry(self.request.cache / self.label)
+
+    def __hash__(self) -> int:
+        return hash(self.task_id)
+
+    def need(self, task: type[Task], subject: str = "") -> Task:
+        if (task, subject) not in self.family:
+            shared = {name: self.param_kwargs[name] for name, _ in Step.get_params()}
+            self.family[task, subject] = task(**(shared | {"subject": subject}), sibling=self)
+        return cast(Task, self.family[task, subject])
+
+    def needs(self) -> list[Step]:
+        return []
+
+    @cached_property
+    def upstream(self) -> dict[str, Step]:
+        """Every task that this one rests on, in an order in which they can run."""
+        return {name: task for need in self.needs() for name, task in need.graph.items()}
+
+    @property
+    def graph(self) -> dict[str, Step]:
+        return self.upstream | {self.name: self}
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {name: task.label for name, task in self.graph.items()}
+
+    def requires(self) -> list[Step]:
+        # All of them, since a step reads far upstream and a complete task hides a damaged one above it.
+        return list(self.upstream.values())
+
+    def settings_read(self) -> tuple[str, ...]:
+        return self.reads
+
+    def files_read(self) -> list[Path]:
+        """The user's files that it opens itself."""
+        return []
+
+    def modules(self) -> list[str]:
+        return [f"jobrec.tasks.steps.{self.step}"]
+
+    def key_parts(self) -> dict[str, Any]:
+        everything = self.request.settings.model_dump(mode="json")
+        return {
+            "task": self.name,
+            "layout": self.request.layout,
+            "files": {input_name(path, self.request.data): self.request.digests[path] for path in self.files_read()},
+            "settings": {path: reduce(dict.get, path.split("."), everything) for path in self.settings_read()},  # type: ignore[arg-type]
+            "upstream": {need.name: need.key for need in self.needs()},
+            "libraries": library_versions(),
+            "code": code_digests(*self.modules()),
+        }
+
+    def output(self) -> Any:
+        return self.entry
+
+    def clocks(self) -> list[Step]:
+        """The tasks upstream whose reading of the clock bears on this one's result."""
+        return [task for task in self.upstream.values() if task.reads_clock]
+
+    def complete(self) -> bool:
+        """The clock is in no key, or each run would redo everything. An entry records until when it holds instead."""
+        return bool(self.output().exists()) and not self.is_outdated()
+
+    def is_outdated(self) -> bool:
+        expiries = self.entry.record().get("expires", {})
+        if any(moment is not None and moment <= self.request.now for moment in expiries.values()):
+            return True
+        # Another run may have read a later clock meanwhile, and tasks of one run must agree.
+        return any(expiries.get(task.name) != task.expiry() for task in self.clocks())
+
+    def expiry(self) -> int | None:
+        return read_table(self.entry.folder / EXPIRY).get("expires")
+
+    @property
+    def threads(self) -> int:
+        return machine.cores() if self.threaded else 1
+
+    @cached_property
+    def earlier_records(self) -> dict[str, dict[str, Any]]:
+        """By task name, the record of its latest build, with whatever key."""
+        if self is not self.root:
+            return self.root.earlier_records
+        records: dict[str, dict[str, Any]] = {}
+        for name, entry in ledger.history(self.request.out):
+            if name not in records and (record := entry.record()):
+                records[name] = record
+        return records
+
+    def failure(self) -> str:
+        """Why its last attempt failed, if it did."""
+        try:
+            return self.entry.log.read_text("utf-8", errors="replace").partition("\n")[0]
+        except OSError:
+            return ""
+
+    def process_resources(self) -> dict[str, int]:
+        """As much memory as it took last time. After a kill, all there is."""
+        peak = self.earlier_records.get(self.name, {}).get("peak_bytes", machine.GIGABYTES_PER_WORKER * 1e9)
+        gigabytes = math.inf if self.failure().startswith(KILLED) else peak / 1e9
+        return machine.claims(self.threads, gigabytes, self.uses_torch and self.request.settings.fm.device != "cpu")
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keeps the entries of the whole run from being pruned, and what is written as private as the exports."""
+        request = self.request
+        with keeping_private(request.private), ledger.hold(request.out, self.root.labels):
+            for folder in (request.cache, request.out / RELEASES, request.out / HIDDEN_RELEASES):
+                for path in own_paths(folder):
+                    tighten(path, request.private)
+            request.remember_hashes()
+            yield
+
+    def run(self) -> None:
+        events.emit(self.name, "started")
+        self._tell_luigid("set_status_message", f"Building cache/{self.label}")  # The page shows this as HTML.
+        try:
+            with self.held():
+                self.entry.log.unlink(missing_ok=True)
+                self.build()
+        except (InputError, GateError) as error:
+            self.fail("gated" if isinstance(error, GateError) else "refused", str(error))
+            raise
+        except Exception as error:
+            self.fail("failed", f"{type(error).__name__}: {error}"[:500], traceback.format_exc())
+            raise
+        self._tell_luigid("set_status_message", f"Built cache/{self.label}")
+        events.emit(self.name, "done")
+
+    def fail(self, event: str, cause: str, details: str = "") -> None:
+        log = None
+        with suppress(OSError), keeping_private(self.request.private):  # The disk may be the cause.
+            self.entry.log.write_text(f"{cause}\n\n{details}", "utf-8", errors="replace")
+            log = str(self.entry.log)
+        events.emit(self.name, event, cause=cause, log=log)
+
+    def build(self) -> None:
+        self.entry.build(self.make, self.complete)
+
+    def make(self, folder: Path) -> dict[str, Any]:
+        from threadpoolctl import threadpool_limits
+
+        started, request = time.perf_counter(), self.request
+        upstream = {name: task.entry.folder for name, task in self.upstream.items()}
+        settings, expiries = self._keyed_settings(), {task.name: task.expiry() for task in self.clocks()}
+        context = StepContext(
+            self.subject,
+            request.data,
+            request.layout,
+            request.exports,
+            settings,
+            upstream,
+            folder,
+            request.now,
+            self.threads,
+            self._tell,
+            self.dask_address,
+        )
+        step, *_ = [import_module(module) for module in self.modules()]
+        # Steps run their own threads over blocks; BLAS threads inside those would fight them, and change sums.
+        with threadpool_limits(1, user_api="blas"), request.unchanged(self.files_read()):
+            rows = step.run(context)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        if self.reads_clock:
+            expiries[self.name] = read_table(folder / EXPIRY).get("expires")
+        cost = {"rows": rows, "seconds": time.perf_counter() - started, "peak_bytes": peak}
+        return {"key": self.key_parts(), "expires": expiries, **cost}
+
+    def _keyed_settings(self) -> Settings:
+        """Without the sections that are in no key, so that reading one fails instead of going stale."""
+        keyed = {path.split(".")[0] for task in self.graph.values() for path in task.settings_read()}
+        settings = self.request.settings.model_copy()
+        for section in Settings.model_fields.keys() - keyed:
+            del settings.__dict__[section]
+        return settings
+
+    def _tell(self, share: float) -> None:
+        events.emit(self.name, "progress", share=share)
+        self._tell_luigid("set_progress_percentage", round(100 * share))
+
+    def _tell_luigid(self, reporter: str, value: object) -> None:
+        if report := getattr(self, reporter, None):
+            try:
+                report(value)
+            except luigi.RPCError:  # The work can go on without it.
+                setattr(self, reporter, None)
+
+
+@Step.event_handler(luigi.Event.PROCESS_FAILURE)  # type: ignore[untyped-decorator]
+def _died(task: Step, message: str) -> None:
+    task.fail("failed", f"{KILLED} (exit code {message.rpartition(' ')[2]})", message)
