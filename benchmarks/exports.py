@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from jobrec.pipeline import store
 from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.numeric import store
 from jobrec.pipeline.synth.generate import generate
 from jobrec.tasks import Pipeline, run
 

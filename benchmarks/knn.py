@@ -11,7 +11,7 @@ from sparse_dot_topn import sp_matmul_topn
 
 from benchmarks.exports import Export
 from benchmarks.results import same_work, timed
-from jobrec.models.engine.scorer import DotScorer
+from jobrec.models.engine.scorer import SparseScorer
 from jobrec.pipeline.data.history import ALL_EVENTS
 from jobrec.pipeline.numeric.arrays import Sparse
 from jobrec.pipeline.numeric.sparse import column_counts, scaled, unit_rows
@@ -40,7 +40,7 @@ def rows(export: Export, threads: int) -> Iterator[str]:
 
 
 def _jobrec(matrix: Sparse, threads: int):
-    return DotScorer.cosine(matrix, matrix).top(K, PairFilter.nothing(matrix.shape[0], matrix.shape[0]), threads)
+    return SparseScorer.cosine(matrix, matrix).top(K, PairFilter.nothing(matrix.shape[0], matrix.shape[0]), threads)
 
 
 def _similaripy(matrix: Sparse, threads: int):

@@ -10,7 +10,17 @@ if TYPE_CHECKING:
 
 
 def load(path: str | PathLike[str]) -> Model:
-    """Open the `model` folder that a run wrote."""
+    """Open a saved model. It is read into memory and checked, so its folder may change afterwards.
+
+    Args:
+        path: The `model` folder that a run wrote, by this release or an earlier one.
+
+    Returns:
+        A `Model`, which makes lists for known and new users and postings.
+
+    Raises:
+        ModelError: The folder is no model, is damaged, or was written by a newer jobrec.
+    """
     from jobrec.models.serving.model import Model  # A cached run imports this package, and must not wait for numba.
 
     return Model(path)

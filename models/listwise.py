@@ -35,10 +35,10 @@ def sample(rows: Array, hits: Array, negatives: int, random: np.random.Generator
     A target's first candidates are the hard ones, so they are the likelier to be kept.
     """
     place = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    appeal = 1 / (place + negatives / 2)
-    chance = np.where(hits, 1, np.minimum(appeal * negatives / np.bincount(rows, appeal)[rows], 1))
-    kept = np.flatnonzero((random.random(len(rows)) < chance) & (np.bincount(rows, hits)[rows] > 0))
-    return kept, -np.log(chance[kept])
+    weight = 1 / (place + negatives / 2)
+    probability = np.where(hits, 1, np.minimum(weight * negatives / np.bincount(rows, weight)[rows], 1))
+    kept = np.flatnonzero((random.random(len(rows)) < probability) & (np.bincount(rows, hits)[rows] > 0))
+    return kept, -np.log(probability[kept])
 
 
 @kernel
@@ -52,8 +52,8 @@ def _softmax(starts: I64, wanted: F32, scores: F32) -> tuple[float, F32, F32]:
             total += gradient[pair]
         loss += weight * (np.log(total) + top)
         for pair in range(first, end):
-            chance = gradient[pair] / total
+            probability = gradient[pair] / total
             loss -= wanted[pair] * scores[pair]
-            gradient[pair] = weight * chance - wanted[pair]
-            curvature[pair] = max(weight * chance * (1 - chance), 1e-6)
+            gradient[pair] = weight * probability - wanted[pair]
+            curvature[pair] = max(weight * probability * (1 - probability), 1e-6)
     return loss, gradient, curvature

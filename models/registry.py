@@ -1,11 +1,22 @@
 """Every kind of recommender. They are named as text, so that a cached run imports none of them."""
 
+from __future__ import annotations
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, cast
+
+from jobrec.models.recommenders.fm import FM_SPEC, MF_SPEC
+from jobrec.models.recommenders.spec import Spec, location
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.settings.loading import suggestion
 from jobrec.pipeline.settings.models import ModelSettings
 from jobrec.pipeline.settings.schema import Settings
 
-RECOMMENDERS = {
+if TYPE_CHECKING:
+    from jobrec.models.recommenders.base import Recommender
+
+# A recommender that needs no training task or GPU is just its "module:class" in `recommenders`.
+RECOMMENDERS: dict[str, str | Spec] = {
     "popular": "recency:Popular",
     "newest": "recency:Newest",
     "past_interactions": "past:PastInteractions",
@@ -21,12 +32,11 @@ RECOMMENDERS = {
     "adjusted_cosine_knn": "ratings:AdjustedCosineKNN",
     "baseline": "baseline:Baseline",
     "xgboost_baseline": "xgboost_baseline:XGBoostBaseline",
-    "fm": "fm.recommender:FM",
-    "mf": "fm.recommender:FM",
+    "fm": FM_SPEC,
+    "mf": MF_SPEC,
 }
-# Kinds whose state comes from a TrainFM task.
-FACTORIZED = ("fm", "mf")
-DEVICE_SEARCH = "jobrec.models.engine.torch_search:search_on"
+# The top-k search of a recommender whose spec has a device.
+GPU_SEARCH = "jobrec.models.engine.torch_search:search_on"
 
 
 def model_settings(settings: Settings, name: str) -> ModelSettings:
@@ -40,6 +50,10 @@ def kind_of(settings: Settings, name: str) -> str:
     return kind
 
 
-def location(kind: str) -> str:
-    """As `pkgutil.resolve_name` takes it."""
-    return f"jobrec.models.recommenders.{RECOMMENDERS[kind]}"
+def spec_of(kind: str) -> Spec:
+    entry = RECOMMENDERS[kind]
+    return entry if isinstance(entry, Spec) else Spec(entry)
+
+
+def class_of(kind: str) -> type[Recommender]:
+    return cast("type[Recommender]", resolve_name(location(spec_of(kind).recommender)))

@@ -13,6 +13,7 @@ SIDES: tuple[SideName, ...] = get_args(SideName)
 FieldKind = Literal["category", "list", "number", "coordinates", "text"]
 EventName = Literal["impression", "click", "bookmark", "apply", "delete", "recruiter"]
 
+HistoryName = Literal["events", "impressions"]
 # "jobs" ranks jobs for each target user; "push" ranks users for each target job.
 Direction = Literal["jobs", "push"]
 DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
@@ -22,7 +23,7 @@ Clock = Literal["history", "real", "fixed"]
 # A log that ends longer ago than this is history.
 RECENT_DAYS = 30
 
-# Under a cap, the name of the exported model's lists as they would be without it.
+# Under a cap, the name of the published model's lists as they would be without it.
 UNCAPPED = "final_uncapped"
 
 # A list is tested only if this many targets had a positive event in the test fold.

@@ -4,10 +4,12 @@ from pathlib import Path
 from typing import Any, get_args
 
 import luigi
+from luigi.task_register import Register
 
 from jobrec.models import registry
+from jobrec.models.recommenders.spec import Spec, location
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.names import SIDES, Table
+from jobrec.pipeline.names import DIRECTIONS, SIDES, Table
 from jobrec.pipeline.report.facts import BASELINE
 from jobrec.pipeline.report.origin import generated_note
 from jobrec.pipeline.sources.files import ExportFile
@@ -28,8 +30,13 @@ def _recommenders(task: Step) -> list[Step]:
     return [task.need(Recommend, name) for name in task.request.settings.use]
 
 
-def _classifier(task: Step) -> list[Step]:
-    return [task.need(Classify)] if task.request.settings.classifier.enabled else []
+def _results(task: Step) -> list[Step]:
+    classifier = [task.need(Classify)] if task.request.settings.classifier.enabled else []
+    return [task.need(Evaluate), task.need(Predict), *classifier]
+
+
+def _module(name: str) -> str:
+    return name.partition(":")[0]
 
 
 class Ingest(Step):
@@ -55,12 +62,19 @@ class Ingest(Step):
         return super().key_parts() | {"table": export.table, "series": export.in_series and export.table in SIDES}
 
 
-class Plan(Step):
-    step, reads_clock = "plan", True
-    reads = ("folds", "sample", "as_of", "checks.max_dropped", "checks.allow_absent_postings", "checks.crawler_ratio")
+class MapIds(Step):
+    step, reads, priority = "map_ids", ("sample",), 5
 
     def needs(self) -> list[Step]:
-        return _ingests(self, "interactions", "users", "items", "target_users")
+        return _ingests(self, "users", "items", "target_users")
+
+
+class Plan(Step):
+    step, reads_clock = "plan", True
+    reads = ("folds", "as_of", "checks.max_dropped", "checks.allow_absent_postings", "checks.crawler_ratio")
+
+    def needs(self) -> list[Step]:
+        return [*_ingests(self, "interactions"), self.need(MapIds)]
 
 
 class JoinFeatures(Step):
@@ -71,10 +85,10 @@ class JoinFeatures(Step):
 
 
 class EncodeFeatures(Step):
-    step, reads = "encode", ("features", "sample")
+    step, reads = "encode", ("features",)
 
     def needs(self) -> list[Step]:
-        return _ingests(self, "users", "items", "target_users")
+        return [self.need(MapIds)]
 
 
 class Split(Step):
@@ -88,16 +102,40 @@ class Split(Step):
         return self.request.settings.rules.block.files(self.request.data)
 
 
-class TrainFM(Step):
-    # The longest task on one core, so it starts first.
-    step, reads, priority = "train_fm", ("fm",), 10
-    uses_torch = True
+class _Learning(Step):
+    """A task that learns from the log alone, so its result holds whichever jobs are open now."""
+
+    def clocks(self) -> list[Step]:
+        return [self.need(Plan)]
+
+
+class Train(_Learning):
+    """The long fit of a recommender whose spec has a trainer. The subject is its kind."""
+
+    step, priority = "train", 10  # The longest task on one core, so it starts first.
+
+    @property
+    def spec(self) -> Spec:
+        trained = [kind for kind in registry.RECOMMENDERS if registry.spec_of(kind).trainer]
+        if self.subject not in trained:
+            raise InputError(f"{self.task_family}: the subject must be one of {', '.join(trained)}.")
+        return registry.spec_of(self.subject)
+
+    def settings_read(self) -> tuple[str, ...]:
+        return (self.spec.section,) if self.spec.section else ()
+
+    def device_setting(self) -> str | None:
+        return self.spec.device
+
+    def modules(self) -> list[str]:
+        return [*super().modules(), _module(location(str(self.spec.trainer)))]
 
     def needs(self) -> list[Step]:
         return [self.need(Split)]
 
-    def clocks(self) -> list[Step]:
-        return [self.need(Plan)]  # It learns from the log, whichever jobs are open now.
+
+class TrainFM(Train):
+    """`Train`, under the name that the factorization machine's spec gives it."""
 
 
 class Recommend(Step):
@@ -107,70 +145,101 @@ class Recommend(Step):
     def kind(self) -> str:
         return registry.kind_of(self.request.settings, self.subject)
 
-    @property
-    def uses_torch(self) -> bool:  # type: ignore[override]
-        return self.kind in registry.FACTORIZED
-
     def settings_read(self) -> tuple[str, ...]:
         return (f"models.{self.subject}", *LENGTHS)
 
+    def device_setting(self) -> str | None:
+        return registry.spec_of(self.kind).device
+
     def modules(self) -> list[str]:
-        code = [registry.location(self.kind), *[registry.DEVICE_SEARCH] * self.uses_torch]
-        return [*super().modules(), *(location.partition(":")[0] for location in code)]
+        search = [_module(registry.GPU_SEARCH)] if self.device_setting() else []
+        return [*super().modules(), _module(location(registry.spec_of(self.kind).recommender)), *search]
 
     def needs(self) -> list[Step]:
-        return [self.need(TrainFM, self.kind) if self.kind in registry.FACTORIZED else self.need(Split)]
+        spec = registry.spec_of(self.kind)
+        return [self.need(Register.get_task_cls(spec.training_task), self.kind) if spec.trainer else self.need(Split)]
 
 
-class Ensemble(Step):
+class Ensemble(_Learning):
     step, reads = "ensemble", ("use", "ensembles")
 
     def needs(self) -> list[Step]:
         return _recommenders(self)
 
 
-class Ranker(Step):
+class Ranker(_Learning):
     step, reads, threaded = "rank", ("use", "ranker"), True
 
     def needs(self) -> list[Step]:
         return _recommenders(self)
 
 
-class Evaluate(Step):
-    step, reads = "evaluate", ("ranker.enabled", "caps")
+class Select(_Learning):
+    step, reads = "select", ("ranker.enabled",)
 
     def needs(self) -> list[Step]:
         return [self.need(Ensemble), *([self.need(Ranker)] if self.request.settings.ranker.enabled else [])]
 
 
+class Evaluate(Step):
+    step, reads, threaded = "evaluate", ("caps",), True
+
+    def needs(self) -> list[Step]:
+        return [self.need(Select)]
+
+    def clocks(self) -> list[Step]:
+        # The test fold's share of a cap depends on how many lists are published, and so on which jobs are open.
+        is_capped = any(map(self.request.settings.caps.limit, DIRECTIONS))
+        return super().clocks() if is_capped else [self.need(Plan)]
+
+
+class Predict(Step):
+    step, reads, threaded = "predict", ("caps", "push.history_in_reasons"), True
+
+    def needs(self) -> list[Step]:
+        return [self.need(Select)]
+
+
 class Classify(Step):
     # Early, so that a log with no deletes is refused before the other models are trained.
     step, reads, priority = "classify", ("classifier", "fm.device", "jobs.per_user"), 20
-    uses_torch = True
+
+    def device_setting(self) -> str | None:
+        return "fm.device"
 
     def needs(self) -> list[Step]:
         return [self.need(Split)]
 
 
 class Export(Step):
-    step, reads, threaded = "export", ("checks.max_empty", "push.history_in_reasons"), True
+    step, reads = "export", ("checks.max_empty",)
 
     def needs(self) -> list[Step]:
-        return [self.need(Evaluate), *_classifier(self)]
+        return _results(self)
 
 
 class Report(Step):
     step = "report"
 
     def needs(self) -> list[Step]:
-        return [self.need(Evaluate), *_classifier(self)]
+        return _results(self)
 
     def key_parts(self) -> dict[str, Any]:
         return super().key_parts() | {"generated": generated_note(self.request.data)}
 
 
 class Pipeline(Step):
-    """The whole run: puts the outputs in place, all together."""
+    """The whole run as a Luigi task. It publishes all the outputs together.
+
+    Args:
+        data: The folder of exports.
+        out: The folder for the outputs and the cache.
+        config: A TOML file, or the name of a preset.
+        overrides: Settings, as in ["fm.factors=64"].
+        as_of: The time for which lists are made, or "now".
+        dask_address: The scheduler of a Dask cluster that shares the folders.
+        fail_under: Publish only if the test score is at least this many times popularity's.
+    """
 
     fail_under = luigi.OptionalFloatParameter(
         default=None, description="The least lift over popularity, as a ratio, that is published.", visibility=HIDDEN

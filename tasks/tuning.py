@@ -1,11 +1,11 @@
-"""`jobrec tune`: an Optuna search that is judged on the tune folds alone.
+"""`jobrec tune`: an Optuna search that is judged on the validation folds alone.
 
 A trial changes one part of the best settings so far, so the other models come from the cache.
 """
 
 import json
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -23,18 +23,7 @@ from jobrec.tasks.graph import Pipeline
 from jobrec.tasks.runner import run
 from jobrec.tasks.runtime.disk import keeping_private
 
-Choices = dict[str, list[Any]]
-PRIORS, HALF_LIVES = [0.0, 0.5, 1.0, 1.5], [3.5, 7, 14, 30, 60, 90, 365]
-NEIGHBOURHOOD: Choices = {"neighbours": [20, 50, 100, 200], "shrink": [0, 3, 10, 30], "half_life_days": HALF_LIVES}
-MODELS: dict[str, Choices] = {
-    "popular": {"half_life_days": [1, 2, *HALF_LIVES]},
-    "past_interactions": {"half_life_days": HALF_LIVES, "prior": PRIORS},
-    "user_knn": NEIGHBOURHOOD | {"prior": PRIORS},
-    "item_knn": NEIGHBOURHOOD | {"prior": PRIORS},
-    "concept_profile": {"shrink": [0, 0.1, 1, 10], "prior": PRIORS},
-    "concept_items": {"half_life_days": HALF_LIVES, "prior": PRIORS},
-}
-FM: Choices = {"factors": [16, 32, 64], "learning_rate": [0.03, 0.05, 0.1, 0.2], "l2": [0.001, 0.01, 0.1, 0.3]}
+Choices = Mapping[str, Sequence[Any]]
 RANKER: Choices = {"depth": [3, 4, 5, 6, 8], "learning_rate": [0.05, 0.08, 0.12, 0.2], "candidates": [100, 200, 400]}
 ENSEMBLE: Choices = {"kind": ["linear", "evaluation_score", "weighted"]}
 
@@ -42,9 +31,10 @@ ENSEMBLE: Choices = {"kind": ["linear", "evaluation_score", "weighted"]}
 def search_space(settings: Settings) -> dict[str, Choices]:
     """For each table of settings that this run uses, the values to try."""
     kinds = {name: registry.kind_of(settings, name) for name in settings.use}
-    space = {f"models.{name}": MODELS[kind] for name, kind in kinds.items() if kind in MODELS}
+    space = {f"models.{name}": own for name, kind in kinds.items() if (own := registry.class_of(kind).search_space)}
     space |= {f"ensembles.{name}": ENSEMBLE for name in ("cf_cb", "stack") if name in settings.ensembles}
-    space |= {"fm": FM} if set(kinds.values()) & set(registry.FACTORIZED) else {}
+    specs = map(registry.spec_of, kinds.values())
+    space |= {spec.section: spec.search_space for spec in specs if spec.section and spec.search_space}
     return space | ({"ranker": RANKER} if settings.ranker.enabled else {})
 
 
@@ -106,7 +96,7 @@ def _study(start: Pipeline) -> optuna.Study:
         journal = JournalFileBackend(str(start.request.cache / "tuning.journal"))
     study = optuna.create_study(
         storage=optuna.storages.JournalStorage(journal),
-        study_name=start.upstream["Evaluate"].key,  # Other data, settings or code make another study.
+        study_name=start.upstream["Select"].key,  # Other data, settings or code make another study.
         direction="maximize",
         load_if_exists=True,
     )
@@ -119,8 +109,8 @@ def _finished(study: optuna.Study) -> int:
 
 
 def _validated_ndcg(tasks: Pipeline) -> float:
-    run(tasks.data, tasks.out, config=tasks.config, settings=tasks.overrides, task="Evaluate")
-    validated = json.loads((tasks.upstream["Evaluate"].entry.folder / "validation.json").read_text()).values()
+    run(tasks.data, tasks.out, config=tasks.config, settings=tasks.overrides, task="Select")
+    validated = json.loads((tasks.upstream["Select"].entry.folder / "validation.json").read_text()).values()
     if all(figure is None for figure in validated):
-        raise InputError("The log is too short to tune on: it has no tune fold with targets.")
+        raise InputError("The log is too short to tune on: it has no validation fold with targets.")
     return statistics.geometric_mean([max(figure, 1e-9) for figure in validated if figure is not None])

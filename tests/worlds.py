@@ -11,18 +11,18 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from jobrec.models.recommenders import priors
-from jobrec.pipeline import store
 from jobrec.pipeline.data.dataset import Dataset
 from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.data.timeline import Timeline
 from jobrec.pipeline.data.vocabulary import Vocabulary, encode
-from jobrec.pipeline.evaluation.eval_sets import EvalSet, build_eval_set
-from jobrec.pipeline.ingest.tables import item_rows, read_rows, user_rows
+from jobrec.pipeline.evaluation.eval_sets import EvalSet
+from jobrec.pipeline.ingest.tables import read_rows
 from jobrec.pipeline.ingest.writer import ingest
 from jobrec.pipeline.joining.join import join, on_threads
 from jobrec.pipeline.joining.plan import Plan, plan
 from jobrec.pipeline.names import DAY, Direction, Layout, SideName
+from jobrec.pipeline.numeric import store
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.rules.loading import read_rules
 from jobrec.pipeline.rules.rulebook import Rules

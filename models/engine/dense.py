@@ -1,19 +1,30 @@
-"""Dense products, exactly. Every score is first bounded in 16-bit integers, and computed only if it may be listed."""
+"""Exact dense top-k. A 16-bit integer product bounds every score, and only those that may be listed are computed."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 
 from jobrec.models.engine.intrinsics import PANEL, ROWS, TILE, WORD, dot, lowest_bit, prefilter
-from jobrec.models.engine.selection import NO_FLOOR, capacity, find, key_of, near, score_of, thin, write_list
-from jobrec.pipeline.numeric.arrays import F32, F64, I32, I64, F32x2, F64x2, I32x2
+from jobrec.models.engine.selection import NO_FLOOR, capacity, find, key_of, score_of, thin, write_list
+from jobrec.pipeline.numeric.arrays import F32, F64, I32, F32x2, I32x2
 from jobrec.pipeline.numeric.jit import inline, kernel
+from jobrec.pipeline.numeric.store import storable
+from jobrec.pipeline.rules.pair_filter import FilterArrays, passes_rules
 
-# A pool's factor is scaled so that its largest size is UNIT, and a target so that its sizes add up to UNIT.
+# Each factor of the pool is scaled so that its largest absolute value is UNIT, and each query so that its absolute
+# values add up to UNIT. No sum of products can then overflow 32 bits.
 UNIT = 32_000
 # The most that rounding one factor changes a sum of scaled products by, with some to spare for float32's own error.
 ROUNDING = 0.51 * UNIT
 LOWEST, HIGHEST = -(2**31), 2**31 - 1
+
+
+@storable
+class DenseIndex(NamedTuple):
+    quantized: I32  # The pool in 16-bit integers, laid out for `prefilter`.
+    reach: F64  # Each factor's largest absolute value.
 
 
 @inline
@@ -34,8 +45,8 @@ def _rounded(rows: F32x2, extra: F32, row_scales: F64, factor_scales: F64, width
 
 
 @kernel
-def index(pool: F32x2, bias: F32) -> tuple[I32, F64]:
-    """The rounded pool, and each factor's largest size. A bias may be minus infinity."""
+def quantize(pool: F32x2, bias: F32) -> tuple[I32, F64]:
+    """The fields of a `DenseIndex`. A bias may be minus infinity."""
     reach = np.full(pool.shape[1] + 1, 1e-30)
     for row in range(len(pool)):
         for factor in range(pool.shape[1]):
@@ -47,11 +58,10 @@ def index(pool: F32x2, bias: F32) -> tuple[I32, F64]:
 
 @kernel
 def top(
-    queries: F32x2, pool: F32x2, bias: F32, rounded: I32, reach: F64,
-    barred_starts: I64, pair_filter: I32, points: F64x2, pool_points: F64x2, limits: F64,
-    best: I32x2, scores: F32x2,
-) -> None:  # fmt: skip
-    """Score = dot + bias. `rounded` and `reach` are the pool's `index`."""
+    queries: F32x2, pool: F32x2, bias: F32, index: DenseIndex, rules: FilterArrays, best: I32x2, scores: F32x2
+) -> None:
+    """Fills `best` and `scores`. Score = dot + bias."""
+    (quantized, reach), excluded_starts, excluded = index, rules.starts, rules.columns
     (rows, factors), length = queries.shape, best.shape[1]
     scales = np.empty(rows)
     for row in range(rows):
@@ -63,7 +73,7 @@ def top(
     rough_floors[:rows] = LOWEST
     for panel in range(-(-len(pool) // PANEL)):
         for group in range(groups):
-            lines = prefilter(left, group, rounded, panel, factors // 2 + 1, rough_floors, above)
+            lines = prefilter(left, group, quantized, panel, factors // 2 + 1, rough_floors, above)
             while lines:
                 line = lowest_bit(lines)
                 lines &= lines - 1
@@ -72,10 +82,10 @@ def top(
                 while places:
                     column = panel * PANEL + lowest_bit(places)
                     places &= places - 1
-                    if column < len(pool) and near(points, row, pool_points, column, limits):
+                    if column < len(pool) and passes_rules(rules, row, column):
                         score = dot(queries, row, pool, column, factors) + bias[column]
                         keys[row, size] = key_of(score, column)
-                        allowed = find(pair_filter, barred_starts[row], barred_starts[row + 1], column) < 0
+                        allowed = find(excluded, excluded_starts[row], excluded_starts[row + 1], column) < 0
                         size += allowed & (score > floors[row])  # Columns come in order, so a later tie loses.
                 if size > capacity(length):
                     size, floor = thin(keys[row], size, length, NO_FLOOR, spare)

@@ -43,7 +43,7 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def _spread(builder: Any, value: Any, lanes: int) -> Any:
+def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
     first = builder.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, INT32(0))
     return builder.shuffle_vector(first, first, ir.VectorType(INT32, lanes)(None))
 
@@ -72,7 +72,7 @@ def count_bits(builder: Any, bits: Any) -> Any:
 def greater(builder: Any, keys: Any, first: Any, end: Any, floor: Any) -> Any:
     """A bit for each of the next WORD keys that is before `end` and over the floor. All WORD of them are read."""
     own = builder.load(_vector_at(builder, keys, first, INT64, WORD), align=8)
-    bits = builder.bitcast(builder.icmp_signed(">", own, _spread(builder, floor, WORD)), INT64)
+    bits = builder.bitcast(builder.icmp_signed(">", own, _broadcast(builder, floor, WORD)), INT64)
     spare = _call(builder, "llvm.smax.i64", INT64, builder.sub(builder.add(first, INT64(WORD)), end), INT64(0))
     return builder.and_(bits, builder.lshr(INT64(-1), spare))
 
@@ -83,7 +83,7 @@ def rank_keys(builder: Any, keys: Any, size: Any, first: Any, ranks: Any) -> Non
     own = builder.load(_vector_at(builder, keys, first, INT64, RANKED_TOGETHER), align=8)
     counts = cgutils.alloca_once_value(builder, own.type(None))
     with cgutils.for_range(builder, size) as loop:
-        other = _spread(builder, builder.load(builder.gep(keys, [loop.index])), RANKED_TOGETHER)
+        other = _broadcast(builder, builder.load(builder.gep(keys, [loop.index])), RANKED_TOGETHER)
         ahead = builder.zext(builder.icmp_signed(">", other, own), own.type)
         builder.store(builder.add(builder.load(counts), ahead), counts)
     builder.store(builder.load(counts), _vector_at(builder, ranks, INT64(0), INT64, RANKED_TOGETHER), align=8)
@@ -103,7 +103,7 @@ def prefilter(builder: Any, left: Any, group: Any, right: Any, panel: Any, steps
         return builder.add(builder.mul(builder.add(builder.mul(block, steps), step), INT64(width)), INT64(place))
 
     def entry(array: Any, at: Any) -> Any:
-        return _spread(builder, builder.load(builder.gep(array, [at])), LANES)
+        return _broadcast(builder, builder.load(builder.gep(array, [at])), LANES)
 
     def products_of(*two: Any) -> Any:
         # LLVM knows this pattern as one instruction, which does twice the work of a float multiply-add.
@@ -164,5 +164,7 @@ def dot(builder: Any, left: Any, row: Any, right: Any, other: Any, factors: Any)
 def blend(builder: Any, left: Any, row: Any, kept: Any, right: Any, other: Any, added: Any, factors: Any) -> None:
     """left[row] = kept x left[row] + added x right[other], without the checks that make short loops slow in numba."""
     for lanes, (own, source) in _along(builder, factors, (left, row), (right, other)):
-        terms = [(builder.load(at, align=4), _spread(builder, by, lanes)) for at, by in ((own, kept), (source, added))]
+        terms = [
+            (builder.load(at, align=4), _broadcast(builder, by, lanes)) for at, by in ((own, kept), (source, added))
+        ]
         builder.store(builder.fadd(*(builder.fmul(*term) for term in terms)), own, align=4)

@@ -10,8 +10,8 @@ from __future__ import annotations
 import numpy as np
 
 from jobrec.models.engine.intrinsics import RANKED_TOGETHER, WORD, count_bits, greater, lowest_bit, rank_keys
-from jobrec.pipeline.numeric.arrays import F32, F64, I32, I64, F64x2
-from jobrec.pipeline.numeric.jit import first_not_below, inline
+from jobrec.pipeline.numeric.arrays import F32, I32, I64
+from jobrec.pipeline.numeric.jit import inline, lower_bound
 
 LAST_COLUMN = 2**31 - 1
 NO_FLOOR = -(2**63)
@@ -103,17 +103,5 @@ def write_list(keys: I64, size: int, spare: I64, best: I32, scores: F32) -> None
 @inline
 def find(columns: I32, low: int, end: int, column: int) -> int:
     """The place of a column in a sorted stretch, or -1."""
-    place = first_not_below(columns, low, end, column)
+    place = lower_bound(columns, low, end, column)
     return place if place < end and columns[place] == column else -1
-
-
-@inline
-def near(points: F64x2, row: int, pool_points: F64x2, column: int, limits: F64) -> bool:
-    """Whether a pair passes every pair rule."""
-    passes, distance = True, 0.0
-    for axis in range(len(limits)):
-        distance += (points[row, axis] - pool_points[column, axis]) ** 2
-        if limits[axis] >= 0:
-            passes &= not distance > limits[axis]
-            distance = 0.0
-    return passes

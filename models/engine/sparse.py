@@ -1,41 +1,53 @@
-"""Sparse products: a target's terms are looked up in the pool's posting lists, and summed in a dense array.
+"""Sparse top-k: a query's terms are looked up in an inverted index of the pool, and summed in a dense array.
 
-Indices are unsigned, which spares the test for negative ones. No store's address depends on a load that may miss the
-cache, because later loads would then wait for it.
+Indices are unsigned, so numba need not test for negative ones. No store's address depends on a load that may miss the
+CPU cache, because later loads would then wait for it.
 """
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jobrec.models.engine.intrinsics import WORD, prefetch
-from jobrec.models.engine.selection import (
-    STRETCH,
-    capacity,
-    column_of,
-    find,
-    keep_above,
-    key_of,
-    near,
-    thin,
-    write_list,
-)
-from jobrec.pipeline.numeric.arrays import F32, F64, I32, I64, F32x2, F64x2, I32x2
+from jobrec.models.engine.selection import STRETCH, capacity, column_of, find, keep_above, key_of, thin, write_list
+from jobrec.pipeline.numeric.arrays import F32, I32, I64, F32x2, I32x2
 from jobrec.pipeline.numeric.jit import kernel
+from jobrec.pipeline.numeric.sparse import CsrArrays
+from jobrec.pipeline.rules.pair_filter import FilterArrays, passes_rules
+
+
+class Scaling(NamedTuple):
+    """score(q, p) = dot x scale[p] / (slope[q] x norm[p] + intercept[q])."""
+
+    slope: F32
+    intercept: F32
+    norm: F32
+    scale: F32
+
+
+class RowSlices(NamedTuple):
+    """Some rows of a CSR matrix, in any order and with repeats."""
+
+    starts: I64
+    ends: I64
+    columns: I32
+    values: F32
 
 
 @kernel
 def top(
-    starts: I64, terms: I32, weights: F32, slope: F32, intercept: F32,
-    posting_starts: I64, postings: I32, posting_weights: F32, norm: F32, scale: F32,
-    sums: F32,
-    barred_starts: I64, pair_filter: I32, points: F64x2, pool_points: F64x2, limits: F64,
-    best: I32x2, scores: F32x2,
-) -> None:  # fmt: skip
-    """Score = dot x scale / (slope x norm + intercept). Only scores above zero are listed.
+    queries: CsrArrays, index: CsrArrays, scaling: Scaling, rules: FilterArrays, sums: F32, best: I32x2, scores: F32x2
+) -> None:
+    """Fills `best` and `scores`, with scores above zero only.
 
-    `sums` has a zero for each pool row, and is left so. The next five arguments are `PairFilter.parts()`.
+    `index` is the inverted index: the pool, transposed. `sums` has a zero for each pool row, and is left so.
     """
+    starts, terms, weights = queries
+    posting_starts, postings, posting_weights = index
+    slope, intercept, norm, scale = scaling
+    excluded_starts, excluded = rules.starts, rules.columns
     rows, length = best.shape
     keys, spare = np.empty(capacity(length) + STRETCH + WORD, np.int64), np.empty(WORD, np.int64)
     touched = np.empty(len(norm), np.uint32)
@@ -60,8 +72,8 @@ def top(
                     count += np.uint64(1)
                     prefetch(norm, np.int64(column))
                     prefetch(scale, np.int64(column))
-        for entry in range(barred_starts[row], barred_starts[row + 1]):
-            sums[pair_filter[entry]] = 0
+        for entry in range(excluded_starts[row], excluded_starts[row + 1]):
+            sums[excluded[entry]] = 0
         size, floor, own_slope, own_intercept = 0, key_of(0, 0), slope[row], intercept[row]
         for first in range(0, min(visits, len(norm)), STRETCH):
             fresh = min(STRETCH, min(visits, len(norm)) - first)
@@ -72,9 +84,9 @@ def top(
                 score = dot * scale[column] / (own_slope * norm[column] + own_intercept)
                 keys[np.uint64(size) + place] = key_of(score, int(column)) * (dot > 0)
             kept, size = size, keep_above(keys, size, size + fresh, floor)
-            if len(limits):
+            if rules.has_rules:
                 for slot in range(kept, size):
-                    keys[slot] *= near(points, row, pool_points, column_of(keys[slot]), limits)
+                    keys[slot] *= passes_rules(rules, row, column_of(keys[slot]))
                 size = keep_above(keys, kept, size, floor)
             if size > capacity(length):
                 size, floor = thin(keys, size, length, floor, spare)
@@ -82,21 +94,23 @@ def top(
 
 
 @kernel
-def pairs(
-    order: I64, starts: I64, ends: I64, terms: I32, weights: F32,
-    other_starts: I64, other_ends: I64, other_terms: I32, other_weights: F32, spread: F32,
-) -> F32:  # fmt: skip
-    """Dot products of pairs of rows with sorted terms. `order` brings equal `starts` together; `spread` is zeros."""
+def pairs(order: I64, left: RowSlices, right: RowSlices, scattered: F32) -> F32:
+    """The dot product of each left row with its right row. Columns are sorted.
+
+    A left row is scattered into the zeros of `scattered` once for all its pairs, which `order` brings together.
+    """
+    starts, ends, terms, weights = left
+    other_starts, other_ends, other_terms, other_weights = right
     dots, first, end = np.zeros(len(order), np.float32), 0, 0
     for pair in order:
         if starts[pair] == ends[pair]:
             continue
         if starts[pair] != first or ends[pair] != end:
             for entry in range(first, end):
-                spread[terms[entry]] = 0
+                scattered[terms[entry]] = 0
             first, end = starts[pair], ends[pair]
             for entry in range(first, end):
-                spread[terms[entry]] = weights[entry]
+                scattered[terms[entry]] = weights[entry]
         low, high, dot = other_starts[pair], other_ends[pair], np.float32(0)
         if high - low > 16 * (end - first):
             for entry in range(first, end):
@@ -105,8 +119,8 @@ def pairs(
                     dot += weights[entry] * other_weights[place]
         else:
             for entry in range(np.uint64(low), np.uint64(high)):
-                dot += spread[np.uint32(other_terms[entry])] * other_weights[entry]
+                dot += scattered[np.uint32(other_terms[entry])] * other_weights[entry]
         dots[pair] = dot
     for entry in range(first, end):
-        spread[terms[entry]] = 0
+        scattered[terms[entry]] = 0
     return dots

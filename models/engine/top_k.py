@@ -8,18 +8,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from jobrec.models.engine.intrinsics import WORD
-from jobrec.models.engine.selection import key_of, near, write_list
-from jobrec.pipeline.numeric.arrays import F32, F64, I32, I64, Array, F32x2, F64x2, I32x2, Sparse
+from jobrec.models.engine.selection import key_of, write_list
+from jobrec.pipeline.numeric.arrays import F32, I32, I64, Array, F32x2, I32x2, Sparse
 from jobrec.pipeline.numeric.jit import kernel
 from jobrec.pipeline.numeric.sparse import from_parts
-from jobrec.pipeline.rules.pair_filter import PairFilter
-from jobrec.pipeline.store import storable
+from jobrec.pipeline.numeric.store import storable
+from jobrec.pipeline.rules.pair_filter import FilterArrays, PairFilter, within_limits
 
 
 @storable
 @dataclass(frozen=True)
 class TopK:
-    """A row per target, best first. Entries are places in the pool; a short list ends in -1."""
+    """A row per query, best first. Entries are positions in the pool; a short list ends in -1."""
 
     best: I32x2
     scores: F32x2
@@ -53,6 +53,11 @@ class TopK:
     def head(self, length: int) -> TopK:
         return TopK(self.best[:, :length].copy(), self.scores[:, :length].copy())
 
+    def entries(self) -> tuple[I32, I32]:
+        """The query and the pool position of every entry, list by list."""
+        rows, ranks = np.nonzero(self.best >= 0)
+        return rows.astype(np.int32), self.best[rows, ranks]
+
     def matrix(self, width: int) -> Sparse:
         listed = self.best >= 0
         starts = np.concatenate([[0], np.cumsum(listed.sum(axis=1))])
@@ -61,7 +66,7 @@ class TopK:
     def filled(self, order: Array, pair_filter: PairFilter) -> TopK:
         """Short lists completed from `order`. The added entries repeat the list's lowest score, or 0."""
         best = self.best.copy()
-        _fill(np.ascontiguousarray(order, np.int32), *pair_filter.parts(), best)
+        _fill(np.ascontiguousarray(order, np.int32), pair_filter.arrays(), best)
         lowest = np.where(self.best >= 0, self.scores, np.inf).min(axis=1, keepdims=True)
         added = (best >= 0) & (self.best < 0)
         return TopK(best, np.where(added, np.nan_to_num(lowest, posinf=0), self.scores))
@@ -82,25 +87,27 @@ def _best_of(starts: I64, columns: I32, values: F32, best: I32x2, scores: F32x2)
 
 
 @kernel
-def _fill(
-    order: I32, barred_starts: I64, pair_filter: I32, points: F64x2, pool_points: F64x2, limits: F64, best: I32x2
-) -> None:
+def _fill(order: I32, rules: FilterArrays, best: I32x2) -> None:
     """Complete sorted lists with the first columns of `order` that they may hold and lack."""
+    starts, columns, points, pool_points, limits, excluded_queries, excluded_pool, _ = rules
     taken = np.zeros(len(pool_points), np.bool_)
-    # Under a narrow rule a list walks far down the order, so the points are laid out in it, as far as any has gone.
-    in_order, laid = np.empty((len(order), len(limits))), 0
+    # Under a narrow rule a list walks far down `order`. So the points are copied in that order, for sequential reads,
+    # as far as any list has gone.
+    in_order, copied = np.empty((len(order), len(limits))), 0
     for row in range(len(best)):
-        size, own_barred = (best[row] >= 0).sum(), pair_filter[barred_starts[row] : barred_starts[row + 1]]
+        if excluded_queries[row]:
+            continue
+        size, excluded = (best[row] >= 0).sum(), columns[starts[row] : starts[row + 1]]
         listed = best[row, :size]
-        taken[listed] = taken[own_barred] = True
+        taken[listed] = taken[excluded] = True
         for at, column in enumerate(order):
             if size == best.shape[1]:
                 break
-            if at == laid:
+            if at == copied:
                 for axis in range(len(limits)):
                     in_order[at, axis] = pool_points[column, axis]
-                laid += 1
-            if near(points, row, in_order, at, limits) and not taken[column]:
+                copied += 1
+            if within_limits(points, row, in_order, at, limits) and not (taken[column] or excluded_pool[column]):
                 best[row, size] = column
                 size += 1
-        taken[listed] = taken[own_barred] = False
+        taken[listed] = taken[excluded] = False

@@ -60,10 +60,10 @@ def relative_scores(candidates: CandidateSet, members: Sequence[TopK]) -> Array:
 
 
 def switching(candidates: CandidateSet, members: Sequence[TopK], min_entries: int) -> Array:
-    """The first member with a long enough list speaks alone; failing that, the one with the longest."""
+    """Only the first member with a long enough list counts, or else the one with the longest."""
     sizes = np.stack([(lists.best >= 0).sum(axis=1) for lists in members], axis=1)
-    speaker = np.minimum(sizes, min_entries).argmax(axis=1)
-    rank = candidates.ranks[np.arange(len(candidates.rows)), speaker[candidates.rows]]
+    chosen = np.minimum(sizes, min_entries).argmax(axis=1)
+    rank = candidates.ranks[np.arange(len(candidates.rows)), chosen[candidates.rows]]
     return np.where(rank > 0, 1 / np.maximum(rank, 1), -np.inf)
 
 

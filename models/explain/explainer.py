@@ -1,173 +1,155 @@
-"""Reasons for the entries of lists: the clauses of the two strongest parts that have something to say."""
+"""Reasons for the entries of lists: the clauses of the two strongest parts of each score that can be worded."""
 
 from __future__ import annotations
-
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobrec.models.engine.candidates import CandidateSet
 from jobrec.models.engine.scorer import DotScorer
 from jobrec.models.engine.top_k import TopK
-from jobrec.models.ensembles import stack
-from jobrec.models.explain.clauses import (
-    HISTORY_GROUNDS,
-    HISTORY_THEMES,
-    LIKE,
-    SILENT,
-    Clauses,
-    Pairs,
-    Reason,
-    Tokens,
-    largest_terms,
-)
+from jobrec.models.ensembles.stack import Stack
+from jobrec.models.explain.clauses import LIKE, NO_CLAUSE, Clauses, Pairs, Reason, largest_terms
 from jobrec.models.explain.parts import Part, listed_pairs, part_of, shares
-from jobrec.models.explain.words import WORDY, Words
-from jobrec.models.serving.route import Member, Retrieved, Route
-from jobrec.pipeline.numeric.arrays import I32, I64, Array
-from jobrec.pipeline.numeric.sparse import parts
+from jobrec.models.explain.words import WORDY, Template, Words
+from jobrec.models.ranker.features import Feature, FeatureMatrix
+from jobrec.models.ranker.tree_ranker import TreeRanker
+from jobrec.models.recommenders.retrieval import Pool, Retrieved
+from jobrec.pipeline.numeric.arrays import Array
 
-# Only so many of an entry's strongest parts are asked for a clause, and only those this strong beside the strongest.
-ASKED_PARTS, LEAST_SHARE = 4, 0.1
+# Only an entry's strongest parts are worded: at most this many, each with at least this share of the strongest.
+WORDED_PARTS, LEAST_SHARE = 4, 0.1
 NO_REASON = "a general suggestion"
 BASE, FILLED = Part("other", "any candidate"), Part("other", "fills the list")
-
-
-@dataclass(frozen=True)
-class _Scores:
-    """The pairs of some lists, with their scores in parts."""
-
-    pairs: CandidateSet
-    values: Array  # Pairs x parts. The last two are BASE and FILLED.
-    features: Array | None
+# The kinds of part, and the explanation kinds of recommenders, whose clauses say what a user did.
+HISTORY_PARTS = ("history", "seen", "shown", "km_from_history")
+HISTORY_EXPLANATIONS = ("events", "impressions", "past jobs", "concepts")
+# No part is worded at this position.
+SKIPPED = -1
 
 
 class Explainer:
-    def __init__(self, route: Route, members: Mapping[str, Member], words: Words) -> None:
-        self.route, self.members, self.words = route, members, words
-        self.parts = [Part("model", name) for name in route.members]
-        if route.ranker:
-            of_jobs = route.ranker.describer.stats.fields
-            themes = [part_of(name, route.members, of_jobs, route.direction) for name in route.ranker.names]
-            self.parts = list(dict.fromkeys(themes))
-            self.part_of = np.array([self.parts.index(part) for part in themes], np.int32)
-        self.has_reason = np.array([part.theme != "other" for part in self.parts])
-        self.parts += [BASE, FILLED]
-        self.is_discreet = route.direction == "push" and not route.history_in_reasons  # Employers read these.
-        is_mixed = route.chosen in route.nodes and route.nodes[route.chosen].kind == "mixed"
-        self.names_sources = is_mixed and not self.is_discreet
+    """For the entries of `lists`, list by list. `reranker` made those lists from `retrieved`."""
 
-    @cached_property
-    def _pool_tokens(self) -> tuple[I64, I32]:
-        return parts(self.route.pool.features.tokens)[:2]
-
-    def reasons(self, found: Retrieved, lists: TopK) -> pa.Array:
-        """For each entry, list by list."""
-        scores, clauses = self._scores(found, lists), self._clauses(found)
-        strength = scores.values[:, :-2] * self.has_reason
-        ranked = np.argsort(-strength, axis=1, kind="stable")[:, :ASKED_PARTS]
-        strength = np.take_along_axis(strength, ranked, axis=1)
-        asked = np.where(strength > np.maximum(LEAST_SHARE * strength[:, :1], 0), ranked, SILENT)
-        template, topic, text, past_job, field = self._ask(clauses, found, scores, asked, self.is_discreet)
-        every = np.arange(len(asked))
-        first = (template != SILENT).argmax(axis=1)
-        further = (template != SILENT) & (topic != topic[every, first, None])
-        one, two = (every, first), (every, further.argmax(axis=1))
-        second = Reason(np.where(further[two], template[two], SILENT), topic[two], text[two], past_job[two], field[two])
-        named = np.where((topic[one] == LIKE) & further[two], past_job[one], -1)
-        ending = clauses.shortened(named, second, self._pairs(found, scores, every))
-        opening = np.where(template[one] == SILENT, clauses.number(NO_REASON), template[one])
-        templates = list(clauses.numbers)
-        pieces = [
-            self.words.render(templates, opening, text[one]),
-            self.words.render(["", *(f"; {each}" for each in templates)], ending + 1, text[two] * further[two]),
-        ]
-        if self.names_sources:
-            pieces.insert(0, self._sources(found, lists))
-        return pc.binary_join_element_wise(*pieces, "")
-
-    def breakdown(self, found: Retrieved, lists: TopK) -> tuple[Array, pa.Table]:
-        """A row for each part that counts, strongest first, and the place of its entry among all those listed."""
-        scores, clauses = self._scores(found, lists), self._clauses(found)
-        ranked = np.argsort(-scores.values, axis=1, kind="stable")
-        values = np.take_along_axis(scores.values, ranked, axis=1)
-        has_reason = np.append(self.has_reason, [False, False])[ranked]
-        template, _, text, *_ = self._ask(clauses, found, scores, np.where((values > 0) & has_reason, ranked, SILENT))
-        shown = (values != 0) | (~values.any(axis=1, keepdims=True) & (ranked == len(self.parts) - 1))
-        said = self.words.render(["", *clauses.numbers], template[shown] + 1, text[shown])
-        labels = pa.array([part.label for part in self.parts]).take(ranked[shown])
-        return np.nonzero(shown)[0], pa.table({"part": labels, "contribution": values[shown], "reason": said})
-
-    def _scores(self, found: Retrieved, lists: TopK) -> _Scores:
-        route, scores = self.route, lists.scores[lists.best >= 0]
-        pairs, features = listed_pairs(lists, list(found.lists.values()), len(route.pool)), None
-        values = np.zeros((len(scores), len(self.parts)), np.float32)
-        if route.ranker:
-            features = route.ranker.features(found.queries, pairs, found.scorers, found.first)
-            values = route.ranker.forest.contributions(features, self.part_of, len(self.parts))
-            values[:, -2] = route.ranker.forest.base
-            values[~pairs.ranks.any(axis=1)] = 0  # The trees never saw it.
+    def __init__(
+        self, words: Words, pool: Pool, reranker: Stack | TreeRanker, retrieved: Retrieved, lists: TopK, depth: int
+    ) -> None:
+        self.words, self.pool, self.retrieved, self.lists = words, pool, retrieved, lists
+        self.clauses, self.entries = Clauses(words, retrieved.queries, pool.entities), lists.entries()
+        self.hides_history = pool.direction == "push" and not words.history_in_reasons  # Employers read these.
+        self.features: FeatureMatrix | None = None
+        self.sources: pa.Array | None = None
+        scores = lists.scores[lists.best >= 0]
+        # `values` is entries x parts, and a row sums to the entry's score. The last two parts are BASE and FILLED.
+        if isinstance(reranker, TreeRanker):
+            self.parts, self.values = self._tree_parts(reranker)
         else:
-            known = found.lists | stack.apply(route.nodes, found.lists)
-            for name, share in shares(route.chosen, route.nodes, known, lists, len(route.pool)).items():
-                values[:, route.members.index(name)] = share * np.maximum(scores, 1e-30)
-        values[:, -1] = np.where(values.any(axis=1), 0, scores)
-        return _Scores(pairs, values, features)
+            self.parts, self.values = self._ensemble_parts(reranker, scores, depth)
+        self.values[:, -1] = np.where(self.values.any(axis=1), 0, scores)
+        self.has_reason = np.array([part.kind != "other" for part in self.parts])
 
-    def _clauses(self, found: Retrieved) -> Clauses:
-        own, pool = parts(found.queries.features.tokens)[:2], self.route.pool
-        if self.route.direction == "jobs":
-            return Clauses(self.words, "jobs", found.queries, pool, Tokens(own, self._pool_tokens))
-        return Clauses(self.words, "push", pool, found.queries, Tokens(self._pool_tokens, own))
+    def reasons(self) -> pa.Array:
+        strength = self.values * self.has_reason
+        strongest = np.argsort(-strength, axis=1, kind="stable")[:, :WORDED_PARTS]
+        strength = np.take_along_axis(strength, strongest, axis=1)
+        is_strong = strength > np.maximum(LEAST_SHARE * strength[:, :1], 0)
+        worded = self._word(np.where(is_strong, strongest, SKIPPED), self.hides_history)
 
-    def _pairs(self, found: Retrieved, scores: _Scores, chosen: Array) -> Pairs:
-        def feature(name: str) -> Array:
-            assert self.route.ranker and scores.features is not None
-            return np.asarray(scores.features[chosen, self.route.ranker.names.index(name)])
+        every, has_clause = np.arange(len(strongest)), worded.template != NO_CLAUSE
+        first = _pick(worded, has_clause)
+        second = _pick(worded, has_clause & (worded.topic != np.asarray(first.topic)[:, None]))
+        named_job = np.where((first.topic == LIKE) & (second.template != NO_CLAUSE), first.past_job, -1)
+        ending = self.clauses.shortened(named_job, second, self._pairs(every))
+        opening = np.where(first.template == NO_CLAUSE, self.clauses.template(NO_REASON), first.template)
+        pieces = [self._render(opening, first.text), self._render(ending, second.text, separator="; ")]
+        return pc.binary_join_element_wise(*([] if self.sources is None else [self.sources]), *pieces, "")
 
-        rows, entries = scores.pairs.rows[chosen], scores.pairs.columns[chosen]
-        user, job = (rows, entries) if self.route.direction == "jobs" else (entries, rows)
-        return Pairs(user, job, rows + np.int32(found.first), entries, feature)
+    def breakdown(self) -> tuple[Array, pa.Table]:
+        """A row for each part that counts, strongest first, and the position of its entry among all the entries."""
+        strongest = np.argsort(-self.values, axis=1, kind="stable")
+        values = np.take_along_axis(self.values, strongest, axis=1)
+        worded = self._word(np.where((values > 0) & self.has_reason[strongest], strongest, SKIPPED))
+        # An entry with a score of zero still gets one row.
+        kept = (values != 0) | (~values.any(axis=1, keepdims=True) & (strongest == len(self.parts) - 1))
+        labels = pa.array([part.label for part in self.parts]).take(strongest[kept])
+        clauses = self._render(worded.template[kept], np.asarray(worded.text)[kept])
+        return np.nonzero(kept)[0], pa.table({"part": labels, "contribution": values[kept], "reason": clauses})
 
-    def _ask(self, clauses: Clauses, found: Retrieved, scores: _Scores, asked: Array, discreet: bool = False) -> Array:
-        """The arrays of a `Reason`, each in the shape of `asked`, which names a part or is SILENT."""
-        answers = np.full((len(fields(Reason)), *asked.shape), SILENT)
-        for number in np.unique(asked[asked != SILENT]):
-            part, (chosen, slots) = self.parts[number], np.nonzero(asked == number)
-            pairs = self._pairs(found, scores, chosen)
-            if part.theme == "model":
-                said = clauses.of_model(self.members[part.subject], found.scorers[part.subject], pairs)
-                tells_history = self.members[part.subject].model.explanation_kind in HISTORY_GROUNDS
+    def _tree_parts(self, ranker: TreeRanker) -> tuple[list[Part], Array]:
+        pairs = listed_pairs(self.lists, list(self.retrieved.lists.values()), len(self.pool))
+        self.features = ranker.builder.build(self.retrieved, pairs)
+        positions: dict[Part, int] = {}
+        part_by_feature = [part_of(feature, self.pool.direction) for feature in self.features.features]
+        groups = np.array([positions.setdefault(part, len(positions)) for part in part_by_feature], np.int32)
+        parts, (forest,) = [*positions, BASE, FILLED], ranker.trees.reading(self.features)
+        values = forest.contributions(self.features.values, groups, len(parts))
+        values[:, -2] = forest.base
+        values[~pairs.ranks.any(axis=1)] = 0  # A backfilled entry was never scored by the trees.
+        return parts, values
+
+    def _ensemble_parts(self, stack: Stack, scores: Array, depth: int) -> tuple[list[Part], Array]:
+        names, all_lists = list(self.retrieved.by_name), stack.all_lists(self.retrieved, depth)
+        values = np.zeros((len(scores), len(names) + 2), np.float32)
+        for name, share in shares(stack.name, stack.nodes, all_lists, self.lists, len(self.pool)).items():
+            if name in names:
+                values[:, names.index(name)] = share * np.maximum(scores, 1e-30)
+        node = stack.nodes.get(stack.name)
+        if node and node.kind == "mixed" and not self.hides_history:  # Name the member whose turn brought each entry.
+            turns = np.array(
+                list(shares(stack.name, {stack.name: node}, all_lists, self.lists, len(self.pool)).values())
+            )
+            openings = pa.array([*(f"from {name}: " for name in node.members), ""])
+            self.sources = openings.take(np.where(turns.any(axis=0), turns.argmax(axis=0), len(node.members)))
+        return [*(Part("model", name) for name in names), BASE, FILLED], values
+
+    def _pairs(self, chosen: Array) -> Pairs:
+        def feature(wanted: Feature) -> Array:
+            assert self.features is not None
+            return np.asarray(self.features.column(wanted)[chosen])
+
+        query, entry = (positions[chosen] for positions in self.entries)
+        user, job = (query, entry) if self.pool.direction == "jobs" else (entry, query)
+        return Pairs(user, job, query, entry, feature)
+
+    def _word(self, wanted: Array, hide_history: bool = False) -> Reason:
+        """`wanted` has a row for each entry, of positions in `parts` or SKIPPED. Each array of the result has its shape."""
+        arrays = np.full((len(Reason._fields), *wanted.shape), NO_CLAUSE)
+        for position in np.unique(wanted[wanted != SKIPPED]):
+            part, (entries, slots) = self.parts[position], np.nonzero(wanted == position)
+            if part.kind == "model":
+                found = self.retrieved.by_name[part.subject]
+                reason = self.clauses.of_recommender(found, self._pairs(entries))
+                tells_history = found.recommender.model.explanation_kind in HISTORY_EXPLANATIONS
             else:
-                said, tells_history = clauses.of_part(part, pairs), part.theme in HISTORY_THEMES
-            if discreet and tells_history:
-                said = clauses.discreet(said)
-            for answer, values in zip(answers, vars(said).values(), strict=True):
-                answer[chosen, slots] = values
-        answers[2, answers[0] == SILENT] = 0
-        return answers
+                reason, tells_history = self.clauses.of_part(part, self._pairs(entries)), part.kind in HISTORY_PARTS
+            if hide_history and tells_history:
+                reason = self.clauses.without_history(reason)
+            for array, values in zip(arrays, reason, strict=True):
+                array[entries, slots] = values
+        return Reason._make(arrays)
 
-    def _sources(self, found: Retrieved, lists: TopK) -> pa.Array:
-        """The member of a `mixed` ensemble whose turn brought each entry."""
-        node, known = self.route.nodes[self.route.chosen], found.lists | stack.apply(self.route.nodes, found.lists)
-        votes = np.array(
-            list(shares(self.route.chosen, {self.route.chosen: node}, known, lists, len(self.route.pool)).values())
-        )
-        names = pa.array([*(f"from {name}: " for name in node.members), ""])
-        return names.take(np.where(votes.any(axis=0), votes.argmax(axis=0), len(node.members)))
+    def _render(self, template: Array, text: Array | int, separator: str = "") -> pa.Array:
+        """Blank where there is no clause."""
+        templates = [*(Template(separator + before, after) for before, after in self.clauses.templates), Template("")]
+        has_clause = template != NO_CLAUSE
+        return self.words.render(templates, np.where(has_clause, template, len(templates) - 1), text * has_clause)
+
+
+def _pick(worded: Reason, usable: Array) -> Reason:
+    """Each entry's first usable clause, if it has one."""
+    chosen = np.arange(len(usable)), usable.argmax(axis=1)
+    reason = Reason._make(np.asarray(array)[chosen] for array in worded)
+    return reason._replace(
+        template=np.where(usable[chosen], reason.template, NO_CLAUSE), text=reason.text * usable[chosen]
+    )
 
 
 def similarity_reasons(words: Words, scorer: DotScorer, lists: TopK) -> pa.Array:
-    """From the largest term of a product over the jobs' tokens, then the users."""
-    rows, ranks = np.nonzero(lists.best >= 0)
-    terms = largest_terms(scorer, rows.astype(np.int32), lists.best[rows, ranks])
+    """From the largest term of each product. The scorer's columns are the jobs' tokens, then the users."""
+    terms = largest_terms(scorer, *lists.entries())
     field, is_token = np.full(len(terms), -1), terms < len(words.field_of)
     field[is_token] = words.field_of[terms[is_token]]
-    quoted = words.are_quotable(np.where(is_token, terms, -1))
-    named = [f"similar {words.names[n]}" if kind in WORDY else words.same(n) for n, kind in enumerate(words.kinds)]
-    templates = ["both mention '\0'", "chosen by the same people", *named]
-    return words.render(templates, np.where(quoted, 0, field + 2), quoted * words.token(terms))
+    is_quoted = words.are_quotable(np.where(is_token, terms, -1))
+    by_field = [f"similar {words.names[n]}" if kind in WORDY else words.same(n) for n, kind in enumerate(words.kinds)]
+    templates = [Template("both mention '", "'"), Template("chosen by the same people"), *map(Template, by_field)]
+    return words.render(templates, np.where(is_quoted, 0, field + 2), is_quoted * words.token(terms))

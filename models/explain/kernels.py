@@ -2,16 +2,35 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
+from jobrec.pipeline.data.history import EventArrays
 from jobrec.pipeline.names import Event
-from jobrec.pipeline.numeric.arrays import F32, I8, I32, I64, F32x2, I32x2
+from jobrec.pipeline.numeric.arrays import F32, I32, I64, F32x2, I32x2
 from jobrec.pipeline.numeric.jit import kernel
+from jobrec.pipeline.numeric.sparse import CsrArrays
 
 DELETE = int(Event.delete)
 # How far back a user's history is searched: for one job, and for a job that resembles it.
 SEEN_EVENTS, COMPARED_EVENTS = 1000, 300
 ANY_FIELD = -1
+
+
+class JobTokens(NamedTuple):
+    """For each token of the jobs."""
+
+    field_of: I32
+    term_of: I32
+    idf: F32
+
+
+class FieldPairs(NamedTuple):
+    users: I32  # Positions among the users.
+    jobs: I32  # Positions among the jobs.
+    job_rows: I32  # The same jobs' rows among all.
+    fields: I32  # The field in which to compare.
 
 
 @kernel
@@ -31,11 +50,9 @@ def ranks_in(entries: I32x2, best: I32x2, zeros: F32) -> I32:
 
 
 @kernel
-def largest_terms(
-    starts: I64, terms: I32, weights: F32, other_starts: I64, other_terms: I32, other_weights: F32,
-    rows: I32, others: I32,
-) -> I32:  # fmt: skip
+def largest_terms(left: CsrArrays, right: CsrArrays, rows: I32, others: I32) -> I32:
     """The column with the largest positive product, in pairs of rows with sorted terms."""
+    (starts, terms, weights), (other_starts, other_terms, other_weights) = left, right
     found = np.full(len(rows), -1, np.int32)
     for pair in range(len(rows)):
         one, other = (
@@ -54,8 +71,9 @@ def largest_terms(
 
 
 @kernel
-def token_with(starts: I64, tokens: I32, term_of: I32, jobs: I32, terms: I32) -> I32:
+def token_with(job_tokens: CsrArrays, term_of: I32, jobs: I32, terms: I32) -> I32:
     """The job's first token that stands for a term."""
+    starts, tokens, _ = job_tokens
     found = np.full(len(jobs), -1, np.int32)
     for pair, job in enumerate(jobs):
         for token in tokens[starts[job] : starts[job + 1]][::-1]:
@@ -66,10 +84,10 @@ def token_with(starts: I64, tokens: I32, term_of: I32, jobs: I32, terms: I32) ->
 
 @kernel
 def shared_token(
-    user_starts: I64, user_tokens: I32, user_term_of: I32, starts: I64, tokens: I32, term_of: I32,
-    field_of: I32, idf: F32, field: int, users: I32, jobs: I32,
-) -> I32:  # fmt: skip
+    profiles: CsrArrays, user_term_of: I32, postings: CsrArrays, about: JobTokens, field: int, users: I32, jobs: I32
+) -> I32:
     """The job's rarest token in a field whose term the profile has too."""
+    (user_starts, user_tokens, _), (starts, tokens, _), (field_of, term_of, idf) = profiles, postings, about
     found = np.full(len(jobs), -1, np.int32)
     for pair, job in enumerate(jobs):
         rarest = 0.0
@@ -82,8 +100,9 @@ def shared_token(
 
 
 @kernel
-def favourite_token(user_rows: F32x2, token_rows: F32x2, starts: I64, tokens: I32, users: I32, jobs: I32) -> I32:
+def favourite_token(user_rows: F32x2, token_rows: F32x2, job_tokens: CsrArrays, users: I32, jobs: I32) -> I32:
     """The job's token whose row has the largest positive product with the user's."""
+    starts, tokens, _ = job_tokens
     found = np.full(len(jobs), -1, np.int32)
     for pair, job in enumerate(jobs):
         own, largest = user_rows[users[pair]], np.float32(0)
@@ -97,8 +116,9 @@ def favourite_token(user_rows: F32x2, token_rows: F32x2, starts: I64, tokens: I3
 
 
 @kernel
-def latest_event(start: I64, end: I64, other: I32, kind: I8, users: I32, rows: I32) -> I64:
+def latest_event(events: EventArrays, users: I32, rows: I32) -> I64:
     """The user's latest event on a job, unless that is a delete."""
+    start, end, other, kind, _, _ = events
     found = np.full(len(users), -1, np.int64)
     for pair, user in enumerate(users):
         for event in range(end[user] - 1, max(start[user], end[user] - SEEN_EVENTS) - 1, -1):
@@ -110,10 +130,11 @@ def latest_event(start: I64, end: I64, other: I32, kind: I8, users: I32, rows: I
 
 @kernel
 def closest_event(
-    start: I64, end: I64, other: I32, kind: I8, past_starts: I64, past_tokens: I32, starts: I64, tokens: I32,
-    field_of: I32, idf: F32, fields: I32, users: I32, jobs: I32, rows: I32, zeros: F32,
-) -> I64:  # fmt: skip
+    events: EventArrays, all_jobs: CsrArrays, postings: CsrArrays, about: JobTokens, pairs: FieldPairs, zeros: F32
+) -> I64:
     """The user's latest event on the other job that shares the most IDF with this one, in each pair's field."""
+    (start, end, other, kind, _, _), (users, jobs, rows, fields) = events, pairs
+    (past_starts, past_tokens, _), (starts, tokens, _), (field_of, _, idf) = all_jobs, postings, about
     found = np.full(len(users), -1, np.int64)
     for pair, user in enumerate(users):
         own, whole, most = tokens[starts[jobs[pair]] : starts[jobs[pair] + 1]], 0.0, 0.0

@@ -10,27 +10,27 @@ from jobrec.models.engine.candidates import CandidateSet
 from jobrec.models.engine.top_k import TopK
 from jobrec.models.ensembles.stack import Node
 from jobrec.models.explain import kernels
-from jobrec.models.ranker import affinity
+from jobrec.models.ranker.features import Feature
 from jobrec.pipeline.names import Direction
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.numeric.jit import scratch
 
-Theme = Literal[
+PartKind = Literal[
     "model", "history", "profile", "appeal", "seen", "shown", "km_from_profile", "km_from_history",
     "routine", "age", "activity", "other",
 ]  # fmt: skip
 
 
 class Part(NamedTuple):
-    theme: Theme
+    kind: PartKind
     subject: str  # A recommender or a field; for "other", what it is.
 
     @property
     def label(self) -> str:
-        return LABELS[self.theme].format(self.subject)
+        return LABELS[self.kind].format(self.subject)
 
 
-LABELS: dict[Theme, str] = {
+LABELS: dict[PartKind, str] = {
     "model": "{}",
     "history": "history by {}",
     "profile": "profile by {}",
@@ -46,33 +46,23 @@ LABELS: dict[Theme, str] = {
 }
 
 
-def part_of(feature: str, members: Sequence[str], fields: Sequence[str], direction: Direction) -> Part:
+def part_of(feature: Feature, direction: Direction) -> Part:
     """The part that a feature of the ranker counts towards."""
-    ranked, target = ("job", "user") if direction == "jobs" else ("user", "job")
-    known = {"prior": Part("activity", ranked), "sources": Part("other", "agreement of models")}
-    known |= {f"{name} {what}": Part("model", name) for name in members for what in ("score", "rank", "with prior")}
-    known |= {f"history {field} {what}": Part("history", field) for field in fields for what in affinity.PER_FIELD}
-    known |= {f"profile {field} match": Part("profile", field) for field in fields}
-    known |= {f"pair {what}": Part("seen", "") for what in affinity.PER_PAIR}
-    known |= {f"pair {what}": Part("shown", "") for what in affinity.SHOWN}
-    known |= {f"active at posting {what}": Part("routine", "") for what in ("hour", "weekday")}
-    known |= {"km_from_profile": Part("km_from_profile", ""), "km_from_history": Part("km_from_history", "")}
-    if direction == "jobs":
-        known |= {f"job {field}_{what}": Part("appeal", field) for field in fields for what in ("appeal", "demand")}
-        known |= {"job age": Part("age", "")}
-    if feature in known:
-        return known[feature]
-    side, _, trait = feature.partition(" ")
-    if side == ranked and not (trait.startswith("number_") or trait.endswith(("tokens", "_size"))):
+    ranked = "job" if direction == "jobs" else "user"
+    if feature.theme == "agreement":
+        return Part("other", "agreement of models")
+    # The query's own features are no reason to prefer one entry to another.
+    if feature.theme == "trait" or feature.side not in ("pair", ranked):
+        return Part("other", f"traits of {feature.side}")
+    if feature.theme == "prior" or feature.theme == "activity":
         return Part("activity", ranked)
-    return Part("other", f"traits of {side}" if side in (ranked, target) else feature)
+    return Part(feature.theme, feature.subject)
 
 
 def listed_pairs(entries: TopK, members: Sequence[TopK], pool: int) -> CandidateSet:
     """The pairs of `entries`, list by list, with their ranks in the members' lists."""
-    rows, places = np.nonzero(entries.best >= 0)
     ranks = [kernels.ranks_in(entries.best, member.best, scratch(pool + 1)) for member in members]
-    return CandidateSet(len(entries), rows.astype(np.int32), entries.best[rows, places], np.stack(ranks, axis=1))
+    return CandidateSet(len(entries), *entries.entries(), np.stack(ranks, axis=1))
 
 
 def shares(
@@ -91,7 +81,7 @@ def shares(
     votes = np.array([node.scores(replace(pairs, ranks=pairs.ranks * own), members) for own in alone]).clip(0)
     if node.kind == "mixed":
         votes *= votes == votes.max(axis=0)
-    # The last entry of a list has no weighted score, but is there because members list it.
+    # In a `weighted` ensemble an entry may score zero with every member. It is then shared among those that list it.
     votes = np.where(votes.any(axis=0), votes, pairs.ranks.T > 0)
     for member, share in zip(node.members, votes / np.maximum(votes.sum(axis=0), 1e-30), strict=True):
         for leaf, inner in shares(member, nodes, lists, entries, pool).items():

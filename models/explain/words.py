@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobrec.pipeline.data.fold import Fold
-from jobrec.pipeline.data.vocabulary import Vocabulary
+from jobrec.pipeline.data.vocabulary import Vocabulary, unprefixed
 from jobrec.pipeline.names import Event
-from jobrec.pipeline.numeric.arrays import F32, I32, I64, Array
-from jobrec.pipeline.numeric.sparse import parts
+from jobrec.pipeline.numeric.arrays import F32, I32, Array
+from jobrec.pipeline.numeric.sparse import CsrArrays
 from jobrec.pipeline.schema.cells import mask, without_placeholders
 from jobrec.pipeline.schema.columns import normalise
-from jobrec.pipeline.store import storable
 
 VERBS = {
     Event.impression: "were shown",
@@ -38,42 +38,52 @@ EMPTY_WORD = (
 PLACE_NAME = r"(^|_)(city|town|state|region|country|location|zip|postcode)(_|$)"
 
 
-@storable
+class Template(NamedTuple):
+    """A clause, as the words before and after one of `Words.texts`. Most clauses take the blank text."""
+
+    before: str
+    after: str = ""
+
+
 @dataclass(frozen=True)
 class Words:
-    """`texts` has a blank, the distances up to NEAR_KM, each job's title, and each of the jobs' tokens."""
-
-    texts: pa.Array
+    texts: pa.Array  # A blank, the distances up to NEAR_KM, each job's title, and each of the jobs' tokens.
     verbs: list[str]  # By event type.
-    names: list[str]  # By field of the postings.
+    history_in_reasons: bool  # Whether a candidate's reason may say what they did. A user's own list always may.
+    # By field of the jobs.
+    names: list[str]
     kinds: list[str]
-    locating: list[bool]
+    is_place: list[bool]
     title_field: int
+    # By token of the jobs.
     field_of: I32
     term_of: I32
     idf: F32
-    token_starts: I64  # Of all jobs.
-    tokens: I32
+    tokens: CsrArrays  # Of all jobs.
 
     @classmethod
     def of(
-        cls, fold: Fold, vocabulary: Vocabulary, ids: pa.Array, titles: pa.Array | None, events: Mapping[str, str]
+        cls, fold: Fold, vocabulary: Vocabulary, titles: pa.Array, verbs: list[str], history_in_reasons: bool
     ) -> Words:
         side, fields = fold.jobs.side, vocabulary.fields["items"]
-        tokens = pc.replace_substring_regex(vocabulary.labels.take(side.term_of), "^[^=]*=", "")
         distances = pa.array(["", *map(str, range(NEAR_KM + 1))])
         return cls(
-            pa.concat_arrays([distances, _titles(ids, titles), tokens]),
-            [_verb(kind, events) for kind in Event],
-            [field.name.removesuffix("_id").replace("_", " ") for field in fields],
-            [field.kind for field in fields],
-            [field.kind == "coordinates" or bool(re.search(PLACE_NAME, field.name)) for field in fields],
-            next((n for n, field in enumerate(fields) if field.name == vocabulary.title), -1),
-            side.field_of,
-            side.term_of,
-            fold.job_idf,
-            *parts(side.tokens)[:2],
+            texts=pa.concat_arrays([distances, titles, unprefixed(vocabulary.terms.ids.take(side.term_of))]),
+            verbs=verbs,
+            history_in_reasons=history_in_reasons,
+            names=[field.name.removesuffix("_id").replace("_", " ") for field in fields],
+            kinds=[field.kind for field in fields],
+            is_place=[field.kind == "coordinates" or bool(re.search(PLACE_NAME, field.name)) for field in fields],
+            title_field=next((n for n, field in enumerate(fields) if field.name == vocabulary.title), -1),
+            field_of=side.field_of,
+            term_of=side.term_of,
+            idf=fold.job_idf,
+            tokens=side.token_arrays,
         )
+
+    @property
+    def titles(self) -> pa.Array:
+        return self.texts[NEAR_KM + 2 : len(self.texts) - len(self.field_of)]
 
     def are_wordy(self, fields: Array) -> Array:
         """Whether the tokens of these fields are words worth quoting. Field -1 is none."""
@@ -102,16 +112,14 @@ class Words:
     def token(self, tokens: Array) -> Array:
         return np.asarray(tokens + len(self.texts) - len(self.field_of))
 
-    def render(self, templates: list[str], template: Array, text: Array) -> pa.Array:
-        """Each chosen template, with a text in the place of its NUL."""
-        before, _, after = (
-            pa.array(part, pa.string()) for part in zip(*(t.partition("\0") for t in templates), strict=True)
-        )
+    def render(self, templates: Sequence[Template], template: Array, text: Array) -> pa.Array:
+        """For each entry, the template and the text at these positions, joined."""
+        before, after = (pa.array(half, pa.string()) for half in zip(*templates, strict=True))
         return pc.binary_join_element_wise(before.take(template), self.texts.take(text), after.take(template), "")
 
 
-def _titles(ids: pa.Array, titles: pa.Array | None) -> pa.Array:
-    """A job whose title is missing, or is all codes, goes by its id."""
+def job_titles(ids: pa.Array, titles: pa.Array | None) -> pa.Array:
+    """What reasons call each job. One whose title is missing or has no letters is named by its id."""
     plain = pc.binary_join_element_wise("job", ids, " ")
     if titles is None:
         return plain
@@ -119,6 +127,11 @@ def _titles(ids: pa.Array, titles: pa.Array | None) -> pa.Array:
     cut = pc.binary_join_element_wise(pc.utf8_slice_codeunits(titles, 0, TITLE_LENGTH - 3), "...", "")
     titles = pc.if_else(pc.greater(pc.utf8_length(titles), TITLE_LENGTH), cut, titles)
     return pc.if_else(pc.match_substring_regex(titles, r"\pL").fill_null(False), titles, plain)
+
+
+def event_verbs(events: Mapping[str, str]) -> list[str]:
+    """By event type, from the setting data.events."""
+    return [_verb(kind, events) for kind in Event]
 
 
 def _verb(kind: Event, events: Mapping[str, str]) -> str:

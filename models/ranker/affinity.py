@@ -1,59 +1,87 @@
-"""How a job relates to a user's past, for many pairs in one pass over each user's events.
-
-The pairs are `users[n]`, a row of the history, and `rows[n]`, a job's row in the catalogue or NEW.
-"""
+"""How a job relates to a user's history, for many pairs in one pass over each user's events."""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
+from jobrec.models.ranker.features import Feature
 from jobrec.models.ranker.global_stats import GlobalStats
-from jobrec.pipeline.data.history import History
+from jobrec.pipeline.data.history import EventArrays, History
 from jobrec.pipeline.names import DAY, Event
-from jobrec.pipeline.numeric.arrays import F32, I8, I32, I64, F32x2
+from jobrec.pipeline.numeric.arrays import F32, I32, I64, F32x2
 from jobrec.pipeline.numeric.jit import kernel, scratch
+from jobrec.pipeline.numeric.sparse import CsrArrays
 
 DELETE = int(Event.delete)
 LONG_DAYS, SHORT_DAYS = 180.0, 10.0
-# A user's taste for a token is shrunk towards everyone's by this many imagined events.
+# A user's taste for a token is shrunk towards everyone's as if they had this many more, average events.
 SMOOTHING = 3.0
-PER_FIELD = ("share", "recent_share", "latest", "deleted", "best_share", "lift")
-PER_PAIR = ("clicks", "bookmarks", "applies", "deletes", "recruiter", "days_since")
-SHOWN = ("days_shown", "days_since_shown")
 
 
-def by_field(
-    events: History, known: GlobalStats, job_starts: I64, job_tokens: I32, users: I32, jobs: I32, rows: I32
-) -> F32x2:
-    """PER_FIELD for each field. `jobs` index the given tokens. The job itself is left out of the history."""
-    catalogue = known.token_starts, known.tokens, known.field_of, len(known.fields), known.idf, known.usual
-    zeros, order = scratch(4 * (len(known.idf) + events.width + 1)), np.argsort(users, kind="stable")
-    return _by_field(*_parts(events), *catalogue, job_starts, job_tokens, order, users, jobs, rows, zeros)
+# The columns that `by_field` gives for each field.
+PER_FIELD = (
+    Feature("history_share", "history", "Same {} as the user's past jobs"),
+    Feature("history_recent_share", "history", "Same {} as the user's recent jobs"),
+    Feature("history_latest", "history", "Same {} as the user's latest job"),
+    Feature("history_deleted", "history", "Same {} as jobs that the user dismissed"),
+    Feature("history_best_share", "history", "Strongest match in {} with the user's past jobs"),
+    Feature("history_lift", "history", "The user favours this {} more than others do"),
+)
+FIELD_COLUMNS = len(PER_FIELD)
+# `by_pair` gives a count for each event type, and then this column.
+DAYS_SINCE = len(Event)
 
 
-def by_pair(events: History, users: I32, rows: I32) -> F32x2:
+class UserJobPairs(NamedTuple):
+    users: I32  # Rows of the history.
+    jobs: I32  # Padded rows among all jobs (see `Entities.padded_rows`).
+    order: I64  # Brings each user's pairs together.
+
+    @classmethod
+    def of(cls, users: I32, jobs: I32) -> UserJobPairs:
+        return cls(users, jobs, np.argsort(users, kind="stable"))
+
+
+class TokenStats(NamedTuple):
+    field_of: I32
+    fields: int
+    idf: F32
+    event_share: F32
+
+
+def by_field(events: History, stats: GlobalStats, pairs: UserJobPairs, job_tokens: CsrArrays, token_rows: I32) -> F32x2:
+    """Pairs x fields x PER_FIELD, flattened. The job itself is left out of the history.
+
+    Each pair's job has the tokens in its row `token_rows` of `job_tokens`, since a new job is not in `stats`.
+    """
+    token_stats = TokenStats(stats.field_of, len(stats.fields), stats.idf, stats.event_share)
+    zeros = scratch(4 * (len(stats.idf) + events.width + 1))
+    return _by_field(events.arrays, stats.tokens, token_stats, pairs, job_tokens, token_rows, zeros)
+
+
+def by_pair(events: History, pairs: UserJobPairs) -> F32x2:
     """For each pair, its count of each event type, then the days since its last event."""
-    zeros = scratch(7 * (events.width + 1))
-    return _by_pair(*_parts(events), events.width, np.argsort(users, kind="stable"), users, rows, zeros)
-
-
-def _parts(events: History) -> tuple[I64, I64, I32, I8, I64, int]:
-    return events.start, events.end, events.other, events.kind, events.time, events.now
+    return _by_pair(events.arrays, events.width, pairs, scratch(7 * (events.width + 1)))
 
 
 @kernel
 def _by_field(
-    start: I64, end: I64, other: I32, kind: I8, time: I64, now: int,
-    token_starts: I64, tokens: I32, field_of: I32, fields: int, idf: F32, usual: F32,
-    job_starts: I64, job_tokens: I32, order: I64, users: I32, jobs: I32, rows: I32, zeros: F32,
+    events: EventArrays, all_tokens: CsrArrays, stats: TokenStats, pairs: UserJobPairs, own_tokens: CsrArrays,
+    token_rows: I32, zeros: F32,
 ) -> F32x2:  # fmt: skip
-    found = np.full((len(users), fields, len(PER_FIELD)), np.nan, np.float32)
+    """A user's events are summed in four channels: long-term, short-term, the latest job, and deletes."""
+    start, end, other, kind, time, now = events
+    (token_starts, tokens, _), (job_starts, job_tokens, _) = all_tokens, own_tokens
+    (field_of, fields, idf, event_share), (users, jobs, order) = stats, pairs
+    found = np.full((len(users), fields, FIELD_COLUMNS), np.nan, np.float32)
     taste = zeros[: 4 * len(idf)].reshape(len(idf), 4)
     own = zeros[4 * len(idf) : 4 * (len(idf) + len(token_starts))].reshape(len(token_starts), 4)
     totals, sums, mass = np.zeros(4, np.float32), np.zeros((fields, 6), np.float32), np.zeros(fields, np.float32)
     weight = np.zeros(4, np.float32)
     for place, pair in enumerate(order):
-        user, job = users[pair], rows[pair]
+        user, job = users[pair], jobs[pair]
         if start[user] == end[user]:
             continue
         if place == 0 or users[order[place - 1]] != user:
@@ -74,7 +102,7 @@ def _by_field(
         sums[:], mass[:] = 0, 0
         others = max(totals[0] - own[job, 0], 0.0)
         unmet = np.log(SMOOTHING / (others + SMOOTHING))
-        for entry in range(job_starts[jobs[pair]], job_starts[jobs[pair] + 1]):
+        for entry in range(job_starts[token_rows[pair]], job_starts[token_rows[pair] + 1]):
             token = np.uint32(job_tokens[entry])
             if idf[token] > 0:
                 field = field_of[token]
@@ -84,7 +112,7 @@ def _by_field(
                 count = max(taste[token, 0] - own[job, 0], 0.0)
                 if count > 0:
                     sums[field, 4] = max(sums[field, 4], idf[token] * count / (others + 1))
-                    sums[field, 5] += np.log((count / usual[token] + SMOOTHING) / (others + SMOOTHING))
+                    sums[field, 5] += np.log((count / event_share[token] + SMOOTHING) / (others + SMOOTHING))
                 else:
                     sums[field, 5] += unmet
         for field in range(fields):
@@ -101,14 +129,12 @@ def _by_field(
                     for entry in range(token_starts[past], token_starts[past + 1]):
                         for channel in range(4):
                             taste[np.uint32(tokens[entry]), channel] = 0
-    return found.reshape(len(users), fields * len(PER_FIELD))
+    return found.reshape(len(users), fields * FIELD_COLUMNS)
 
 
 @kernel
-def _by_pair(
-    start: I64, end: I64, other: I32, kind: I8, time: I64, now: int,
-    width: int, order: I64, users: I32, rows: I32, zeros: F32,
-) -> F32x2:  # fmt: skip
+def _by_pair(events: EventArrays, width: int, pairs: UserJobPairs, zeros: F32) -> F32x2:
+    (start, end, other, kind, time, now), (users, jobs, order) = events, pairs
     found, seen = np.empty((len(users), 7), np.float32), zeros[: 7 * (width + 1)].reshape(width + 1, 7)
     for place, pair in enumerate(order):
         user = users[pair]
@@ -117,7 +143,7 @@ def _by_pair(
                 seen[other[event], kind[event]] += 1
                 seen[other[event], 6] = (now - time[event]) / DAY
         for column in range(7):
-            found[pair, column] = seen[rows[pair], column]
+            found[pair, column] = seen[jobs[pair], column]
         if found[pair, 6] == 0:
             found[pair, 6] = np.nan
         if place + 1 == len(order) or users[order[place + 1]] != user:

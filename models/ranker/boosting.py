@@ -13,7 +13,6 @@ import xgboost as xgb
 
 from jobrec.models.listwise import Listwise
 from jobrec.models.ranker.forest import Forest
-from jobrec.models.validation import HALVES
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.settings.models import RankerSettings
 
@@ -24,13 +23,12 @@ BINS = 64
 
 @dataclass(frozen=True)
 class Examples:
-    """Sampled candidates of some targets; a target's rows are adjacent."""
+    """Sampled candidates of some queries; a query's rows are adjacent."""
 
     features: Array
     groups: Array
     hits: Array
     offsets: Array
-    half: Array
 
     @classmethod
     def stack(cls, blocks: Sequence[Examples]) -> Examples:
@@ -65,7 +63,7 @@ def as_forest(booster: xgb.Booster, columns: Array, depth: int) -> Forest:
     return Forest(columns[feature[splits]].astype(np.int32), *(table.astype(np.float32) for table in tables))
 
 
-class _Growth:
+class _Booster:
     def __init__(self, examples: Examples, settings: RankerSettings, seed: int, threads: int) -> None:
         self.loss, self.depth = examples.loss(), settings.depth
         # Features that do not vary would only cost time.
@@ -96,23 +94,24 @@ class _Growth:
 
 
 def fit(examples: Examples, trees: int, settings: RankerSettings, seed: int, threads: int) -> Forest:
-    return _Growth(examples, settings, seed, threads).add(trees)
+    return _Booster(examples, settings, seed, threads).add(trees)
 
 
-def cross_validate(examples: Examples, settings: RankerSettings, seed: int, threads: int) -> list[Forest]:
-    """For each half, trees that never saw it. Both stop growing when their joint held-out loss stops falling."""
-    sides = [examples.take(examples.half == half) for half in HALVES]
-    scores, losses = [np.zeros(len(side.hits), np.float32) for side in sides], [side.loss() for side in sides]
+def cross_validate(halves: Sequence[Examples], settings: RankerSettings, seed: int, threads: int) -> list[Forest]:
+    """For each of two halves, trees trained on the other. Both stop growing when their joint held-out loss stops falling."""
+    scores, losses = [np.zeros(len(own.hits), np.float32) for own in halves], [own.loss() for own in halves]
     curve: list[float] = []
 
     def grow(half: int, trees: int) -> float:
-        scores[half] += growing[half].add(trees).predict(sides[half].features)
+        scores[half] += growing[half].add(trees).predict(halves[half].features)
         return losses[half](scores[half])[0]
 
     with ThreadPoolExecutor(threads) as executor:
-        growing = list(executor.map(lambda other: _Growth(other, settings, seed, max(threads // 2, 1)), sides[::-1]))
+        growing = list(executor.map(lambda other: _Booster(other, settings, seed, max(threads // 2, 1)), halves[::-1]))
         for grown in range(0, settings.max_trees, CHECK_EVERY):
-            curve.append(sum(executor.map(grow, HALVES, repeat(min(CHECK_EVERY, settings.max_trees - grown)))))
+            curve.append(
+                sum(executor.map(grow, range(len(halves)), repeat(min(CHECK_EVERY, settings.max_trees - grown))))
+            )
             if len(curve) - np.argmin(curve) > PATIENCE:
                 break
     best = min((int(np.argmin(curve)) + 1) * CHECK_EVERY, settings.max_trees)

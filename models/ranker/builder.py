@@ -1,125 +1,129 @@
-"""The ranker's features of candidate pairs. Training, ranking and serving all call `FeatureBuilder.describe`."""
+"""Builds the ranker's features of pairs. Training, ranking and explanations all call `FeatureBuilder.build`."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from jobrec.models.engine.candidates import CandidateSet
 from jobrec.models.engine.scorer import DotScorer
 from jobrec.models.ranker import affinity
-from jobrec.models.ranker.entity_features import Columns, ItemFeatures, UserFeatures
-from jobrec.models.ranker.forest import Forest
+from jobrec.models.ranker.entity_features import ItemFeatures, UserFeatures
+from jobrec.models.ranker.features import Columns, Feature, FeatureMatrix
 from jobrec.models.ranker.global_stats import GlobalStats
-from jobrec.pipeline.data.entities import Entities
-from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.names import Direction
-from jobrec.pipeline.numeric.arrays import I32, Array, F32x2
-from jobrec.pipeline.store import storable
+from jobrec.models.recommenders.retrieval import Pool, Retrieved
+from jobrec.pipeline.data.entities import Entities, Items, Users
+from jobrec.pipeline.names import Event
+from jobrec.pipeline.numeric.arrays import I32, Array
 
 EARTH_KM = 6371
+# Stands for a missing value. The trees then need no third branch, and XGBoost is several times faster.
 MISSING = -1e9
+UNLISTED_RANK = 10_000
+
+PRIOR = Feature("prior", "prior", "Expected events in the coming days (the prior)")
+SOURCES = Feature("sources", "agreement", "Number of recommenders that list the pair")
+SCORE = Feature("score", "model", "Score from {}")
+RANK = Feature("rank", "model", "Rank from {}")
+SCORE_WITH_PRIOR = Feature("score_with_prior", "model", "Score with the prior from {}")
+PREDICTION = Feature("prediction", "model", "Prediction from {}")
+ACTIVE_AT_HOUR = Feature("active_at_hour", "routine", "The user's activity at the hour of posting")
+ACTIVE_ON_WEEKDAY = Feature("active_on_weekday", "routine", "The user's activity on the weekday of posting")
+KM_FROM_PROFILE = Feature("km_from_profile", "km_from_profile", "Distance from the user's own location")
+KM_FROM_HISTORY = Feature("km_from_history", "km_from_history", "Distance from the user's past jobs")
+PROFILE_MATCH = Feature("profile_match", "profile", "Match between the profile and the job's {}")
+# By column of `affinity.by_pair`.
+PAIR_EVENTS = {
+    Event.click: Feature("clicks", "seen", "The user's clicks on this job"),
+    Event.bookmark: Feature("bookmarks", "seen", "The user's bookmarks of this job"),
+    Event.apply: Feature("applies", "seen", "The user's applications to this job"),
+    Event.delete: Feature("deletes", "seen", "The user's dismissals of this job"),
+    Event.recruiter: Feature("recruiter", "seen", "Recruiter contacts for this user and job"),
+    affinity.DAYS_SINCE: Feature("days_since", "seen", "Days since the user last acted on this job"),
+}
+PAIR_IMPRESSIONS = {
+    Event.impression: Feature("days_shown", "shown", "Days on which the user was shown this job"),
+    affinity.DAYS_SINCE: Feature("days_since_shown", "shown", "Days since the user was shown this job"),
+}
 
 
-@storable
 @dataclass(frozen=True)
 class FeatureBuilder:
-    """Holds all that concerns the pool. A call then costs only what its targets and pairs do."""
+    """Holds all that depends only on the pool, so a call costs only what its queries and pairs do."""
 
+    pool: Pool
     stats: GlobalStats
-    direction: Direction
-    pool: Any  # Its JobTraits, or its UserTraits.
-    prior: Array
+    pool_features: UserFeatures | ItemFeatures
 
     @classmethod
-    def of(cls, stats: GlobalStats, direction: Direction, pool: Entities, prior: Array) -> FeatureBuilder:
-        """`prior` has the pool's chances."""
-        traits = ItemFeatures.of(stats, pool) if direction == "jobs" else UserFeatures.of(stats, pool)
-        return cls(stats, direction, traits, prior)
+    def of(cls, pool: Pool) -> FeatureBuilder:
+        stats = GlobalStats.of(pool.fold)
+        return cls(pool, stats, _entity_features(stats, pool.entities))
 
-    def describe(
-        self, queries: Entities, candidates: CandidateSet, scorers: Mapping[str, DotScorer], first: int = 0
-    ) -> tuple[list[str], F32x2]:
-        """Names, and pairs x features. The targets' rows in the products start at `first`."""
-        if self.direction == "jobs":
-            users, jobs, user, job = (
-                UserFeatures.of(self.stats, queries),
-                self.pool,
-                candidates.rows,
-                candidates.columns,
-            )
-        else:
-            users, jobs, user, job = (
-                self.pool,
-                ItemFeatures.of(self.stats, queries),
-                candidates.columns,
-                candidates.rows,
-            )
-        columns = self._models(candidates, scorers, candidates.rows + np.int32(first)) | self._match(
-            users, jobs, user, job
-        )
-        past_names, past = self._past(users, jobs, user, job)
-        blocks = [np.array(list(columns.values()), np.float32).T, *past, users.values[user], jobs.values[job]]
-        names = [*columns, *past_names, *users.names, *jobs.names]
-        matrix = np.concatenate(blocks, axis=1, out=np.empty((len(user), len(names)), np.float32))
-        # The trees then need no third branch, and XGBoost is several times faster.
-        return names, np.fmax(matrix, np.float32(MISSING), out=matrix)
-
-    def _models(self, candidates: CandidateSet, scorers: Mapping[str, DotScorer], queries: I32) -> Columns:
-        columns = {"prior": self.prior[candidates.columns], "sources": (candidates.ranks > 0).sum(axis=1)}
-        for number, (name, scorer) in enumerate(scorers.items()):
-            scores, rank = scorer.pairs(queries, candidates.columns), candidates.ranks[:, number]
-            columns |= {f"{name} score": scores, f"{name} rank": np.where(rank > 0, rank, 10_000)}
-            if isinstance(scorer.queries, np.ndarray) and scorer.pool.shape[1] > 1:
-                # A target's own part shifts all its scores alike, which only hides the rest from the trees.
-                columns[f"{name} score"] = scores - scorer.queries[queries, -2 if self.direction == "jobs" else -1]
-                columns[f"{name} with prior"] = columns[f"{name} score"] + np.log(columns["prior"])
-        return columns
-
-    def _past(self, users: UserFeatures, jobs: ItemFeatures, user: I32, job: I32) -> tuple[list[str], list[Array]]:
-        rows = jobs.rows[job]
-        found = [
-            affinity.by_field(users.events, self.stats, jobs.token_starts, jobs.tokens, user, job, rows),
-            affinity.by_pair(users.events, user, rows)[:, 1:],
-            affinity.by_pair(users.shown, user, rows)[:, ::6],
+    def build(self, retrieved: Retrieved, pairs: CandidateSet) -> FeatureMatrix:
+        """A row for each pair. Its ranks are those in the lists of `retrieved`."""
+        sides = (_entity_features(self.stats, retrieved.queries), pairs.rows), (self.pool_features, pairs.columns)
+        (users, user), (jobs, job) = sides if self.pool.direction == "jobs" else reversed(sides)
+        assert isinstance(users, UserFeatures) and isinstance(jobs, ItemFeatures)
+        columns = self._recommenders(retrieved, pairs) | self._match(users, jobs, user, job)
+        parts = [
+            FeatureMatrix(list(columns), np.array(list(columns.values()), np.float32).T),
+            *self._history(users, jobs, user, job),
+            FeatureMatrix(users.own.features, users.own.values[user]),
+            FeatureMatrix(jobs.own.features, jobs.own.values[job]),
         ]
-        names = [f"history {field} {name}" for field in self.stats.fields for name in affinity.PER_FIELD]
-        return names + [f"pair {name}" for name in (*affinity.PER_PAIR, *affinity.SHOWN)], found
+        features = [feature for part in parts for feature in part.features]
+        values = np.empty((len(user), len(features)), np.float32)
+        np.concatenate([part.values for part in parts], axis=1, out=values)
+        return FeatureMatrix(features, np.fmax(values, np.float32(MISSING), out=values))
+
+    def _recommenders(self, retrieved: Retrieved, pairs: CandidateSet) -> Columns:
+        prior = self.pool.prior[pairs.columns]
+        columns = {PRIOR: prior, SOURCES: (pairs.ranks > 0).sum(axis=1)}
+        for rank, (name, found) in zip(pairs.ranks.T, retrieved.by_name.items(), strict=True):
+            scores = found.scorer.pairs(pairs.rows, pairs.columns)
+            offsets = found.recommender.model.query_offsets(found.scorer.queries, self.pool.direction)
+            if (
+                offsets is not None
+            ):  # They shift all of a query's scores alike, which only hides the rest from the trees.
+                scores = scores - offsets[pairs.rows]
+            columns |= {SCORE.of(name): scores, RANK.of(name): np.where(rank > 0, rank, UNLISTED_RANK)}
+            if found.recommender.score_kind == "log_odds":
+                columns[SCORE_WITH_PRIOR.of(name)] = scores + np.log(prior)
+            if found.predict is not None:
+                columns[PREDICTION.of(name)] = found.predict(pairs.rows, pairs.columns)
+        return columns
 
     def _match(self, users: UserFeatures, jobs: ItemFeatures, user: I32, job: I32) -> Columns:
-        columns = {
-            f"active at posting {name}": routine[user, slot[job]]
-            for name, routine, slot in zip(("hour", "weekday"), users.routines, jobs.posted_at, strict=True)
-        }
-        if self.stats.located:
+        routines = zip((ACTIVE_AT_HOUR, ACTIVE_ON_WEEKDAY), users.routines, jobs.posted_at, strict=True)
+        columns = {feature: shares[user, slot[job]] for feature, shares, slot in routines}
+        if self.stats.has_places:
             places = jobs.places[job]
-            for name, homes in users.homes.items():
-                home = homes[user]
-                with np.errstate(invalid="ignore"):
-                    cosine = np.einsum("ij,ij->i", home, places) / np.sqrt(np.einsum("ij,ij->i", home, home))
-                columns[name] = EARTH_KM * np.arccos(np.clip(cosine, -1, 1))
-        for field, terms in jobs.shared.items():
-            columns[f"profile {field} match"] = DotScorer.dot(users.profiles, terms).pairs(user, job)
+            columns[KM_FROM_PROFILE] = _kilometres(users.profile_places[user], places)
+            columns[KM_FROM_HISTORY] = _kilometres(users.history_centroids[user], places)
+        for field, terms in jobs.shared_terms.items():
+            columns[PROFILE_MATCH.of(field)] = DotScorer.dot(users.profile_terms, terms).pairs(user, job)
         return columns
 
+    def _history(self, users: UserFeatures, jobs: ItemFeatures, user: I32, job: I32) -> Iterator[FeatureMatrix]:
+        pairs = affinity.UserJobPairs.of(user, jobs.padded_rows[job])
+        by_field = [feature.of(field) for field in self.stats.fields for feature in affinity.PER_FIELD]
+        yield FeatureMatrix(by_field, affinity.by_field(users.events, self.stats, pairs, jobs.tokens, job))
+        for history, features in ((users.events, PAIR_EVENTS), (users.impressions, PAIR_IMPRESSIONS)):
+            yield FeatureMatrix(list(features.values()), affinity.by_pair(history, pairs)[:, list(features)])
 
-@storable
-@dataclass(frozen=True)
-class Ranker:
-    """The final fold's, as a saved model holds it."""
 
-    describer: FeatureBuilder
-    forest: Forest
-    names: list[str]
-    candidates: int
+def _entity_features(stats: GlobalStats, entities: Entities) -> UserFeatures | ItemFeatures:
+    if isinstance(entities, Users):
+        return UserFeatures.of(stats, entities)
+    return ItemFeatures.of(stats, cast(Items, entities))
 
-    def features(
-        self, queries: Entities, candidates: CandidateSet, scorers: Mapping[str, DotScorer], first: int = 0
-    ) -> F32x2:
-        names, features = self.describer.describe(queries, candidates, scorers, first)
-        if names != self.names:
-            raise InputError("The model's ranker was trained on other features than this jobrec's. Run again.")
-        return features
+
+def _kilometres(directions: Array, places: Array) -> Array:
+    """Great-circle distances. `places` are unit vectors, and `directions` have any length; zero gives NaN."""
+    with np.errstate(invalid="ignore"):
+        cosine = np.einsum("ij,ij->i", directions, places) / np.sqrt(np.einsum("ij,ij->i", directions, directions))
+    return np.asarray(EARTH_KM * np.arccos(np.clip(cosine, -1, 1)))

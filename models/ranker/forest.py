@@ -1,15 +1,17 @@
-"""Trained trees as plain arrays, which score pairs and say what each feature added."""
+"""Trained trees as plain arrays, which score pairs and say what each feature added.
+
+A saved model then needs no XGBoost, and this kernel is faster than XGBoost's own prediction (see docs/performance.md).
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from jobrec.pipeline.numeric.arrays import F32, I32, Array, F32x2, I32x2
 from jobrec.pipeline.numeric.jit import kernel
-from jobrec.pipeline.store import storable
+from jobrec.pipeline.numeric.store import storable
 
 # Rows that go down a tree side by side, so that none waits for another's comparison.
 TILE = 32
@@ -41,9 +43,9 @@ class Forest:
         """Pairs x groups of features: how far their splits moved the mean. With `base`, a row sums to the score."""
         return _contributions(group_of[self.features], self.features, self.thresholds, self.means, features, groups)
 
-    def gains(self, names: Sequence[str]) -> dict[str, float]:
-        totals: Array = np.bincount(self.features.ravel(), self.split_gains.ravel())
-        return {names[feature]: float(totals[feature]) for feature in np.flatnonzero(totals).tolist()}
+    def gains(self, features: int) -> Array:
+        """Each feature's total gain over its splits."""
+        return np.bincount(self.features.ravel(), self.split_gains.ravel(), features)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Exposure caps: each entry of the pool has room in only so many lists, and the best scores get it."""
+"""Exposure caps: each entry of the pool may be in only so many lists, and the best scores get those slots."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from jobrec.models.engine.scorer import DotScorer
-from jobrec.models.engine.selection import find, near
+from jobrec.models.engine.scorer import DenseScorer, DotScorer
+from jobrec.models.engine.selection import find
 from jobrec.models.engine.top_k import TopK
-from jobrec.pipeline.numeric.arrays import F32, F64, I32, I64, Array, F32x2, F64x2, I32x2
+from jobrec.pipeline.numeric.arrays import F32, I32, I64, Array, F32x2, I32x2
 from jobrec.pipeline.numeric.jit import kernel
 from jobrec.pipeline.numeric.sparse import from_pairs
-from jobrec.pipeline.rules.pair_filter import PairFilter
+from jobrec.pipeline.rules.pair_filter import FilterArrays, PairFilter, within_limits
 
-# Searches among the entries that still have room, each as dear as a recommender's.
+# Searches among the entries that still have capacity. Each costs as much as a recommender's search.
 SEARCHES = 3
 SEARCH_DEPTH = 100
 
@@ -25,29 +25,29 @@ def capped(
     capacity: Array,
     pair_filter: PairFilter,
     order: Array,
-    spare: DotScorer | None = None,
+    spare: DenseScorer | None = None,
     threads: int = 1,
 ) -> TopK:
-    """Lists of `length` in which entry p appears at most room[p] times.
+    """Lists of `length` in which entry p appears at most capacity[p] times.
 
-    Places go first to the pairs of `ranked`, then to those that the dense product `spare` finds among what is left,
-    and then by `order`, to the shortest lists first. A list stays short only if all that it could hold is used up.
+    Slots go first to the pairs of `ranked`, then to those that a search with `spare` finds among what is left, and then
+    by `order`, to the shortest lists first. A list stays short only if all that it could hold is used up.
     """
-    places = _Places(len(ranked), length, capacity, pair_filter)
-    places.grant(*_by_score(ranked))
+    slots = _Slots(len(ranked), length, capacity, pair_filter)
+    slots.grant(*_by_score(ranked))
     for _ in range(SEARCHES):
-        if spare is None or not places.search(spare, threads):
+        if spare is None or not slots.search(spare, threads):
             break
-    places.deal(order)
-    return places.lists
+    slots.deal(order)
+    return slots.lists
 
 
 def share_of(cap: int, share: float, pool: int, random: np.random.Generator) -> Array:
-    """Each entry's room for a sample of the targets: the others would take the rest. Fractions are drawn by lot."""
+    """Each entry's capacity when only a share of the queries get lists. Fractions are rounded at random."""
     return np.floor(cap * min(share, 1) + random.random(pool)).astype(np.int64)
 
 
-class _Places:
+class _Slots:
     def __init__(self, queries: int, length: int, capacity: Array, pair_filter: PairFilter) -> None:
         self.lists, self.length, self.pair_filter = TopK.empty(queries, length), length, pair_filter
         self.sizes, self.capacity = np.zeros(queries, np.int64), capacity.astype(np.int64)
@@ -56,14 +56,14 @@ class _Places:
         pairs = rows.astype(np.int32), columns.astype(np.int32), scores.astype(np.float32)
         _grant(*pairs, self.capacity, self.sizes, self.lists.best, self.lists.scores)
 
-    def search(self, spare: DotScorer, threads: int) -> bool:
-        """Offer the product's best pairs of short lists and entries with room. Whether there were any."""
+    def search(self, spare: DenseScorer, threads: int) -> bool:
+        """Offer the best pairs of short lists and entries with capacity. Whether there were any."""
         short, free = np.flatnonzero(self.sizes < self.length), np.flatnonzero(self.capacity)
         if not len(short) or not len(free):
             return False
         left, right = spare.factors()
         pair_filter, queries, pool = self._taken().take(short).take_pool(free), left[short], right[free]
-        # The scarce side chooses. The other would all ask for the same few.
+        # Search from the side with fewer free slots. The other side's searches would all find the same few.
         if self.capacity.sum() < (self.length - self.sizes).sum():
             columns, rows, _ = _by_score(
                 DotScorer.dot(pool, queries).top(SEARCH_DEPTH, pair_filter.transposed(), threads)
@@ -77,7 +77,7 @@ class _Places:
         lowest, lists = self._lowest(), self.lists
         _deal(
             order[self.capacity[order] > 0].astype(np.int32),
-            *self._taken().parts(),
+            self._taken().arrays(),
             self.capacity,
             self.sizes,
             lists.best,
@@ -113,26 +113,24 @@ def _grant(rows: I32, columns: I32, offered: F32, capacity: I64, sizes: I64, bes
 
 
 @kernel
-def _deal(
-    order: I32, barred_starts: I64, pair_filter: I32, points: F64x2, pool_points: F64x2, limits: F64,
-    capacity: I64, sizes: I64, best: I32x2,
-) -> None:  # fmt: skip
-    """Like cards: one entry to each of the shortest lists, and round again. All of `order` has room at the start."""
+def _deal(order: I32, rules: FilterArrays, capacity: I64, sizes: I64, best: I32x2) -> None:
+    """Round robin: one entry to each of the shortest lists, and again. All of `order` has capacity at the start."""
+    starts, excluded, points, pool_points, limits, excluded_queries, excluded_pool, _ = rules
     reached, onward = np.zeros(len(best), np.int64), np.arange(len(order) + 1)
     in_order = pool_points[order]
     for size in range(best.shape[1]):
         for row in range(len(best)):
             at = reached[row]
-            while sizes[row] == size:
-                # A used-up place points onward, and the paths are halved as they are walked.
+            while sizes[row] == size and not excluded_queries[row]:
+                # Skip the entries that are used up: a union-find with path halving.
                 while onward[at] != at:
                     onward[at] = onward[onward[at]]
                     at = onward[at]
                 if at == len(order):
                     break
                 column = order[at]
-                allowed = near(points, row, in_order, at, limits)
-                if allowed and find(pair_filter, barred_starts[row], barred_starts[row + 1], column) < 0:
+                allowed = within_limits(points, row, in_order, at, limits) and not excluded_pool[column]
+                if allowed and find(excluded, starts[row], starts[row + 1], column) < 0:
                     best[row, size] = column
                     sizes[row] += 1
                     capacity[column] -= 1

@@ -1,88 +1,92 @@
-"""What a recommender is: a fitted state, a row for each user and a row for each job. The engine does the rest."""
+"""What a recommender is: a fitted state, a vector for each user and a vector for each job. The engine does the rest."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
-import numpy as np
-
-from jobrec.models.engine.scorer import DotScorer
-from jobrec.models.engine.top_k import TopK
-from jobrec.models.recommenders import priors
-from jobrec.pipeline.data.entities import Entities
+from jobrec.models.engine.scorer import DotScorer, Search, cpu_top_k
+from jobrec.pipeline.data.entities import Entities, Items, Users
 from jobrec.pipeline.data.fold import Fold
-from jobrec.pipeline.evaluation.eval_sets import EvalSet
 from jobrec.pipeline.names import Direction
-from jobrec.pipeline.numeric.arrays import Array
-from jobrec.pipeline.rules.pair_filter import PairFilter
+from jobrec.pipeline.numeric.arrays import Array, F32x2
 from jobrec.pipeline.settings.models import ModelSettings
-from jobrec.pipeline.store import storable
 
+# Plain data, as the saved model holds it: arrays, CSR matrices, Arrow text, numbers, and dicts of those.
 State = dict[str, Any]
-# What a score rests on, which decides how a reason words it. "Past jobs", "concepts" and "profile terms" promise that
-# the product's columns are jobs or terms, so that the largest can be named; "profile" promises nothing.
+# "similarity": the prior multiplies the score. "log_odds": the prior's log is added; the vectors must be dense.
+# "prediction": the vectors only retrieve, and a second model scores what they find (see `Rescorer`).
+ScoreKind = Literal["similarity", "log_odds", "prediction"]
+# What a score is based on, which decides how a reason words it. With "past jobs" the vectors' columns must be jobs, and
+# with "concepts" and "profile terms" they must be terms, so that the largest product can be named.
 ExplanationKind = Literal[
     "activity", "recency", "events", "impressions", "past jobs", "neighbours", "concepts", "profile terms", "profile",
     "factors", "nothing to name",
 ]  # fmt: skip
-
-
-@storable
-@dataclass(frozen=True)
-class Prepared:
-    """A pool that is ready for any targets: products that have none yet, without the prior and with it."""
-
-    plain: DotScorer
-    weighted: DotScorer
+# Values that `jobrec tune` tries.
+PRIORS, HALF_LIVES = [0.0, 0.5, 1.0, 1.5], [3.5, 7, 14, 30, 60, 90, 365]
 
 
 @dataclass(frozen=True)
 class Recommender(ABC):
     settings: ModelSettings
     threads: int = 1
-    top: Callable[[DotScorer, int, PairFilter, int], TopK] = DotScorer.top  # Or its equal on a cluster.
+    search: Search = cpu_top_k
+
+    reads: ClassVar[tuple[str, ...]] = ()  # The settings under [models.NAME] that it uses, beside `prior`.
+    search_space: ClassVar[Mapping[str, Sequence[Any]]] = {}  # The values of those that `jobrec tune` tries.
+    score_kind: ClassVar[ScoreKind] = "similarity"
     explanation_kind: ClassVar[ExplanationKind] = "nothing to name"
+    needs_job_events: ClassVar[bool] = False  # True if it cannot score a job that has no events yet.
+    # The keys of the state that have no row or column for any user. The others are saved with the users' data.
+    impersonal: ClassVar[tuple[str, ...]] = ()
 
     def missing_input(self, fold: Fold) -> str | None:
-        """The input that this model needs and the exports do not have, if any."""
-        logs = (self.settings.neighbours_from, self.settings.jobs_from)
-        return "no impressions" if "impressions" in logs and not fold.users.history("impressions").sizes.any() else None
+        """The input that this model needs and the exports lack, if any. The run then leaves the model out."""
+        return None
 
     def fit(self, fold: Fold) -> State:
+        """All that it learns from the fold."""
         return {}
 
-    @abstractmethod
-    def user_rows(self, state: State, users: Entities) -> Any:
-        """A CSR matrix or an array, with a row for each of these users. Some may be NEW, and so not in the state."""
+    def prepare(self, state: State, fold: Fold) -> State:
+        """The state as the methods below get it. Add here what is derived and not worth saving, such as an index."""
+        return state
 
     @abstractmethod
-    def job_rows(self, state: State, jobs: Entities) -> Any:
+    def user_rows(self, state: State, users: Users) -> Any:
+        """A CSR matrix or an array, with a vector for each user. Some may be new since training (`users.is_new`)."""
+
+    @abstractmethod
+    def job_rows(self, state: State, jobs: Items) -> Any:
         """The same for jobs, in the same columns."""
 
     def scorer(self, queries: Any, pool: Any) -> DotScorer:
+        """How two sides' vectors give scores."""
         return DotScorer.dot(queries, pool)
 
+    def query_offsets(self, queries: Any, direction: Direction) -> Array | None:
+        """The part of each query's scores that is the same for the whole pool, if any. The ranker subtracts it."""
+        return None
+
+    def token_rows(self, state: State, jobs: Items) -> F32x2 | None:
+        """For the explanation kind "factors": what each of the jobs' tokens adds to a job's vector."""
+        return None
+
     def rows(self, state: State, entities: Entities) -> Any:
-        return self.user_rows(state, entities) if entities.posted is None else self.job_rows(state, entities)
+        if isinstance(entities, Users):
+            return self.user_rows(state, entities)
+        return self.job_rows(state, cast(Items, entities))
 
-    def prepare(self, pool_rows: Any, rates: Array) -> Prepared:
-        plain = self.scorer(pool_rows[:0], pool_rows)
-        return Prepared(plain, (plain.weighted(rates**self.settings.prior) if self.settings.prior else plain).indexed())
 
-    def search(
-        self, state: State, queries: Entities, pool: Entities, prepared: Prepared, pair_filter: PairFilter, depth: int
-    ) -> tuple[TopK, DotScorer]:
-        """The lists, and the product behind them without the prior, from which the ranker scores pairs."""
-        own = self.scorer(self.rows(state, queries), prepared.plain.queries)
-        weighted = prepared.weighted.with_queries_of(own)
-        return self.top(weighted, depth, pair_filter, self.threads), prepared.plain.with_queries_of(own)
+@dataclass(frozen=True)
+class Training:
+    """What a trainer (see `Spec`) gets beside its fold."""
 
-    def recommend(
-        self, state: State, fold: Fold, direction: Direction, eval_set: EvalSet, prior: Array, depth: int
-    ) -> tuple[TopK, DotScorer]:
-        querying, ranked = fold.sides(direction)
-        pool = ranked.take(eval_set.pool)
-        rates = priors.rates(prior, pool, fold.cutoff, fold.horizon) if self.settings.prior else np.ones(len(pool))
-        prepared = self.prepare(self.rows(state, pool), rates)
-        return self.search(state, querying.take(eval_set.queries), pool, prepared, eval_set.pair_filter, depth)
+    settings: Any  # The table that its spec names.
+    seed: int
+    prior_weights: Mapping[Direction, Array]  # For each list that the run makes; see `priors`.
+    closes: Array  # When each job closes.
+    earlier: State | None = None  # The previous fold's result, to continue from.
+    checkpoint: State | None = None  # After a kill, the last state that was given to `save_checkpoint`.
+    save_checkpoint: Callable[[State], None] = lambda state: None

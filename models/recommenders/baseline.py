@@ -3,13 +3,15 @@
 from typing import ClassVar
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 
 from jobrec.models.recommenders.base import ExplanationKind, Recommender, State
-from jobrec.models.recommenders.columns import category, lacks_roles, terms
-from jobrec.pipeline.data.entities import Entities
+from jobrec.models.recommenders.columns import category, missing_roles, terms
+from jobrec.pipeline.data.entities import Items, Users
 from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.data.ids import UNKNOWN
 from jobrec.pipeline.numeric.arrays import Array, Sparse
 from jobrec.pipeline.numeric.sparse import entry_rows, from_pairs
 
@@ -22,24 +24,24 @@ class Baseline(Recommender):
     """Among jobs of the user's career level: points for role terms, and for a discipline or industry in the region."""
 
     explanation_kind: ClassVar[ExplanationKind] = "profile"
+    impersonal: ClassVar[tuple[str, ...]] = ("career_level", "region", *REGIONAL_POINTS, "assumed")
 
     def missing_input(self, fold: Fold) -> str | None:
-        return lacks_roles(fold) or (None if "career_level" in fold.jobs.side.fields else "no career levels")
+        return missing_roles(fold) or (None if "career_level" in fold.jobs.side.fields else "no career levels")
 
     def fit(self, fold: Fold) -> State:
         side = fold.jobs.side
         fields = ("career_level", "region", *REGIONAL_POINTS)
-        assumed = side.term_of[side.columns_of(["career_level"]) & (side.code_of == ASSUMED_LEVEL)]
-        return {field: side.term_of[side.columns_of([field])] for field in fields} | {
-            "assumed": assumed.max(initial=-1)
-        }
+        (assumed,) = side.token_ids.rows(pa.array([f"career_level={ASSUMED_LEVEL}"]))
+        state: State = {field: side.term_of[side.columns_of([field])] for field in fields}
+        return state | {"assumed": -1 if assumed == UNKNOWN else side.term_of[assumed]}
 
-    def user_rows(self, state: State, users: Entities) -> Sparse:
+    def user_rows(self, state: State, users: Users) -> Sparse:
         features, level = users.features, category(users.features, "career_level")
         level[level < 0] = state["assumed"]
         return _rows(state, features, level, terms(features, "jobroles"), dict.fromkeys(REGIONAL_POINTS, 1))
 
-    def job_rows(self, state: State, jobs: Entities) -> Sparse:
+    def job_rows(self, state: State, jobs: Items) -> Sparse:
         features = jobs.features
         roles = TITLE_POINTS * terms(features, "title") + TAG_POINTS * terms(features, "tags")
         return _rows(state, features, category(features, "career_level"), roles, REGIONAL_POINTS)

@@ -8,7 +8,7 @@ from jobrec.pipeline.numeric.arrays import Array, Sparse
 from jobrec.pipeline.numeric.sparse import entry_rows
 
 
-def lacks_roles(fold: Fold) -> str | None:
+def missing_roles(fold: Fold) -> str | None:
     present = "jobroles" in fold.users.side.fields and "title" in fold.jobs.side.fields
     return None if present else "no jobroles and title columns"
 

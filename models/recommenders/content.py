@@ -1,12 +1,13 @@
 """Matching by what postings and profiles say. These models need no events for a job."""
 
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
-from jobrec.models.engine.scorer import DotScorer
-from jobrec.models.recommenders.base import ExplanationKind, Recommender, State
-from jobrec.pipeline.data.entities import Entities
+from jobrec.models.engine.scorer import DotScorer, SparseScorer
+from jobrec.models.recommenders.base import HALF_LIVES, PRIORS, ExplanationKind, Recommender, State
+from jobrec.pipeline.data.entities import Items, Users
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.data.history import POSITIVE_EVENTS, weights_of
 from jobrec.pipeline.names import Event
@@ -18,6 +19,8 @@ LIKES_LESS_DELETES = POSITIVE_EVENTS - weights_of([Event.delete])
 
 class Concepts(Recommender):
     explanation_kind: ClassVar[ExplanationKind] = "concepts"
+    reads: ClassVar[tuple[str, ...]] = ("fields", "max_postings")
+    impersonal: ClassVar[tuple[str, ...]] = ("weights", "weighted", "jobs", "idf", "in_use")
 
     def missing_input(self, fold: Fold) -> str | None:
         return None if fold.jobs.side.columns_of(self.settings.fields).any() else "no posting features"
@@ -27,43 +30,49 @@ class Concepts(Recommender):
         usable = fold.jobs.side.columns_of(self.settings.fields) & (fold.job_token_counts <= self.settings.max_postings)
         return {"weights": fold.job_idf * usable}
 
-    def job_rows(self, state: State, jobs: Entities) -> Sparse:
+    def job_rows(self, state: State, jobs: Items) -> Sparse:
         return jobs.side.by_term(scaled(jobs.features.tokens, columns=state["weights"]))
 
 
 class ConceptProfile(Concepts):
     """A user's weight for a concept is the share of their jobs that carry it, times its IDF among users."""
 
+    reads: ClassVar[tuple[str, ...]] = (*Concepts.reads, "shrink", "history")
+    search_space: ClassVar[Mapping[str, Sequence[Any]]] = {"shrink": [0, 0.1, 1, 10], "prior": PRIORS}
+
     def fit(self, fold: Fold) -> State:
         state = super().fit(fold)
-        carried, having = self.job_rows(state, fold.jobs).sign(), np.zeros(fold.jobs.side.terms)
+        carried, having = self.job_rows(state, fold.jobs).sign(), np.zeros(fold.jobs.side.term_count)
         for block in np.array_split(fold.known_users, len(fold.known_users) // 50_000 + 1):
             having += column_counts(self._history(fold.users.take(block)) @ carried)
         idf = (having > 0) * np.log(max(len(fold.known_users), 1) / np.maximum(having, 1))
         return state | {"weighted": scaled(carried, columns=idf)}
 
-    def user_rows(self, state: State, users: Entities) -> Sparse:
+    def user_rows(self, state: State, users: Users) -> Sparse:
         history = self._history(users)
         return scaled(history, rows=1 / np.maximum(np.diff(history.indptr), 1)) @ state["weighted"]
 
     def scorer(self, queries: Sparse, pool: Sparse) -> DotScorer:
-        return DotScorer.cosine(queries, pool, self.settings.shrink)
+        return SparseScorer.cosine(queries, pool, self.settings.shrink)
 
-    def _history(self, users: Entities) -> Sparse:
+    def _history(self, users: Users) -> Sparse:
         return users.events.matrix(latest=self.settings.history).sign()
 
 
 class ConceptItems(Concepts):
     """A job's cosine to each job in the history, summed. Deleted jobs subtract."""
 
+    reads: ClassVar[tuple[str, ...]] = (*Concepts.reads, "half_life_days", "history")
+    search_space: ClassVar[Mapping[str, Sequence[Any]]] = {"half_life_days": HALF_LIVES, "prior": PRIORS}
+
     def fit(self, fold: Fold) -> State:
         state = super().fit(fold)
         return state | {"jobs": self.job_rows(state, fold.jobs)}
 
-    def job_rows(self, state: State, jobs: Entities) -> Sparse:
+    def job_rows(self, state: State, jobs: Items) -> Sparse:
         return unit_rows(super().job_rows(state, jobs))
 
-    def user_rows(self, state: State, users: Entities) -> Sparse:
+    def user_rows(self, state: State, users: Users) -> Sparse:
         history = users.events.matrix(LIKES_LESS_DELETES, self.settings.half_life_days, self.settings.history)
         history.data = np.clip(history.data, -1, 1)
         return history @ state["jobs"]
@@ -73,18 +82,19 @@ class ProfileMatch(Concepts):
     """The cosine of a user's own profile and a job, over the terms that the two sides share."""
 
     explanation_kind: ClassVar[ExplanationKind] = "profile terms"
+    reads: ClassVar[tuple[str, ...]] = (*Concepts.reads, "shrink")
 
     def missing_input(self, fold: Fold) -> str | None:
         shared = np.isin(fold.users.side.term_of, fold.jobs.side.term_of).any()
         return None if shared else "profiles and postings share no terms"
 
     def fit(self, fold: Fold) -> State:
-        idf = np.zeros(fold.jobs.side.terms, np.float32)
+        idf = np.zeros(fold.jobs.side.term_count, np.float32)
         np.maximum.at(idf, fold.jobs.side.term_of, fold.job_idf)
         return super().fit(fold) | {"idf": idf}
 
-    def user_rows(self, state: State, users: Entities) -> Sparse:
+    def user_rows(self, state: State, users: Users) -> Sparse:
         return scaled(users.features.by_term(users.features.tokens), columns=state["idf"])
 
     def scorer(self, queries: Sparse, pool: Sparse) -> DotScorer:
-        return DotScorer.cosine(queries, pool, self.settings.shrink)
+        return SparseScorer.cosine(queries, pool, self.settings.shrink)

@@ -1,43 +1,44 @@
-"""How many people a posting will draw in the next horizon, or how many postings a user will, whoever they are.
+"""The prior: how many users a job will draw in the next horizon, or how many jobs a user will act on.
 
-A Poisson regression on a clock (a posting's age, or a user's idle time) and on recent and long-term activity.
+It is a Poisson regression on an age (the job's, or the time since the user's last event) and on recent and long-term
+activity. It does not depend on the other side of the pair.
 """
 
 import numpy as np
 
-from jobrec.pipeline.data.entities import Entities
+from jobrec.pipeline.data.entities import Entities, Items
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.names import DAY, Direction
 from jobrec.pipeline.numeric.arrays import Array
 
 # All in horizons. Ages below zero are postings that appear during the horizon.
-CLOCK_EDGES = np.array([-0.75, -0.5, -0.25, 0, 0.05, 0.15, 0.3, 0.6, 1, 2, 3, 4.3, 6, 8.6, 13, 26, 52, 104])
+AGE_EDGES = np.array([-0.75, -0.5, -0.25, 0, 0.05, 0.15, 0.3, 0.6, 1, 2, 3, 4.3, 6, 8.6, 13, 26, 52, 104])
 HALF_LIVES = (0.5, 6)
 MEMORY = 40
 PAST_HORIZONS = 8
 # Activity is rounded to levels, so that the regression has a row per cell and not per user or job.
 FLOOR, LEVELS_PER_DOUBLING, LEVELS = 0.05, 4, 72
-SHAPE = (len(CLOCK_EDGES) + 1, LEVELS, LEVELS)
+SHAPE = (len(AGE_EDGES) + 1, LEVELS, LEVELS)
 RIDGE = 1.0
 NEWTON_STEPS = 25
 
 
 def fit(fold: Fold, direction: Direction) -> Array:
-    """Coefficients from the last horizons before the cutoff, scaled so that a typical choice has a chance of 1."""
-    ranked = fold.jobs.take(fold.known_jobs) if direction == "jobs" else fold.users.take(fold.known_users)
+    """Coefficients from the last horizons before the cutoff, scaled so that a typical choice has a rate of 1."""
+    ranked: Entities = fold.jobs.take(fold.known_jobs) if direction == "jobs" else fold.users.take(fold.known_users)
     pairs, members = np.zeros((2, np.prod(SHAPE)))
     for back in range(1, PAST_HORIZONS + 1):
         start, end = fold.cutoff - back * fold.horizon, fold.cutoff - (back - 1) * fold.horizon
         counts = np.diff(ranked.events.since(start).before(end).matrix().indptr)
         if counts.any():
-            # Known users with no history yet were all about to act, which says nothing of those who never did.
-            present = ranked.age_days(end) > 0 if direction == "jobs" else ranked.events.before(start).sizes > 0
+            # Users with no history yet are left out: all known ones acted later, which would bias the fit.
+            present = ranked.age_days(end) > 0 if isinstance(ranked, Items) else ranked.events.before(start).sizes > 0
             cells = _cells(ranked, start, fold.horizon)[present]
             pairs += np.bincount(cells, counts[present], len(pairs))
             members += np.bincount(cells, minlength=len(pairs))
     cells = np.flatnonzero(members)
     terms = _terms(cells)
-    # Until the log says otherwise, the more active are the likelier.
+    # The ridge pulls towards this guess: more past activity means more to come.
     guess = np.zeros(terms.shape[1])
     guess[-len(HALF_LIVES) :] = 0.3
     weights = _poisson(terms, pairs[cells], members[cells], guess)
@@ -46,6 +47,7 @@ def fit(fold: Fold, direction: Direction) -> Array:
 
 
 def rates(weights: Array, entities: Entities, moment: int, horizon: int) -> Array:
+    """The prior of each user or job at `moment`, from the coefficients that `fit` gave."""
     cells, table = _cells(entities, moment, horizon), np.empty(np.prod(SHAPE), np.float32)
     distinct = np.unique(cells)
     table[distinct] = np.exp(np.clip(_terms(distinct) @ weights, -20, 20))
@@ -54,19 +56,19 @@ def rates(weights: Array, entities: Entities, moment: int, horizon: int) -> Arra
 
 def _cells(entities: Entities, moment: int, horizon: int) -> Array:
     days, past = horizon / DAY, entities.events.before(moment)
-    clock = past.days_since() if entities.posted is None else entities.age_days(moment)
+    age = entities.age_days(moment) if isinstance(entities, Items) else past.days_since()
     recent = past.since(moment - MEMORY * horizon)
     activity = np.array([recent.totals(half_life_days=life * days) for life in HALF_LIVES])
     levels = np.minimum(np.log2(1 + activity / FLOOR) * LEVELS_PER_DOUBLING + 0.5, LEVELS - 1).astype(int)
     # NaN, for no history, sorts last.
-    return np.asarray(np.ravel_multi_index((np.searchsorted(CLOCK_EDGES, clock / days, side="right"), *levels), SHAPE))
+    return np.asarray(np.ravel_multi_index((np.searchsorted(AGE_EDGES, age / days, side="right"), *levels), SHAPE))
 
 
 def _terms(cells: Array) -> Array:
-    """The clock is a step for each edge passed, so an age that the log has not seen takes after its neighbours."""
-    clock, *levels = np.unravel_index(cells, SHAPE)
+    """The age has a step term for each edge that it has passed, so an unseen age gets its neighbours' rate."""
+    age, *levels = np.unravel_index(cells, SHAPE)
     activity = FLOOR * 2 ** (np.column_stack(levels) / LEVELS_PER_DOUBLING)
-    return np.hstack([clock[:, None] >= np.arange(SHAPE[0]), np.log1p(activity), np.log(activity)])
+    return np.hstack([age[:, None] >= np.arange(SHAPE[0]), np.log1p(activity), np.log(activity)])
 
 
 def _poisson(terms: Array, counts: Array, exposure: Array, guess: Array) -> Array:

@@ -13,7 +13,7 @@ from jobrec.models.engine.top_k import TopK
 from jobrec.models.recommenders.base import ExplanationKind, State
 from jobrec.models.recommenders.knn import Neighbourhood
 from jobrec.models.recommenders.rescorer import PairScorer, Rescorer
-from jobrec.pipeline.data.entities import Entities
+from jobrec.pipeline.data.entities import Entities, Items, Users
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.names import Event
 from jobrec.pipeline.numeric.arrays import I32, Array, Sparse
@@ -25,6 +25,8 @@ SHORTLIST = 3
 
 
 class RatingKNN(Rescorer, Neighbourhood):
+    reads: ClassVar[tuple[str, ...]] = (*Neighbourhood.reads, "centred", "candidates", "min_score")
+
     def fitted(self, ratings: Sparse, deviations: Sparse) -> State:
         """Both are subjects x others; the deviations are from each user's mean."""
         return {"deviations": deviations, "by_other": ratings.T.tocsr(), "means": _means(ratings)}
@@ -34,7 +36,7 @@ class RatingKNN(Rescorer, Neighbourhood):
         everyone, wanted = state["deviations"], self.settings.neighbours
         rated, squares = _refilled(everyone, np.ones(everyone.nnz)), _refilled(everyone, everyone.data**2)
         wider = replace(self, settings=self.settings.model_copy(update={"neighbours": SHORTLIST * wanted, "shrink": 0}))
-        shortlist = wider.neighbours(subjects.rows_in(rated), subjects.rows, self.searchable(rated))
+        shortlist = wider.neighbours(subjects, subjects.rows_in(rated), self.index(rated))
         rows, others = entry_rows(shortlist), shortlist.indices.astype(np.int32)
         dots, own, theirs = (
             DotScorer.dot(subjects.rows_in(left), right).pairs(rows, others)
@@ -44,15 +46,15 @@ class RatingKNN(Rescorer, Neighbourhood):
         correlations = dots[kept] / (np.sqrt(own * theirs)[kept] + self.settings.shrink)
         return TopK.of_pairs(rows[kept], others[kept], correlations, len(subjects), wanted).matrix(everyone.shape[0])
 
-    def predictor(self, state: State, subjects: Array, similarities: Sparse, ratings: Sparse) -> PairScorer:
-        """Takes places among the subjects, then among the others. With no neighbour's rating, the subject's mean."""
-        means = state["means"]
+    def predictions(self, state: State, subjects: Entities, similarities: Sparse, ratings: Sparse) -> PairScorer:
+        """By position among the subjects, then among the others. With no neighbour's rating, the subject's mean."""
+        means, subject_rows = np.append(state["means"], np.float32(0)), subjects.padded_rows
         origins = means if self.settings.centred else np.zeros_like(means)
         votes = DotScorer.dot(similarities, _refilled(ratings, ratings.data - origins[ratings.indices]))
         weights = DotScorer.dot(abs(similarities), _refilled(ratings, np.ones(ratings.nnz)))
 
         def predict(subject: I32, other: I32) -> Array:
-            weight, rows = weights.pairs(subject, other), subjects[subject]
+            weight, rows = weights.pairs(subject, other), subject_rows[subject]
             average = votes.pairs(subject, other) / np.where(weight > 0, weight, 1)
             return np.asarray(np.where(weight > 0, origins[rows] + average, means[rows]))
 
@@ -65,16 +67,14 @@ class PearsonKNN(RatingKNN):
     def fit(self, fold: Fold) -> State:
         return self.fitted(*_ratings(fold))
 
-    def user_rows(self, state: State, users: Entities) -> Sparse:
+    def user_rows(self, state: State, users: Users) -> Sparse:
         return self.similarities(state, users)
 
-    def job_rows(self, state: State, jobs: Entities) -> Sparse:
+    def job_rows(self, state: State, jobs: Items) -> Sparse:
         return jobs.rows_in(state["by_other"])
 
-    def pair_scorer(
-        self, state: State, users: Entities, jobs: Entities, user_rows: Sparse, job_rows: Sparse
-    ) -> PairScorer:
-        return self.predictor(state, users.rows, user_rows, job_rows)
+    def pair_scorer(self, state: State, users: Users, jobs: Items, user_rows: Sparse, job_rows: Sparse) -> PairScorer:
+        return self.predictions(state, users, user_rows, job_rows)
 
 
 class AdjustedCosineKNN(RatingKNN):
@@ -83,16 +83,14 @@ class AdjustedCosineKNN(RatingKNN):
     def fit(self, fold: Fold) -> State:
         return self.fitted(*(matrix.T.tocsr() for matrix in _ratings(fold)))
 
-    def user_rows(self, state: State, users: Entities) -> Sparse:
+    def user_rows(self, state: State, users: Users) -> Sparse:
         return users.rows_in(state["by_other"])
 
-    def job_rows(self, state: State, jobs: Entities) -> Sparse:
+    def job_rows(self, state: State, jobs: Items) -> Sparse:
         return self.similarities(state, jobs)
 
-    def pair_scorer(
-        self, state: State, users: Entities, jobs: Entities, user_rows: Sparse, job_rows: Sparse
-    ) -> PairScorer:
-        predict = self.predictor(state, jobs.rows, job_rows, user_rows)
+    def pair_scorer(self, state: State, users: Users, jobs: Items, user_rows: Sparse, job_rows: Sparse) -> PairScorer:
+        predict = self.predictions(state, jobs, job_rows, user_rows)
         return lambda user, job: predict(job, user)
 
 

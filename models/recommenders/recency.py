@@ -1,14 +1,15 @@
-"""Lists that are the same for every target."""
+"""Lists that are the same for every query."""
 
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
-from jobrec.models.recommenders.base import ExplanationKind, Recommender, State
-from jobrec.pipeline.data.entities import Entities
+from jobrec.models.recommenders.base import HALF_LIVES, ExplanationKind, Recommender, State
+from jobrec.pipeline.data.entities import Entities, Items, Users
 from jobrec.pipeline.numeric.arrays import Array
 
-# Keeps every row above zero, so that a target with no events still orders the other side.
+# Keeps every row above zero, so that a query with no events still orders the other side.
 FLOOR = 1e-6
 
 
@@ -16,12 +17,17 @@ class Popular(Recommender):
     """Jobs by their recent positive events, and users by theirs."""
 
     explanation_kind: ClassVar[ExplanationKind] = "activity"
+    reads: ClassVar[tuple[str, ...]] = ("half_life_days",)
+    search_space: ClassVar[Mapping[str, Sequence[Any]]] = {"half_life_days": [1, 2, *HALF_LIVES]}
 
-    def user_rows(self, state: State, users: Entities) -> Array:
-        return users.events.totals(half_life_days=self.settings.half_life_days)[:, None] + FLOOR
+    def user_rows(self, state: State, users: Users) -> Array:
+        return self._activity(users)
 
-    def job_rows(self, state: State, jobs: Entities) -> Array:
-        return self.user_rows(state, jobs)
+    def job_rows(self, state: State, jobs: Items) -> Array:
+        return self._activity(jobs)
+
+    def _activity(self, entities: Entities) -> Array:
+        return entities.events.totals(half_life_days=self.settings.half_life_days)[:, None] + FLOOR
 
 
 class Newest(Recommender):
@@ -29,8 +35,8 @@ class Newest(Recommender):
 
     explanation_kind: ClassVar[ExplanationKind] = "recency"
 
-    def user_rows(self, state: State, users: Entities) -> Array:
+    def user_rows(self, state: State, users: Users) -> Array:
         return np.asarray(np.nan_to_num(1 / (1 + users.events.days_since()), nan=FLOOR)[:, None])
 
-    def job_rows(self, state: State, jobs: Entities) -> Array:
+    def job_rows(self, state: State, jobs: Items) -> Array:
         return np.asarray(1 / (1 + np.abs(jobs.age_days()))[:, None])

@@ -8,9 +8,9 @@ import xgboost as xgb
 
 from jobrec.models.engine.scorer import DotScorer
 from jobrec.models.recommenders.base import ExplanationKind, State
-from jobrec.models.recommenders.columns import category, lacks_roles, terms
+from jobrec.models.recommenders.columns import category, missing_roles, terms
 from jobrec.models.recommenders.rescorer import PairScorer, Rescorer
-from jobrec.pipeline.data.entities import Entities
+from jobrec.pipeline.data.entities import Items, Users
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.names import Event
 from jobrec.pipeline.numeric.arrays import I32, Array, Sparse
@@ -28,9 +28,11 @@ class XGBoostBaseline(Rescorer):
     """Candidates share a term between job roles and title. The label is 0 for a delete and 1 for any other event."""
 
     explanation_kind: ClassVar[ExplanationKind] = "profile terms"
+    reads: ClassVar[tuple[str, ...]] = ("candidates", "min_score")
+    impersonal: ClassVar[tuple[str, ...]] = ("predictions",)
 
     def missing_input(self, fold: Fold) -> str | None:
-        return lacks_roles(fold)
+        return missing_roles(fold)
 
     def fit(self, fold: Fold) -> State:
         users, jobs = fold.users.take(fold.known_users), fold.jobs
@@ -46,20 +48,18 @@ class XGBoostBaseline(Rescorer):
         data = xgb.DMatrix(CASE_FEATURES[seen], kept[seen] / events[seen], weight=events[seen], nthread=1)
         return {"predictions": xgb.train(PARAMETERS, data, ROUNDS).inplace_predict(CASE_FEATURES)}
 
-    def user_rows(self, state: State, users: Entities) -> Sparse:
+    def user_rows(self, state: State, users: Users) -> Sparse:
         return terms(users.features, "jobroles")
 
-    def job_rows(self, state: State, jobs: Entities) -> Sparse:
+    def job_rows(self, state: State, jobs: Items) -> Sparse:
         return terms(jobs.features, "title")
 
-    def pair_scorer(
-        self, state: State, users: Entities, jobs: Entities, user_rows: Sparse, job_rows: Sparse
-    ) -> PairScorer:
+    def pair_scorer(self, state: State, users: Users, jobs: Items, user_rows: Sparse, job_rows: Sparse) -> PairScorer:
         cases = _cases(users, jobs, user_rows, job_rows)
         return lambda user, job: state["predictions"][cases(user, job)]
 
 
-def _cases(users: Entities, jobs: Entities, roles: Sparse, titles: Sparse) -> Callable[[I32, I32], Array]:
+def _cases(users: Users, jobs: Items, roles: Sparse, titles: Sparse) -> Callable[[I32, I32], Array]:
     shared = DotScorer.dot(roles, titles)
     values = [(category(users.features, field), category(jobs.features, field)) for field in COMPARED]
 

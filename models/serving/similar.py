@@ -12,16 +12,14 @@ from jobrec.pipeline.data.entities import Entities
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.numeric.arrays import Array, Sparse
 from jobrec.pipeline.numeric.sparse import column_counts, scaled, unit_rows
-from jobrec.pipeline.store import storable
 
-# A token or a person that more open jobs share costs much and says little, so it counts in the norms alone.
+# A token or user that more open jobs share is slow to search and says little, so it counts only in the norms.
 MAX_POSTINGS = 20_000
 
 
-@storable
 @dataclass(frozen=True)
 class Similarity:
-    """Its product's columns are the jobs' tokens, then the users."""
+    """Its vectors' columns are the jobs' tokens, then the users."""
 
     idf: Array
     rarity: Array

@@ -14,7 +14,7 @@ from jobrec.models.recommenders.fm.network import Bags, Pass, Tower
 from jobrec.models.thesis import online
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.numeric.arrays import Array, Sparse
-from jobrec.pipeline.numeric.sparse import parts
+from jobrec.pipeline.numeric.sparse import csr_arrays
 from jobrec.pipeline.settings.models import ClassifierSettings
 
 
@@ -50,14 +50,13 @@ class Classifier:
 
     def _adagrad(self, x: Sparse, labels: Array) -> Iterator[float]:
         """The bias stays at the labels' log-odds."""
-        weights, rows, settings = self.tower.weights.cpu().numpy(), parts(x), self.settings
+        weights, rows, settings = self.tower.weights.cpu().numpy(), csr_arrays(x), self.settings
         factors, linear, accumulator = weights[:, :-1].copy(), weights[:, -1].copy(), np.ones(len(weights), np.float32)
         self.bias.fill_(bias := float(logit((labels.sum() + 1) / (len(labels) + 2))))
         while True:
             order = self.random.permutation(len(labels))
-            loss = online.epoch(
-                order, *rows, labels, factors, linear, accumulator, bias, settings.learning_rate, settings.l2
-            )
+            learned = online.Weights(factors, linear, accumulator, bias)
+            loss = online.epoch(order, rows, labels, learned, settings.learning_rate, settings.l2)
             self.tower.weights.copy_(torch.from_numpy(np.column_stack([factors, linear])))
             yield loss
 

@@ -5,23 +5,31 @@ A row has a few dozen features, and gathering them into batches costs PyTorch se
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jobrec.models.engine.intrinsics import blend, dot, prefetch
-from jobrec.pipeline.numeric.arrays import F32, I32, I64, F32x2
+from jobrec.pipeline.numeric.arrays import F32, I64, F32x2
 from jobrec.pipeline.numeric.jit import kernel
+from jobrec.pipeline.numeric.sparse import CsrArrays
 
 # Rows come in random order, so each one's entries are fetched this many steps early, and then its weights.
 AHEAD = 4
 ONE, HALF = np.float32(1), np.float32(0.5)
 
 
+class Weights(NamedTuple):
+    factors: F32x2
+    linear: F32
+    accumulator: F32  # Adagrad's, per feature.
+    bias: float
+
+
 @kernel
-def epoch(
-    order: I64, starts: I64, features: I32, values: F32, labels: F32,
-    factors: F32x2, linear: F32, accumulator: F32, bias: float, learning_rate: float, l2: float,
-) -> float:  # fmt: skip
+def epoch(order: I64, rows: CsrArrays, labels: F32, weights: Weights, learning_rate: float, l2: float) -> float:
     """Returns the summed log loss. A feature's step shrinks with the squared errors of the rows that it was in."""
+    (starts, features, values), (factors, linear, accumulator, bias) = rows, weights
     width, loss, rate, decay = factors.shape[1], 0.0, np.float32(learning_rate), np.float32(l2)
     sums = np.empty((1, width), np.float32)
     for at, row in enumerate(order):

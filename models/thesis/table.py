@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from jobrec.pipeline.data.dataset import Dataset
 from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.names import POSITIVE, Event, SideName
+from jobrec.pipeline.names import POSITIVE, Event
 from jobrec.pipeline.numeric.arrays import Array, Sparse
 from jobrec.pipeline.numeric.sparse import entry_rows, from_pairs, scaled
 from jobrec.pipeline.settings.loading import suggestion
@@ -51,12 +51,10 @@ class Labelled:
         return splits
 
 
-def labelled(
-    dataset: Dataset, features: dict[SideName, Features], settings: ClassifierSettings, threads: int = 1
-) -> Labelled:
+def labelled(dataset: Dataset, settings: ClassifierSettings, threads: int = 1) -> Labelled:
     events, targets_only = _events(dataset, settings, threads)
-    users = _one_hot(features["users"], "user", settings.user_fields, dataset)
-    jobs = _one_hot(features["items"], "job", settings.job_fields, dataset)
+    users = _one_hot(dataset.features["users"], "user", settings.user_fields, dataset)
+    jobs = _one_hot(dataset.features["items"], "job", settings.job_fields, dataset)
     width = users.shape[1] + jobs.shape[1]
     profiles = {
         "user": sp.hstack([users, Sparse((users.shape[0], jobs.shape[1]), dtype=np.float32)], format="csr"),

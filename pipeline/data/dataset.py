@@ -1,11 +1,17 @@
-"""Everything that happened, by row number. Models never see it whole: they get a `Fold`."""
+"""The `Dataset`: all users, jobs and events, by row number. Models never see it whole; they get a `Fold` of it."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
 
+from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.history import History
-from jobrec.pipeline.names import Layout
+from jobrec.pipeline.data.id_maps import IdMaps
+from jobrec.pipeline.data.ids import IdMap
+from jobrec.pipeline.data.vocabulary import Vocabulary
+from jobrec.pipeline.names import Layout, SideName
 from jobrec.pipeline.numeric.arrays import Array
-from jobrec.pipeline.store import storable
+from jobrec.pipeline.numeric.store import storable
 
 # A fold sees this many days of impressions before its cutoff.
 IMPRESSION_DAYS = 21
@@ -13,17 +19,32 @@ IMPRESSION_DAYS = 21
 
 @storable
 @dataclass(frozen=True)
-class Dataset:
+class Joined:
+    """The part of a dataset that the join makes. It is cached apart from the features, which need no events."""
+
     layout: Layout
     by_user: History
-    by_job: History  # Without a user's further repeats of one event.
+    by_job: History  # A user's repeats of one event are limited here (`join.MAX_REPEATS`).
     ratings: Array  # For each entry of `by_user`; NaN where none was given.
     impressions: History  # By user, one entry per job and day.
     created: Array  # Stated posting dates in Unix seconds; NaN where missing.
     closes: Array
-    active: Array | None  # True of `final` alone, like `active_users` and the two target lists.
+    premium: Array  # By user, for the 2017 score.
+    paid: Array  # By job, likewise.
+    # The rest describe the time of the export, so they say nothing of earlier folds. None if not given.
+    active: Array | None
     active_users: Array | None
-    premium: Array
-    paid: Array
     target_users: Array | None
     target_items: Array | None
+
+
+@dataclass(frozen=True)
+class Dataset(Joined):
+    ids: dict[SideName, IdMap]
+    features: dict[SideName, Features]
+    vocabulary: Vocabulary
+
+    @classmethod
+    def of(cls, id_maps: IdMaps, joined: Joined, features: dict[SideName, Features], vocabulary: Vocabulary) -> Dataset:
+        """From the results of the tasks MapIds, JoinFeatures and EncodeFeatures."""
+        return cls(**vars(joined), ids=id_maps.ids, features=features, vocabulary=vocabulary)

@@ -4,64 +4,88 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.history import History
-from jobrec.pipeline.names import DAY
-from jobrec.pipeline.numeric.arrays import Array, Sparse
-from jobrec.pipeline.numeric.sparse import from_parts
-from jobrec.pipeline.store import storable
+from jobrec.pipeline.data.ids import IdMap
+from jobrec.pipeline.names import DAY, HistoryName
+from jobrec.pipeline.numeric.arrays import I32, Array, Sparse
+from jobrec.pipeline.numeric.sparse import from_pairs, from_parts
 
 # The age given to a posting with no date and no event: neither the newest nor the oldest.
 UNDATED_DAYS = 14
-# The row of a user or job that arrived after training.
-NEW = -1
 
 
-@storable
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Entities:
-    """Some users or some jobs, with what is known of each at a cutoff."""
+    """What `Users` and `Items` have in common. One that arrived after training has a row past the last of `ids`."""
 
+    ids: IdMap  # Of the whole side.
+    side: Features  # Of the whole side; `features` has these rows alone.
     rows: Array
     events: History
-    side: Features  # Of the whole side; `features` has these rows alone.
-    impressions: History | None = None  # Users only.
-    posted: Array | None = None  # Jobs only: Unix seconds, NaN if unknown.
-    given: Features | None = None  # In place of the side's, where some rows are NEW.
+    given: Features | None = None  # Features that came with a call to a saved model, in place of the side's.
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, chosen: Array) -> Entities:
-        return replace(
-            self,
-            rows=self.rows[chosen],
-            events=self.events.take(chosen),
-            impressions=None if self.impressions is None else self.impressions.take(chosen),
-            posted=None if self.posted is None else self.posted[chosen],
-            given=None if self.given is None else self.given.take(chosen),
-        )
+    def take(self, positions: Array | slice) -> Self:
+        given = None if self.given is None else self.given.take(positions)
+        return replace(self, rows=self.rows[positions], events=self.events.take(positions), given=given)
 
     @cached_property
     def features(self) -> Features:
         return self.given or self.side.take(self.rows)
 
+    @property
+    def is_new(self) -> Array:
+        return np.asarray(self.rows >= len(self.ids))
+
+    @property
+    def padded_rows(self) -> I32:
+        """Indices into an array over the whole side that has one more entry, the default for new rows."""
+        return np.minimum(self.rows, len(self.ids)).astype(np.int32)
+
     def rows_in(self, matrix: Sparse) -> Sparse:
-        """From a matrix with a row for each of the side. A NEW one's is empty."""
-        known = self.rows != NEW
+        """These rows of a matrix over the whole side. A new row is empty."""
+        known = ~self.is_new
         part = matrix[self.rows[known]]
         return from_parts(part.indptr[np.append(0, np.cumsum(known))], part.indices, part.data, matrix.shape[1])
 
+    def one_hot(self) -> Sparse:
+        """These x the whole side, with a 1 at each one's own row. A new row is empty."""
+        known = np.flatnonzero(~self.is_new)
+        return from_pairs(known, self.rows[known], (len(self), len(self.ids)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Users(Entities):
+    impressions: History
+
+    def take(self, positions: Array | slice) -> Self:
+        return replace(super().take(positions), impressions=self.impressions.take(positions))
+
+    def history(self, name: HistoryName) -> History:
+        return self.events if name == "events" else self.impressions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Items(Entities):
+    posted: Array  # Unix seconds; NaN if unknown.
+
+    def take(self, positions: Array | slice) -> Self:
+        return replace(super().take(positions), posted=self.posted[positions])
+
     def age_days(self, moment: int | None = None) -> Array:
-        """Negative for a posting that has yet to appear."""
-        assert self.posted is not None
+        """At the cutoff, or at `moment`. Negative for a posting that has yet to appear."""
         return np.asarray(np.nan_to_num(((moment or self.events.now) - self.posted) / DAY, nan=UNDATED_DAYS))
 
-    def history(self, name: str) -> History:
-        if name == "events":
-            return self.events
-        assert self.impressions is not None
-        return self.impressions
+
+def users_and_jobs(queries: Entities, pool: Entities) -> tuple[Users, Items]:
+    """The two sides in a fixed order, whichever of them gets the lists."""
+    users, jobs = (queries, pool) if isinstance(queries, Users) else (pool, queries)
+    assert isinstance(users, Users) and isinstance(jobs, Items)
+    return users, jobs

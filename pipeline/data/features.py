@@ -5,33 +5,35 @@ from functools import cached_property
 
 import numpy as np
 
+from jobrec.pipeline.data.ids import IdMap
 from jobrec.pipeline.numeric.arrays import Array, Sparse
-from jobrec.pipeline.numeric.sparse import from_parts
-from jobrec.pipeline.store import storable
+from jobrec.pipeline.numeric.sparse import CsrArrays, csr_arrays, from_parts
+from jobrec.pipeline.numeric.store import storable
 
 
 @storable
 @dataclass(frozen=True)
 class Features:
-    """One side's features. A column of `tokens` is a token of one field."""
+    """A token is one value of one field, such as "title=nurse". A term is what tokens of different fields or sides
+    have in common: a profile's "skills=sql" and a posting's "title=sql" are the same term.
+    """
 
-    tokens: Sparse
+    tokens: Sparse  # Rows x tokens, 1 where a row has the token.
+    token_ids: IdMap  # The name of each column of `tokens`.
     fields: list[str]
-    field_of: Array  # For each column, its place in `fields`.
-    term_of: Array  # For each column, its term: equal terms match across fields and sides.
-    code_of: Array  # For each column, its token if that is a small whole number, else -1.
-    terms: int
-    numbers: Array  # Rows x numeric fields, NaN where missing.
+    field_of: Array  # For each token, its position in `fields`.
+    term_of: Array  # For each token, its term's number.
+    term_count: int
+    number_fields: list[str]
+    numbers: Array  # Rows x number_fields, NaN where missing.
     places: Array  # Rows x (latitude, longitude), NaN where missing.
 
-    def take(self, rows: Array) -> "Features":
+    def take(self, rows: Array | slice) -> "Features":
         return replace(self, tokens=self.tokens[rows], numbers=self.numbers[rows], places=self.places[rows])
 
     @cached_property
-    def column_keys(self) -> tuple[Array, Array]:
-        """Field x terms + term for each column, then one key above all; and the order that sorts them."""
-        keys = np.append(self.field_of.astype(np.int64) * self.terms + self.term_of, len(self.fields) * self.terms)
-        return keys, np.argsort(keys)
+    def token_arrays(self) -> CsrArrays:
+        return csr_arrays(self.tokens)
 
     def columns_of(self, fields: list[str] | None) -> Array:
         """Which columns belong to these fields; with None, all."""
@@ -52,6 +54,13 @@ class Features:
 
     def by_term(self, tokens: Sparse) -> Sparse:
         """Move a matrix from this side's columns to the terms that both sides share."""
-        moved = from_parts(tokens.indptr, self.term_of[tokens.indices], tokens.data.copy(), self.terms)
+        moved = from_parts(tokens.indptr, self.term_of[tokens.indices], tokens.data.copy(), self.term_count)
         moved.sum_duplicates()
         return moved
+
+
+def unit_vectors(degrees: Array) -> Array:
+    """Points on the unit sphere, from rows of (latitude, longitude)."""
+    latitude, longitude = np.radians(degrees.astype(np.float64)).T
+    ring = np.cos(latitude)
+    return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])

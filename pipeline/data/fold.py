@@ -1,46 +1,45 @@
-"""The world as of one cutoff: all that a model may see."""
+"""The dataset as of one cutoff: all that a model may see."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from jobrec.pipeline.data.dataset import IMPRESSION_DAYS, Dataset
-from jobrec.pipeline.data.entities import Entities
+from jobrec.pipeline.data.entities import Entities, Items, Users
 from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.history import History, weights_of
+from jobrec.pipeline.data.ids import IdMap
 from jobrec.pipeline.data.timeline import Timeline
-from jobrec.pipeline.names import DAY, Direction, Event, EventName, SideName
+from jobrec.pipeline.names import DAY, Direction, Event, EventName
 from jobrec.pipeline.numeric.arrays import Array, Sparse
 from jobrec.pipeline.numeric.sparse import column_counts
-from jobrec.pipeline.store import storable
 
 
-@storable
 @dataclass(frozen=True)
 class Fold:
     cutoff: int
     horizon: int
-    users: Entities
-    jobs: Entities
+    users: Users
+    jobs: Items
     ratings: Array  # For each entry of the users' events.
 
     @classmethod
-    def of(cls, timeline: Timeline, name: str, dataset: Dataset, features: dict[SideName, Features]) -> Fold:
-        cutoff, horizon = timeline.cutoffs[name], timeline.horizon
+    def of(cls, dataset: Dataset, timeline: Timeline, name: str) -> Fold:
+        cutoff = timeline.cutoffs[name]
         by_user, by_job = dataset.by_user.before(cutoff), dataset.by_job.before(cutoff)
-        shown = dataset.impressions.before(cutoff).since(cutoff - IMPRESSION_DAYS * DAY)
-        users = Entities(np.arange(by_job.width, dtype=np.int32), by_user, features["users"], impressions=shown)
+        impressions = dataset.impressions.before(cutoff).since(cutoff - IMPRESSION_DAYS * DAY)
         posted = posting_dates(dataset.created, by_job)
-        if (
-            name == "final" and timeline.clock != "history"
-        ):  # By the time that it is listed, a later posting is just new.
+        if name == "final" and timeline.clock != "history":
+            # A scheduled posting is listed only once it is up, so the models should see it as new and not as future.
             posted = within(posted, cutoff, DAY)
-        jobs = Entities(np.arange(by_user.width, dtype=np.int32), by_job, features["items"], posted=posted)
-        return cls(cutoff, horizon, users, jobs, dataset.ratings)
+        users = Users(**whole_side(dataset.ids["users"], dataset.features["users"], by_user), impressions=impressions)
+        jobs = Items(**whole_side(dataset.ids["items"], dataset.features["items"], by_job), posted=posted)
+        return cls(cutoff, timeline.horizon, users, jobs, dataset.ratings)
 
     def sides(self, direction: Direction) -> tuple[Entities, Entities]:
         """The side that gets lists, and the side that is ranked."""
@@ -49,7 +48,6 @@ class Fold:
     @cached_property
     def known_jobs(self) -> Array:
         """Postings from before the cutoff: the only ones that vocabularies and IDF are counted on."""
-        assert self.jobs.posted is not None
         return np.flatnonzero(self.jobs.posted < self.cutoff)
 
     @cached_property
@@ -67,8 +65,13 @@ class Fold:
         return ((counts > 0) * np.log((len(self.known_jobs) + 1) / np.maximum(counts, 1))).astype(np.float32)
 
 
+def whole_side(ids: IdMap, features: Features, events: History) -> dict[str, Any]:
+    """The arguments of `Users` or `Items` that has every row."""
+    return {"ids": ids, "side": features, "rows": np.arange(len(ids), dtype=np.int32), "events": events}
+
+
 def posting_dates(stated: Array, events: History) -> Array:
-    """A stated date stands, unless it is missing or in the future while the posting already has events."""
+    """The stated date, or the first event's time where the date is missing or lies in the future."""
     first_event = np.round(events.now - events.days_since(first=True) * DAY)
     return np.where((stated < events.now) | np.isnan(first_event), stated, first_event)
 

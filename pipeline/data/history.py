@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from jobrec.pipeline.names import DAY, POSITIVE, Event
 from jobrec.pipeline.numeric.arrays import F32, I8, I32, I64, Array, Sparse
-from jobrec.pipeline.numeric.jit import first_not_below, kernel
+from jobrec.pipeline.numeric.jit import kernel, lower_bound
 from jobrec.pipeline.numeric.sparse import from_parts
-from jobrec.pipeline.store import storable
+from jobrec.pipeline.numeric.store import storable
 
 UNLIMITED = 2**62
 
@@ -23,6 +24,17 @@ def weights_of(kinds: Iterable[Event]) -> F32:
 
 POSITIVE_EVENTS = weights_of(POSITIVE)
 ALL_EVENTS = weights_of(Event)
+
+
+class EventArrays(NamedTuple):
+    """A `History` as kernels take it."""
+
+    start: I64
+    end: I64
+    other: I32
+    kind: I8
+    time: I64
+    now: int
 
 
 @storable
@@ -51,7 +63,11 @@ class History:
     def since(self, moment: int) -> History:
         return replace(self, start=_ends(self.start, self.end, self.time, moment))
 
-    def take(self, rows: Array) -> History:
+    def latest(self, count: int) -> History:
+        """At most so many events of each row."""
+        return replace(self, start=np.maximum(self.start, self.end - count))
+
+    def take(self, rows: Array | slice) -> History:
         return replace(self, start=self.start[rows], end=self.end[rows])
 
     def extended(self, rows: Array, other: I32, kind: I8, time: I64) -> History:
@@ -63,6 +79,10 @@ class History:
         rows, other, kind, time = (np.concatenate([old, new]) for old, new in columns)
         order = np.argsort(time, kind="stable")
         return History.of(rows[order], other[order], kind[order], time[order], (len(self.start), self.width), self.now)
+
+    @property
+    def arrays(self) -> EventArrays:
+        return EventArrays(self.start, self.end, self.other, self.kind, self.time, self.now)
 
     @property
     def sizes(self) -> I64:
@@ -84,15 +104,13 @@ class History:
         self, weights: F32 = POSITIVE_EVENTS, half_life_days: float | None = None, latest: int = UNLIMITED
     ) -> Sparse:
         """Rows x other side: the decayed weights of each row's latest events, summed per pair."""
-        start = np.maximum(self.start, self.end - latest)
-        found = _weigh(start, self.end, self.other, self.kind, self.time, weights, self.now, _rate(half_life_days))
-        matrix = from_parts(*found, self.width)
+        matrix = from_parts(*_weigh(self.latest(latest).arrays, weights, _rate(half_life_days)), self.width)
         matrix.sum_duplicates()
         return matrix
 
     def totals(self, weights: F32 = POSITIVE_EVENTS, half_life_days: float | None = None) -> F32:
         """The row sums of `matrix`, without building it."""
-        return _totals(self.start, self.end, self.kind, self.time, weights, self.now, _rate(half_life_days))
+        return _totals(self.arrays, weights, _rate(half_life_days))
 
 
 def _rate(half_life_days: float | None) -> float:
@@ -103,14 +121,13 @@ def _rate(half_life_days: float | None) -> float:
 def _ends(start: I64, end: I64, time: I64, moment: int) -> I64:
     ends = np.empty_like(end)
     for row in range(len(start)):
-        ends[row] = first_not_below(time, start[row], end[row], moment)
+        ends[row] = lower_bound(time, start[row], end[row], moment)
     return ends
 
 
 @kernel
-def _weigh(
-    start: I64, end: I64, other: I32, kind: I8, time: I64, weights: F32, now: int, rate: float
-) -> tuple[I64, I32, F32]:
+def _weigh(events: EventArrays, weights: F32, rate: float) -> tuple[I64, I32, F32]:
+    start, end, other, kind, time, now = events
     most = (end - start).sum()
     starts, columns, values = np.zeros(len(start) + 1, np.int64), np.empty(most, np.int32), np.empty(most, np.float32)
     size = 0
@@ -126,7 +143,8 @@ def _weigh(
 
 
 @kernel
-def _totals(start: I64, end: I64, kind: I8, time: I64, weights: F32, now: int, rate: float) -> F32:
+def _totals(events: EventArrays, weights: F32, rate: float) -> F32:
+    start, end, _, kind, time, now = events
     totals = np.zeros(len(start), np.float32)
     for row in range(len(start)):
         total = 0.0

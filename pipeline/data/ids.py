@@ -1,17 +1,23 @@
-"""A hash table from ids to row numbers. Arrow would build its own anew for each partition; this one is built once,
-and every worker maps it from a file."""
+"""`IdMap`: ids and their row numbers, in both directions.
+
+It is a hash table in plain arrays, so it is built once and every process maps it from a file. Arrow's `index_in`
+would rebuild its table in each call, and a pandas Index needs a Python string for every id that is looked up.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from jobrec.pipeline.numeric.arrays import I8, I32, I64
 from jobrec.pipeline.numeric.jit import inline, kernel
-from jobrec.pipeline.store import storable
+from jobrec.pipeline.numeric.store import storable
 
+# What `IdMap.rows` gives for an id that it lacks.
+UNKNOWN = -1
 # An id of up to this many bytes is its own key. A longer one has a hash for its key, and is compared in full.
 SHORT = 7
 GOLDEN = 0x9E3779B97F4A7C15
@@ -20,30 +26,47 @@ GOLDEN = 0x9E3779B97F4A7C15
 @storable
 @dataclass(frozen=True)
 class IdMap:
-    starts: I32
+    starts: I32  # Id r is the UTF-8 bytes text[starts[r] : starts[r + 1]].
     text: I8
-    slots: I64  # A key, then its row or -1. At most half are in use.
+    slots: I64  # Open addressing: each slot is a key, then its row or UNKNOWN. At most half are in use.
 
     @classmethod
-    def of(cls, ids: pa.ChunkedArray) -> IdMap:
-        """The ids are distinct, and none is null."""
-        starts, text = _buffers(pa.concat_arrays([pa.array([], pa.string()), *ids.cast(pa.string()).chunks]))
-        slots = np.full(4 << len(ids).bit_length(), -1, np.int64)
+    def of(cls, ids: pa.Array | pa.ChunkedArray) -> IdMap:
+        """Row numbers follow the order of `ids`, which must be distinct and not null."""
+        starts, text = _buffers(pa.concat_arrays([pa.array([], pa.string()), *_chunks(ids)]))
+        slots = np.full(4 << len(ids).bit_length(), UNKNOWN, np.int64)
         _insert(_keys(starts, text), slots)
         return cls(starts, text, slots)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def rows(self, ids: pa.ChunkedArray) -> I32:
-        """The row of each id, or -1."""
+    @cached_property
+    def ids(self) -> pa.Array:
+        """By row number."""
+        return pa.StringArray.from_buffers(len(self), pa.py_buffer(self.starts), pa.py_buffer(self.text))
+
+    def rows(self, ids: pa.Array | pa.ChunkedArray) -> I32:
+        """The row of each id, or UNKNOWN."""
         found = [np.zeros(0, np.int32)]
-        for chunk in ids.cast(pa.string()).chunks:
+        for chunk in _chunks(ids):
             starts, text = _buffers(chunk)
             found.append(_search(_keys(starts, text), starts, text, self.starts, self.text, self.slots))
             if chunk.null_count:
-                found[-1][chunk.is_null().to_numpy(zero_copy_only=False)] = -1
+                found[-1][chunk.is_null().to_numpy(zero_copy_only=False)] = UNKNOWN
         return np.concatenate(found)
+
+    def rows_or_new(self, ids: pa.Array | pa.ChunkedArray) -> I32:
+        """As `rows`, for distinct ids. Unknown ones are numbered on from the last row, and are not added to the map."""
+        rows = self.rows(ids)
+        is_new = rows == UNKNOWN
+        rows[is_new] = len(self) + np.arange(is_new.sum())
+        return rows
+
+
+def _chunks(ids: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
+    ids = ids.cast(pa.string())
+    return list(ids.chunks) if isinstance(ids, pa.ChunkedArray) else [ids]
 
 
 def _buffers(ids: pa.Array) -> tuple[I32, I8]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from jobrec.pipeline.names import Clock
-from jobrec.pipeline.store import storable
+from jobrec.pipeline.numeric.store import storable
 
 
 @storable

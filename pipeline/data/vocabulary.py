@@ -1,23 +1,22 @@
-"""Feature columns to one sparse matrix per side. This only numbers the tokens: each fold picks and weighs its own."""
+"""Encodes feature columns as one sparse matrix per side. Tokens are only numbered here; each fold weighs its own."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobrec.pipeline.data.features import Features
+from jobrec.pipeline.data.ids import UNKNOWN, IdMap
 from jobrec.pipeline.data.tokens import field_numbers, field_places, field_tokens
-from jobrec.pipeline.finder import Finder
 from jobrec.pipeline.names import Layout, SideName
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.numeric.sparse import from_pairs
+from jobrec.pipeline.numeric.store import storable
 from jobrec.pipeline.schema.fields import Field, check_names, infer_fields
 from jobrec.pipeline.settings.inputs import FeatureSettings
-from jobrec.pipeline.store import storable
 
 TITLE_NAMES = ("^title$", "title|titel", "^(job_?)?(position|role|name|headline|vacancy)$")
 
@@ -28,62 +27,55 @@ class Vocabulary:
     """How the columns were read: all that it takes to encode a row that arrives later."""
 
     fields: dict[SideName, list[Field]]
-    labels: pa.Array  # For each term, "space=token".
+    terms: IdMap  # Each is named "space=token". Fields whose values can match share a space.
     notes: dict[str, str]  # For each column, its kind or why it was left out.
 
     @property
     def title(self) -> str | None:
         return title_column(self.notes)
 
-    @cached_property
-    def _terms(self) -> Finder:
-        return Finder(self.labels)
-
     def encode(self, table: pa.Table, side: SideName, known: Features) -> Features:
         """New rows in the columns of `known`. An unseen token, like a missing column, is simply absent.
 
-        A profile's word that only postings had so far can still match them, so it gets a column after the others.
+        The exception is a profile's word that so far only postings had. It can match them, so it gets an extra column.
         """
         fields = self.fields[side]
         for name in {name for field in fields for name in field.columns}.difference(table.column_names):
             table = table.append_column(name, pa.nulls(len(table), pa.string()))
-        rows, wanted = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+        rows, columns = [np.zeros(0, np.int64)], [np.zeros(0, np.int32)]
         for number, field in enumerate(fields):
-            if table[field.columns[0]].null_count < len(table):
-                found_in, tokens = field_tokens(table, field)
-                terms = self._terms.places(_labels(field, tokens))
-                rows.append(found_in[terms >= 0])
-                wanted.append(number * known.terms + terms[terms >= 0].astype(np.int64))
-        row, key, (keys, order) = np.concatenate(rows), np.concatenate(wanted), known.column_keys
-        column = order[np.searchsorted(keys, key, sorter=order)]
-        seen = keys[column] == key
-        if side == "users" and not seen.all():
-            added, places = np.unique(key[~seen], return_inverse=True)
-            column[~seen], seen = len(known.term_of) + places, np.ones_like(seen)
-            known = replace(
-                known,
-                field_of=np.append(known.field_of, added // known.terms).astype(np.int32),
-                term_of=np.append(known.term_of, added % known.terms).astype(np.int32),
-                code_of=np.append(known.code_of, _codes(self.labels.take(added % known.terms))),
-            )
-        tokens = from_pairs(row[seen], column[seen], (len(table), len(known.term_of))).sign()
-        return replace(known, tokens=tokens, numbers=field_numbers(table, fields), places=field_places(table, fields))
+            if table[field.columns[0]].null_count == len(table):
+                continue
+            found_in, tokens = field_tokens(table, field)
+            column = known.token_ids.rows(_prefixed(field.name, tokens))
+            if side == "users" and len(unseen := np.flatnonzero(column == UNKNOWN)):
+                terms = self.terms.rows(_prefixed(field.space, tokens.take(unseen)))
+                added, positions = np.unique(terms[terms != UNKNOWN], return_inverse=True)
+                column[unseen[terms != UNKNOWN]] = len(known.term_of) + positions
+                field_of = np.append(known.field_of, np.full(len(added), number, np.int32))
+                known = replace(known, field_of=field_of, term_of=np.append(known.term_of, added))
+            rows.append(found_in[column != UNKNOWN])
+            columns.append(column[column != UNKNOWN])
+        matrix = from_pairs(np.concatenate(rows), np.concatenate(columns), (len(table), len(known.term_of))).sign()
+        return replace(known, tokens=matrix, numbers=field_numbers(table, fields), places=field_places(table, fields))
 
 
 def encode(
     tables: dict[SideName, pa.Table], layout: Layout, settings: FeatureSettings
 ) -> tuple[dict[SideName, Features], Vocabulary]:
-    sides, fields, labels, notes = {}, {}, [], dict[str, str]()
+    sides, fields, term_names, notes = {}, {}, [], dict[str, str]()
     for side, table in tables.items():
         check_names(table, side, settings)
         fields[side], left_out = infer_fields(table, side, layout, settings)
         notes |= {f"{side}.{field.name}": str(field.kind) for field in fields[side]}
         notes |= {f"{side}.{name}": f"left out: {reason}" for name, reason in left_out.items()}
-        sides[side], side_labels = _encode_side(table, fields[side])
-        labels.append(side_labels)
-    term_of, terms = _number(pa.concat_arrays(labels))
-    shares = np.split(term_of, np.cumsum([len(side_labels) for side_labels in labels]))
-    features = {s: replace(sides[s], term_of=own, terms=len(terms)) for s, own in zip(sides, shares, strict=False)}
+        sides[side], names = _encode_side(table, fields[side])
+        term_names.append(names)
+    terms = IdMap.of(pa.concat_arrays(term_names).unique().sort())
+    features = {
+        side: replace(sides[side], term_of=terms.rows(names), term_count=len(terms))
+        for side, names in zip(sides, term_names, strict=True)
+    }
     return features, Vocabulary(fields, terms, notes)
 
 
@@ -96,37 +88,40 @@ def title_column(notes: Mapping[str, str]) -> str | None:
 
 
 def _encode_side(table: pa.Table, fields: list[Field]) -> tuple[Features, pa.Array]:
-    empty = np.zeros(0, np.int32)
-    rows, columns, field_of, labels = [empty], [empty], [empty], [pa.array([], pa.string())]
+    """The features, with their terms still unnumbered, and the name of each token's term."""
+    empty, no_names = np.zeros(0, np.int32), pa.array([], pa.string())
+    rows, columns, field_of, token_names, term_names = [empty], [empty], [empty], [no_names], [no_names]
     for number, field in enumerate(fields):
         found_in, tokens = field_tokens(table, field)
-        codes, names = _number(tokens)
+        codes, distinct = _number(tokens)
         rows.append(found_in.astype(np.int32))
         columns.append(codes + sum(map(len, field_of)))
-        field_of.append(np.full(len(names), number, np.int32))
-        labels.append(_labels(field, names))
+        field_of.append(np.full(len(distinct), number, np.int32))
+        token_names.append(_prefixed(field.name, distinct))
+        term_names.append(_prefixed(field.space, distinct))
     matrix = from_pairs(np.concatenate(rows), np.concatenate(columns), (len(table), sum(map(len, field_of))))
     matrix.data[:] = 1
     features = Features(
         tokens=matrix,
+        token_ids=IdMap.of(pa.concat_arrays(token_names)),
         fields=[field.name for field in fields],
         field_of=np.concatenate(field_of),
         term_of=empty,
-        code_of=_codes(pa.concat_arrays(labels)),
-        terms=0,
+        term_count=0,
+        number_fields=[field.name for field in fields if field.kind == "number"],
         numbers=field_numbers(table, fields),
         places=field_places(table, fields),
     )
-    return features, pa.concat_arrays(labels)
+    return features, pa.concat_arrays(term_names)
 
 
-def _labels(field: Field, tokens: pa.Array) -> pa.Array:
-    return pc.binary_join_element_wise(field.space, tokens.cast(pa.string()), "=")
+def unprefixed(names: pa.Array) -> pa.Array:
+    """The token itself, from the name of a token or a term."""
+    return pc.replace_substring_regex(names, "^[^=]*=", "")
 
 
-def _codes(labels: pa.Array) -> Array:
-    digits = pc.struct_field(pc.extract_regex(labels, r"=(?P<code>[0-9]{1,4})$"), "code")
-    return np.asarray(digits.cast(pa.int16()).fill_null(-1).to_numpy())
+def _prefixed(prefix: str, tokens: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(prefix, tokens.cast(pa.string()), "=")
 
 
 def _number(tokens: pa.Array) -> tuple[Array, pa.Array]:

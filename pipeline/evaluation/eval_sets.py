@@ -1,137 +1,112 @@
-"""What each fold is asked: who gets a list, what may be in it, and what then happened."""
+"""What is asked in each fold: who gets a list, what it may hold, and what then happened."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from jobrec.pipeline.data.dataset import Dataset
-from jobrec.pipeline.data.fold import excluded_pairs, posting_dates
+from jobrec.pipeline.data.fold import excluded_pairs
 from jobrec.pipeline.data.timeline import Timeline
+from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.evaluation import sampling
 from jobrec.pipeline.evaluation.metrics import POSITIVE_BITS, outcomes
 from jobrec.pipeline.names import Direction
 from jobrec.pipeline.numeric.arrays import Array, Sparse
-from jobrec.pipeline.rules.availability import opening_times, up_at
+from jobrec.pipeline.numeric.store import storable
+from jobrec.pipeline.rules.availability import Availability, availability_in
 from jobrec.pipeline.rules.pair_filter import PairFilter
 from jobrec.pipeline.rules.rulebook import Rules
 from jobrec.pipeline.settings.schema import Settings
-from jobrec.pipeline.store import storable
-
-# A smaller push pool would hold too few events to learn from.
-MIN_POOL = 20_000
 
 
 @storable
 @dataclass(frozen=True)
 class EvalSet:
-    """One direction of one fold. Lists, `pair_filter` and `truth` are indexed by place in `queries` and in `pool`."""
+    """One direction of one fold. Lists and both matrices are indexed by position in `queries` and in `pool`."""
 
-    queries: Array
-    pool: Array
+    queries: Array  # Row numbers of the users or jobs that get a list.
+    pool: Array  # Row numbers of what may be listed.
     pair_filter: PairFilter
     ground_truth: Sparse  # The horizon's event types as bits (see `metrics`); empty in `final`.
 
+    def ids(self, dataset: Dataset, direction: Direction) -> tuple[pa.Array, pa.Array]:
+        """Of the queries, and of the pool."""
+        users, jobs = dataset.ids["users"].ids, dataset.ids["items"].ids
+        queries, pool = (users, jobs) if direction == "jobs" else (jobs, users)
+        return queries.take(self.queries), pool.take(self.pool)
+
 
 def directions(dataset: Dataset, settings: Settings) -> list[Direction]:
-    """One target file alone asks for its own list only."""
+    """The lists to make. If there is just one target file, only its list is made."""
     only_users = dataset.target_users is not None and dataset.target_items is None
     only_items = dataset.target_items is not None and dataset.target_users is None
     wanted: dict[Direction, bool] = {
         "jobs": settings.jobs.enabled and not (only_items and settings.push.enabled),
         "push": settings.push.enabled and not (only_users and settings.jobs.enabled),
     }
+    if not any(wanted.values()):
+        raise InputError("Settings jobs.enabled and push.enabled are both false, so there is no list to make.")
     return [direction for direction, made in wanted.items() if made]
 
 
-def build_eval_set(
-    dataset: Dataset, timeline: Timeline, fold: str, direction: Direction, settings: Settings, rules: Rules
-) -> EvalSet:
-    """`final`'s pool of jobs also holds the scheduled ones, barred, so that the saved model can list them later."""
-    cutoff = timeline.cutoffs[fold]
-    seen = excluded_pairs(dataset.by_user.before(cutoff), dataset.impressions.before(cutoff), settings.rules.exclude)
-    pair_filter = rules.book.pair_filter(rules.users, rules.jobs, seen)
-    future = dataset.by_user.since(cutoff).before(cutoff + timeline.horizon)
-    users, entries = future.entries()
-    jobs, kinds = future.other[entries], future.kind[entries]
-    allowed = ~pair_filter.excludes(users, jobs)
-    truth = outcomes(users[allowed], jobs[allowed], kinds[allowed], seen.shape)
-    scheduled = np.zeros(seen.shape[1], bool)
-    if fold == "final":
-        scheduled = opening_times(dataset, timeline) > timeline.as_of
-        queries, pool = _final(dataset, timeline, direction, rules, scheduled)
-    else:
-        random = np.random.default_rng([settings.seed, cutoff])
-        live = rules.book.live(
-            rules.jobs, posting_dates(dataset.created, dataset.by_job.before(cutoff)), dataset.closes, cutoff
-        )
+class EvalSets:
+    """Builds one fold's evaluation sets. The two directions share most of the work."""
+
+    def __init__(self, fold: str, dataset: Dataset, timeline: Timeline, rules: Rules, settings: Settings) -> None:
+        self.fold, self.dataset, self.timeline, self.rules, self.settings = fold, dataset, timeline, rules, settings
+        self.cutoff, self.availability = timeline.cutoffs[fold], availability_in(fold, dataset, timeline, rules)
+        past = dataset.by_user.before(self.cutoff), dataset.impressions.before(self.cutoff)
+        self.pair_filter = rules.book.pair_filter(rules.users, rules.jobs, excluded_pairs(*past, rules.exclude))
+        future = dataset.by_user.since(self.cutoff).before(self.cutoff + timeline.horizon)
+        users, entries = future.entries()
+        jobs, kinds = future.other[entries], future.kind[entries]
+        allowed = ~self.pair_filter.excludes(users, jobs)
+        self.ground_truth = outcomes(users[allowed], jobs[allowed], kinds[allowed], self.pair_filter.pairs.shape)
+
+    def build(self, direction: Direction) -> EvalSet:
+        queries, pool = self.final_rows(direction) if self.fold == "final" else self._earlier_rows(direction)
+        pair_filter, truth = self.pair_filter, self.ground_truth
+        if direction == "push":
+            pair_filter, truth = pair_filter.transposed(), truth.T.tocsr()
+        elif self.fold == "final":
+            pair_filter = pair_filter.without(~self.availability.is_open(self.timeline.as_of))
+        pair_filter, truth = pair_filter.take(queries).take_pool(pool), truth[queries][:, pool].sorted_indices()
+        return EvalSet(queries.astype(np.int32), pool.astype(np.int32), pair_filter, truth)
+
+    def final_rows(self, direction: Direction) -> tuple[Array, Array]:
+        """The queries and the pool of the published lists."""
+        dataset, timeline = self.dataset, self.timeline
+        users = np.arange(len(dataset.ids["users"])) if dataset.target_users is None else dataset.target_users
+        users = users[~self.rules.users.blocked[users]]
+        if dataset.active_users is not None:
+            users = users[dataset.active_users[users]]
+        jobs = final_jobs(dataset, self.availability, timeline.as_of)
         if direction == "jobs":
-            pool = np.flatnonzero(live & up_at(dataset, timeline, cutoff))
-            reachable = truth[:, pool].tocoo()
+            return users, jobs
+        wanted = self.availability.is_open(timeline.as_of)
+        if dataset.target_items is None:
+            wanted &= self.availability.opens >= timeline.log_end - timeline.horizon
+        return jobs[wanted[jobs]], users
+
+    def _earlier_rows(self, direction: Direction) -> tuple[Array, Array]:
+        random = np.random.default_rng([self.settings.seed, self.cutoff])
+        if direction == "jobs":
+            pool = np.flatnonzero(self.availability.is_open(self.cutoff))
+            reachable = self.ground_truth[:, pool].tocoo()
             queries = np.unique(reachable.row[reachable.data.astype(int) & POSITIVE_BITS > 0])
         else:
-            queries, pool = _push_targets(dataset, timeline, fold, live, random), _push_pool(dataset, cutoff, random)
-            pool = pool[~rules.users.blocked[pool]]
-        queries = _at_most(queries, settings.folds.max_targets, random)
-    if direction == "push":
-        pair_filter, truth = pair_filter.transposed().take(queries).take_pool(pool), truth.T.tocsr()
-    else:
-        pair_filter = pair_filter.take(queries).take_pool(pool).without(scheduled[pool])
-    return EvalSet(
-        queries.astype(np.int32), pool.astype(np.int32), pair_filter, truth[queries][:, pool].sorted_indices()
+            queries = sampling.push_queries(self.fold, self.dataset, self.timeline, self.availability, random)
+            pool = sampling.push_pool(self.dataset, self.cutoff, random)
+            pool = pool[~self.rules.users.blocked[pool]]
+        return sampling.at_most(queries, self.settings.folds.max_targets, random), pool
+
+
+def final_jobs(dataset: Dataset, availability: Availability, as_of: int) -> Array:
+    """The final pool of jobs. Scheduled ones are in it but filtered out, so that the saved model can list them later."""
+    listable = availability.is_open(as_of, ignoring=["not up yet"])
+    return (
+        np.flatnonzero(listable)
+        if dataset.target_items is None
+        else dataset.target_items[listable[dataset.target_items]]
     )
-
-
-def listable_jobs(dataset: Dataset, timeline: Timeline, rules: Rules) -> Array:
-    """The postings that the exported lists may hold, at their time or once they are up."""
-    live = rules.book.live(rules.jobs, opening_times(dataset, timeline), dataset.closes, timeline.as_of)
-    live = live if dataset.active is None else live & dataset.active
-    return np.flatnonzero(live) if dataset.target_items is None else dataset.target_items[live[dataset.target_items]]
-
-
-def _final(
-    dataset: Dataset, timeline: Timeline, direction: Direction, rules: Rules, scheduled: Array
-) -> tuple[Array, Array]:
-    users = np.arange(dataset.by_job.width) if dataset.target_users is None else dataset.target_users
-    live = ~rules.users.blocked if dataset.active_users is None else ~rules.users.blocked & dataset.active_users
-    users, jobs = users[live[users]], listable_jobs(dataset, timeline, rules)
-    if direction == "jobs":
-        return users, jobs
-    is_new = opening_times(dataset, timeline) >= timeline.log_end - timeline.horizon
-    return jobs[(~scheduled & (is_new | (dataset.target_items is not None)))[jobs]], users
-
-
-def _push_targets(dataset: Dataset, timeline: Timeline, fold: str, live: Array, random: np.random.Generator) -> Array:
-    """Postings like those that the exported candidates are for: by default, the open ones of the last horizon."""
-    cutoff, horizon = timeline.cutoffs[fold], timeline.horizon
-    past, posted = (
-        dataset.by_job.before(cutoff),
-        posting_dates(dataset.created, dataset.by_job.before(cutoff + horizon)),
-    )
-    age, is_open = cutoff - posting_dates(dataset.created, past), live & up_at(dataset, timeline, cutoff)
-    upcoming = np.flatnonzero(live & (posted >= cutoff) & (posted < cutoff + horizon) & (past.sizes == 0))
-    if dataset.target_items is None:
-        # The saved model is also asked about postings that arrive after training, so the tune folds teach it those.
-        latest = np.flatnonzero(is_open & (age <= horizon))
-        return latest if fold == "test" else np.union1d(latest, upcoming)
-    # Of the named ones, those without events are like the next horizon's, and the others like postings of their age.
-    has_events = dataset.by_job.sizes[dataset.target_items] > 0
-    oldest = (timeline.log_end - posting_dates(dataset.created, dataset.by_job)[dataset.target_items[has_events]]).max(
-        initial=0
-    )
-    earlier = np.flatnonzero(is_open & (past.sizes > 0) & (age <= max(oldest, horizon)))
-    groups = [(upcoming, (~has_events).sum()), (earlier, has_events.sum())]
-    scale = min((len(rows) / named for rows, named in groups if len(rows) and named), default=0)
-    return np.union1d(*(_at_most(rows, round(scale * named), random) for rows, named in groups))
-
-
-def _push_pool(dataset: Dataset, cutoff: int, random: np.random.Generator) -> Array:
-    """Users with no history come in `final`'s proportion: more would promise events that `final` cannot."""
-    final_sizes = dataset.by_user.sizes if dataset.target_users is None else dataset.by_user.sizes[dataset.target_users]
-    final_warm = max(int(np.count_nonzero(final_sizes)), 1)
-    has_history = dataset.by_user.before(cutoff).sizes > 0
-    warm = _at_most(np.flatnonzero(has_history), max(final_warm, MIN_POOL), random)
-    cold = _at_most(np.flatnonzero(~has_history), round(len(warm) * (final_sizes == 0).sum() / final_warm), random)
-    return np.union1d(warm, cold)
-
-
-def _at_most(rows: Array, size: int, random: np.random.Generator) -> Array:
-    return rows if len(rows) <= size else np.sort(random.choice(rows, size, replace=False))

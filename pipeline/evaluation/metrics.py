@@ -71,7 +71,7 @@ def average_precision(hits: Array, relevant: Array) -> Array:
     return np.asarray((precision * hits).sum(axis=1) / np.clip(relevant, 1, hits.shape[1]))
 
 
-def per_target(lists: Array, truth: Sparse, premium: Array, paid: Array) -> dict[str, Array]:
+def per_query(lists: Array, truth: Sparse, premium: Array, paid: Array) -> dict[str, Array]:
     """Every metric for every target. `premium` is per column of `truth`, and `paid` per row."""
     bits, relevant = listed_outcomes(lists, truth), relevant_counts(truth)
     hits = bits & POSITIVE_BITS > 0

@@ -9,11 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from jobrec.pipeline.data.ids import IdMap
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.evaluation import metrics
 from jobrec.pipeline.ingest.frames import read_file
-from jobrec.pipeline.ingest.tables import flags, latest_versions, row_numbers
+from jobrec.pipeline.ingest.tables import flags, latest_versions
 from jobrec.pipeline.messages import quoted
 from jobrec.pipeline.names import Layout, Table
 from jobrec.pipeline.numeric.arrays import Array
@@ -131,16 +133,17 @@ def _add_line(
 def _total(lists: dict[str, list[str]], events: pa.Table, year: int, premium: list[str], paid: list[str]) -> float:
     rules = RULES[year]
     targets, listed = _ids(list(lists)), _ids([entry for own in lists.values() for entry in own])
-    rows = row_numbers(events[rules.target], targets)
+    rows = IdMap.of(targets).rows(events[rules.target])
     events, rows = events.filter(rows >= 0), rows[rows >= 0]
     # Unlisted entries of the truth need a column too, since recall divides by them.
     pool = pa.chunked_array([pa.chunked_array(listed.chunks + events[rules.entry].cast(pa.string()).chunks).unique()])
+    pool_ids = IdMap.of(pool.drop_null())
     best = np.full((len(lists), rules.longest), -1, np.int32)
     sizes = np.array([len(own) for own in lists.values()], int)
-    best[np.arange(rules.longest) < sizes[:, None]] = row_numbers(listed, pool)
-    columns, kinds = row_numbers(events[rules.entry], pool), events["kind"].to_numpy()
+    best[np.arange(rules.longest) < sizes[:, None]] = pool_ids.rows(listed)
+    columns, kinds = pool_ids.rows(events[rules.entry]), events["kind"].to_numpy()
     truth = metrics.outcomes(rows, columns, kinds, (len(targets), len(pool)))
-    return float(metrics.per_target(best, truth, _among(pool, premium), _among(targets, paid))[f"score_{year}"].sum())
+    return float(metrics.per_query(best, truth, _among(pool, premium), _among(targets, paid))[f"score_{year}"].sum())
 
 
 def _ids(ids: list[str]) -> pa.ChunkedArray:
@@ -148,7 +151,7 @@ def _ids(ids: list[str]) -> pa.ChunkedArray:
 
 
 def _among(ids: pa.ChunkedArray, chosen: list[str]) -> Array:
-    return row_numbers(ids, _ids(chosen)) >= 0
+    return np.asarray(pc.is_in(ids, pa.array(chosen, pa.string())).to_numpy())
 
 
 class _Exports:

@@ -32,19 +32,19 @@ class Lookup:
     """A column of ids, looked up in the users or the items."""
 
     ids: pa.ChunkedArray
-    known: pa.ChunkedArray
+    known: pa.Array
     rows: Array  # For each id, its row of the table, or -1.
 
     @classmethod
-    def of(cls, ids: pa.ChunkedArray, known: pa.ChunkedArray) -> "Lookup":
-        return cls(ids, known, IdMap.of(known).rows(ids))
+    def of(cls, ids: pa.ChunkedArray, known: IdMap) -> "Lookup":
+        return cls(ids, known.ids, known.rows(ids))
 
     def respelling(self, lost: Array, holders: str = "the events") -> str | None:
         """How most of the lost ids differ from known ones, if in one of the usual ways."""
         sample = np.flatnonzero(lost)
         ids = whole(self.ids.take(sample[:: len(sample) // 10_000 + 1]))
         for difference, respell in RESPELLINGS.items():
-            places = pc.index_in(respell(ids), respell(whole(self.known)))
+            places = pc.index_in(respell(ids), respell(self.known))
             if 2 * places.null_count < len(ids):
                 first = pc.index(places.is_valid(), True).as_py()
                 theirs = self.known[places[first].as_py()].as_py()

@@ -3,7 +3,9 @@
 Tasks take paths, and each attempt writes a file of its own and returns its name, so a lost worker spoils nothing.
 """
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 from uuid import uuid4
 
 import numpy as np
@@ -11,30 +13,38 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jobrec.pipeline import store
 from jobrec.pipeline.data.ids import IdMap
 from jobrec.pipeline.ingest.tables import in_sample
 from jobrec.pipeline.names import DAY, Table
+from jobrec.pipeline.numeric import store
 from jobrec.pipeline.numeric.arrays import I64, Array
+from jobrec.pipeline.numeric.store import storable
 
 Rejects = list[pd.DataFrame]
 # A weekly impression is stamped with the end of its week, which may lie just past the last event.
 IMPRESSIONS_RUN_ON = 14 * DAY
 
 
-class Sides:
-    """The small sides of the join, which every partition is matched against, and how impressions are keyed."""
+SHARED = "shared"
 
-    def __init__(self, scratch: Path) -> None:
-        shared = store.load(scratch / "sides")
-        self.users: IdMap = shared["users"]
-        self.items: IdMap = shared["items"]
-        self.sample: float = shared["sample"]
-        self.crawlers: IdMap = shared["crawlers"]
-        self.log_end: int = shared["log_end"]
-        self.until: int = shared["until"]  # The run is not to know of anything later.
-        self.edges: I64 = shared["edges"]  # Where each slot of time starts.
-        self.shards: I64 = shared["shards"]  # The first user of each shard, and then the number of users.
+
+@storable
+@dataclass(frozen=True)
+class Shared:
+    """What every partition needs. It is written to the scratch folder once, and workers map it from there."""
+
+    users: IdMap
+    items: IdMap
+    crawlers: IdMap
+    sample: float
+    log_end: int
+    until: int  # With --as-of, the run must not see anything later.
+    edges: I64  # Impressions are grouped in time slots, which start at these times.
+    shards: I64  # The first user of each shard, and then the number of users.
+
+    @classmethod
+    def load(cls, scratch: Path) -> "Shared":
+        return cast(Shared, store.load(scratch / SHARED))
 
     def match(self, part: pa.Table, table: Table, end: int) -> tuple[Array, Array, Array, Rejects]:
         """User rows, job rows, which rows are usable, and why the others are not."""
@@ -58,37 +68,37 @@ class Sides:
 
 def join_events(path: Path, scratch: Path) -> tuple[pa.Table, pa.Table, Rejects]:
     """The usable events, those of known pairs that are set aside, and all that are rejected."""
-    sides, part = Sides(scratch), pq.ParquetFile(path).read(use_threads=False)
-    user, item, usable, rejects = sides.match(part, "interactions", sides.log_end)
+    shared, part = Shared.load(scratch), pq.ParquetFile(path).read(use_threads=False)
+    user, item, usable, rejects = shared.match(part, "interactions", shared.log_end)
     columns = {"time": part["time"], "user": user, "item": item, "kind": part["kind"], "rating": part["rating"]}
-    aside = ~usable & (user >= 0) & (item >= 0) & (part["time"].to_numpy() <= sides.until)
+    aside = ~usable & (user >= 0) & (item >= 0) & (part["time"].to_numpy() <= shared.until)
     return pa.table(columns).filter(usable), part.select(["user_id", "item_id", "kind"]).filter(aside), rejects
 
 
 def scatter_impressions(path: Path, scratch: Path) -> tuple[Path, I64, Rejects]:
     """A file of sorted user-slot-job keys, and where each shard starts in it."""
-    sides, file = Sides(scratch), pq.ParquetFile(path)
-    slots, jobs, found, rejects = len(sides.edges), len(sides.items), [np.zeros(0, np.int64)], []
+    shared, file = Shared.load(scratch), pq.ParquetFile(path)
+    slots, jobs, found, rejects = len(shared.edges), len(shared.items), [np.zeros(0, np.int64)], []
     for group in range(file.num_row_groups):
-        if file.metadata.row_group(group).column(file.schema.names.index("time")).statistics.max < sides.edges[0]:
+        if file.metadata.row_group(group).column(file.schema.names.index("time")).statistics.max < shared.edges[0]:
             continue
         part = file.read_row_group(group, use_threads=False)
-        if not (seen := part["time"].to_numpy() >= sides.edges[0]).all():
+        if not (seen := part["time"].to_numpy() >= shared.edges[0]).all():
             part = part.filter(seen)
-        user, item, usable, unusable = sides.match(part, "impressions", sides.log_end + IMPRESSIONS_RUN_ON)
-        slot = np.searchsorted(sides.edges, part["time"].to_numpy(), side="right") - 1
+        user, item, usable, unusable = shared.match(part, "impressions", shared.log_end + IMPRESSIONS_RUN_ON)
+        slot = np.searchsorted(shared.edges, part["time"].to_numpy(), side="right") - 1
         found.append(((user.astype(np.int64) * slots + slot) * jobs + item)[usable])
         rejects += unusable
     keys = _distinct(found)
-    return _save(keys, scratch), keys.searchsorted(sides.shards * slots * jobs), rejects
+    return _save(keys, scratch), keys.searchsorted(shared.shards * slots * jobs), rejects
 
 
 def gather_impressions(shard: int, pieces: list[tuple[Path, int, int]], scratch: Path) -> tuple[I64, Path]:
     """How many impressions each of the shard's users has, and a file with a row of their slots over one of jobs."""
-    sides = Sides(scratch)
+    shared = Shared.load(scratch)
     keys = _distinct([np.zeros(0, np.int64), *(np.load(path, mmap_mode="r")[start:end] for path, start, end in pieces)])
-    slots, jobs = len(sides.edges), len(sides.items)
-    sizes = np.diff(keys.searchsorted(np.arange(sides.shards[shard], sides.shards[shard + 1] + 1) * slots * jobs))
+    slots, jobs = len(shared.edges), len(shared.items)
+    sizes = np.diff(keys.searchsorted(np.arange(shared.shards[shard], shared.shards[shard + 1] + 1) * slots * jobs))
     columns = np.empty((2, len(keys)), np.int32)
     columns[1] = keys % jobs
     keys //= jobs

@@ -1,6 +1,6 @@
 """What a run takes from the events before joining them: the clock, the crawlers, and where each fold is cut."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,20 +9,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from jobrec.pipeline.data.id_maps import IdMaps
 from jobrec.pipeline.data.timeline import Timeline
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.ingest.tables import in_sample, item_rows, part_files, read_rows, seconds, user_rows
+from jobrec.pipeline.ingest.tables import Ingested, in_sample, part_files, seconds
 from jobrec.pipeline.joining.crawlers import find_crawlers
 from jobrec.pipeline.joining.dropped_events import Lookup, check_losses, check_merged_ids
 from jobrec.pipeline.joining.log_end import ZONE_SLACK, Evidence, end_of_log
 from jobrec.pipeline.joining.snapshots import id_files
 from jobrec.pipeline.messages import utc
-from jobrec.pipeline.names import DAY, POSITIVE, RECENT_DAYS, Clock, Table
+from jobrec.pipeline.names import DAY, POSITIVE, RECENT_DAYS, Clock
 from jobrec.pipeline.numeric.arrays import I64, Array
 from jobrec.pipeline.schema.cells import whole
 from jobrec.pipeline.settings.schema import FoldSettings, Settings
 
-# A tune fold needs a past to learn from: at least this share of the positive events.
+# A validation fold needs a past to learn from: at least this share of the positive events.
 MIN_PAST = 0.1
 # So many recent postings keep a log with no recent events on the real clock.
 MIN_POSTINGS_SINCE = 5
@@ -36,16 +37,16 @@ class Plan:
     expires: int | None  # When the real clock may change any of this.
 
 
-def plan(ingested: Mapping[Table, Sequence[Path]], settings: Settings, now: int) -> Plan:
+def plan(ingested: Ingested, id_maps: IdMaps, settings: Settings, now: int) -> Plan:
     """`now` is the real clock. Only the folds depend on the sample."""
     events = _events(ingested["interactions"])
     for name, ids in (*id_files(ingested["users"]), *id_files(ingested["items"])):
         check_merged_ids(ids, name)
-    targets = read_rows(ingested["target_users"]) if "target_users" in ingested else None
-    postings = item_rows(read_rows(ingested["items"], ["id", "created_at", "closes_at"]))
-    users = Lookup.of(events["user_id"], user_rows(read_rows(ingested["users"], ["id"]), targets, 1)["id"])
-    items, time = Lookup.of(events["item_id"], postings["id"]), events["time"].to_numpy()
-
+    postings, time = id_maps.read(ingested, "items", ["created_at", "closes_at"]), events["time"].to_numpy()
+    users, items = (
+        Lookup.of(events["user_id"], id_maps.unsampled_users),
+        Lookup.of(events["item_id"], id_maps.ids["items"]),
+    )
     fixed = int(settings.as_of.timestamp()) if isinstance(settings.as_of, datetime) else None
     counted = np.ones(len(time), bool) if fixed is None else time <= fixed
     if fixed is not None and not counted.any():
@@ -66,7 +67,7 @@ def plan(ingested: Mapping[Table, Sequence[Path]], settings: Settings, now: int)
     cutoffs, share = cut(time[usable[wanted[usable]]], end, settings.folds), crawled.sum() / counted.sum()
     if fixed is not None:
         return Plan(Timeline(horizon, cutoffs, "fixed", fixed), crawlers, share, None)
-    turns_old = _last_sign_of_life(end, seconds(postings["created_at"]), horizon, now) + RECENT_DAYS * DAY
+    turns_old = _last_activity(end, seconds(postings["created_at"]), horizon, now) + RECENT_DAYS * DAY
     clock: Clock = "real" if settings.as_of == "now" or now < turns_old else "history"
     # The export may go stale, the log turn into history, or a stray event prove real as the clock comes near it.
     strays = time[usable][time[usable] >= end]
@@ -75,8 +76,8 @@ def plan(ingested: Mapping[Table, Sequence[Path]], settings: Settings, now: int)
     return Plan(Timeline(horizon, cutoffs, clock, end).at(now), crawlers, share, expires)
 
 
-def _last_sign_of_life(log_end: int, posted: Array, horizon: int, now: int) -> int:
-    """Postings that go on appearing long after the last event show a live board whose events have stopped coming."""
+def _last_activity(log_end: int, posted: Array, horizon: int, now: int) -> int:
+    """The log's end, or later if postings went on appearing: the board is then live, and only its events stopped."""
     since = np.sort(posted[(posted > log_end + horizon) & (posted <= now)])
     return int(since[-MIN_POSTINGS_SINCE]) if len(since) >= MIN_POSTINGS_SINCE else log_end
 
@@ -98,7 +99,7 @@ def _crawlers(users: Lookup, time: Array, counted: Array, ratio: float) -> tuple
     account[unknown & (account >= 0)] += len(users.known)
     named = counted & (account >= 0)
     found = np.flatnonzero(find_crawlers(account[named], time[named], ratio))
-    ids = pa.concat_arrays([whole(users.known), others.dictionary]).take(found)
+    ids = pa.concat_arrays([users.known, others.dictionary]).take(found)
     return ids.sort(), named & np.isin(account, found)
 
 

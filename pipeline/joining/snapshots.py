@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from jobrec.pipeline.data.ids import IdMap
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.ingest.tables import part_files, row_numbers
+from jobrec.pipeline.ingest.tables import part_files
 from jobrec.pipeline.names import SideName
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.schema import marks
@@ -52,12 +53,12 @@ def withdrawn(
                 f'withdrawn. Set data.series.{side} to "snapshots" if each file is the whole table, or to "additions".'
             )
         before = name
-    return np.asarray(np.append(~live, False)[row_numbers(known, everyone)])
+    return np.asarray(np.append(~live, False)[IdMap.of(everyone).rows(known)])
 
 
 def _versions(files: Sequence[tuple[str, pa.ChunkedArray]], everyone: pa.ChunkedArray) -> list[tuple[str, Array]]:
     """Which ids each export holds. Files of one date that share hardly any id are parts of one export."""
-    rows = row_numbers(_all_ids(files), everyone)
+    rows = IdMap.of(everyone).rows(_all_ids(files))
     versions: list[tuple[str, Array]] = []
     for (name, _), own in zip(files, np.split(rows, np.cumsum([len(ids) for _, ids in files])), strict=False):
         own = own[own >= 0]

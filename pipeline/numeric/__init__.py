@@ -1,1 +1,1 @@
-"""Array types, sparse matrix helpers and the numba decorators."""
+"""Arrays: their types, sparse helpers, numba decorators, work in blocks, and storage."""

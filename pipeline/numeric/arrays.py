@@ -10,6 +10,7 @@ Array = NDArray[Any]
 Sparse: TypeAlias = sp.csr_array
 
 # In a kernel's signature these mean C-contiguous arrays: the suffix 2 for two dimensions, else one.
+Mask = NDArray[np.bool_]
 I8 = NDArray[np.int8]
 I32 = NDArray[np.int32]
 I64 = NDArray[np.int64]

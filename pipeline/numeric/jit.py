@@ -17,6 +17,8 @@ from jobrec.pipeline.numeric.arrays import F32, Array
 _NUMBA_TYPES = {
     "int": numba.int64,
     "float": numba.float64,
+    "bool": numba.boolean,
+    "Mask": numba.boolean[::1],
     "I8": numba.int8[::1],
     "I32": numba.int32[::1],
     "I64": numba.int64[::1],
@@ -33,17 +35,27 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def kernel(function: Function) -> Function:
     """Compile at import for the annotated types, once per install. The module must postpone its annotations.
 
+    A parameter is a scalar, an array type from `arrays`, or a NamedTuple of those.
     Kernels release the GIL and never use numba's own thread pool, which would not survive a fork.
     """
-    signature = tuple(_NUMBA_TYPES[p.annotation] for p in inspect.signature(function).parameters.values())
-    # numba's cache watches the kernel's own file alone, so its name carries a checksum of those it takes pieces from.
-    sources = sorted(_borrowed_files(function))
-    function.__qualname__ += f"_{zlib.crc32(b''.join(Path(source).read_bytes() for source in sources))}"
+    annotations = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
+    tuples = {name: function.__globals__[name] for name in annotations if name not in _NUMBA_TYPES}
+    signature = tuple(_tuple_type(tuples[name]) if name in tuples else _NUMBA_TYPES[name] for name in annotations)
+    # numba's cache only notices changes to the kernel's own file. So the kernel's name carries a checksum of the
+    # inlined functions and the tuples that it takes from other files.
+    borrowed = [Path(source).read_text("utf-8") for source in sorted(_borrowed_files(function))]
+    borrowed += [str(cls._fields) for cls in tuples.values()]
+    function.__qualname__ += f"_{zlib.crc32(''.join(borrowed).encode())}"
     compiler = partial(numba.njit, signature, nogil=True, error_model="numpy")
     try:
         return cast(Function, compiler(cache=True)(function))
     except (RuntimeError, OSError):  # numba has no folder to write to, so every process compiles for itself.
         return cast(Function, compiler()(function))
+
+
+def _tuple_type(cls: Any) -> Any:
+    members = [_NUMBA_TYPES[annotation.__forward_arg__] for annotation in cls.__annotations__.values()]
+    return numba.types.BaseTuple.from_types(members, cls)
 
 
 def _borrowed_files(function: Callable[..., Any]) -> set[str]:
@@ -66,7 +78,7 @@ def scratch(size: int) -> F32:
 
 
 @inline
-def first_not_below(values: Array, low: int, high: int, bound: int) -> int:
+def lower_bound(values: Array, low: int, high: int, bound: int) -> int:
     """The place in a sorted stretch where `bound` is, or would go."""
     while low < high:
         middle = (low + high) // 2

@@ -1,13 +1,26 @@
 """Small operations on CSR matrices."""
 
+from __future__ import annotations
+
+from typing import NamedTuple
+
 import numpy as np
 
 from jobrec.pipeline.numeric.arrays import F32, I32, I64, Array, Sparse
+from jobrec.pipeline.numeric.store import storable
 
 
-def parts(matrix: Sparse) -> tuple[I64, I32, F32]:
+@storable
+class CsrArrays(NamedTuple):
     """A sparse matrix as kernels take it."""
-    return (
+
+    starts: I64
+    columns: I32
+    values: F32
+
+
+def csr_arrays(matrix: Sparse) -> CsrArrays:
+    return CsrArrays(
         matrix.indptr.astype(np.int64, copy=False),
         matrix.indices.astype(np.int32, copy=False),
         matrix.data.astype(np.float32, copy=False),

@@ -63,12 +63,3 @@ def _cells(column: pa.Array) -> pa.Array:
     text = pc.if_else(runs, pc.utf8_replace_slice(text, 0, 0, "'"), text)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(text, NEEDS_QUOTES), quoted, text).take(encoded.indices)
-
-
-def write_submission(queries: pa.Array, pool: pa.Array, best: Array, path: Path) -> None:
-    """The challenges' format: a target, a tab, and its entries with commas between."""
-    listed = best >= 0
-    starts = np.concatenate([[0], np.cumsum(listed.sum(axis=1))]).astype(np.int32)
-    entries = pc.binary_join(pa.ListArray.from_arrays(starts, pool.take(best[listed]).cast(pa.string())), ",")
-    lines = zip(queries.to_pylist(), entries.to_pylist(), strict=True)
-    path.write_text("".join(f"{target}\t{line}\n" for target, line in lines if line), encoding="utf-8")

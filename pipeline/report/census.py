@@ -1,15 +1,15 @@
 """What is in the data: counts for the charts, and the postings' titles."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 
 from jobrec.pipeline.data.dataset import Dataset
+from jobrec.pipeline.data.id_maps import IdMaps
 from jobrec.pipeline.data.vocabulary import title_column
-from jobrec.pipeline.ingest.tables import item_rows, read_rows, user_rows
-from jobrec.pipeline.names import Event, SideName, Table
+from jobrec.pipeline.ingest.tables import Ingested
+from jobrec.pipeline.names import Event, SideName
 from jobrec.pipeline.schema.cells import whole, without_placeholders
 from jobrec.pipeline.schema.kinds import is_code
 
@@ -20,14 +20,13 @@ MOST_BARS = 8
 
 
 class Census:
-    def __init__(self, ingested: Mapping[Table, Sequence[Path]], kinds: Mapping[str, str], sample: float) -> None:
+    def __init__(self, ingested: Ingested, id_maps: IdMaps, kinds: Mapping[str, str]) -> None:
         self.kinds = kinds
         self.charted = {side: self._charted(side) for side in USUAL}
         self.title = title_column(kinds)
-        targets = _read(ingested["target_users"], []) if "target_users" in ingested else None
         self.tables: dict[SideName, pa.Table] = {
-            "items": item_rows(_read(ingested["items"], [*self.charted["items"], self.title or "id"])),
-            "users": user_rows(_read(ingested["users"], self.charted["users"]), targets, sample),
+            "items": id_maps.read(ingested, "items", [*self.charted["items"], self.title or "id"]),
+            "users": id_maps.read(ingested, "users", self.charted["users"]),
         }
 
     def charts(self, dataset: Dataset) -> dict[str, Bars]:
@@ -74,8 +73,3 @@ def commonest(column: pa.Array) -> Bars:
     bars = [(str(row["value"]), row["rows"]) for row in top]
     others = len(column) - column.null_count - sum(rows for _, rows in bars)
     return bars + [(label, rows) for label, rows in (("(others)", others), ("(unknown)", column.null_count)) if rows]
-
-
-def _read(folders: Sequence[Path], names: Sequence[str]) -> pa.Table:
-    """The ids and these columns alone: descriptions and tags would be most of the reading."""
-    return read_rows(folders, list(dict.fromkeys(["id", *names])))

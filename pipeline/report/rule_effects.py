@@ -1,4 +1,4 @@
-"""Each rule in words, with what it does to these exports. A rule that bars nothing or everything is a mistake."""
+"""Each rule in words, with what it does to these exports. One that excludes nothing or all is a mistake."""
 
 import numpy as np
 
@@ -6,36 +6,42 @@ from jobrec.pipeline.data.dataset import Dataset
 from jobrec.pipeline.data.timeline import Timeline
 from jobrec.pipeline.names import DAY
 from jobrec.pipeline.numeric.arrays import Sparse
-from jobrec.pipeline.rules.availability import opening_times
+from jobrec.pipeline.rules.availability import Availability
 from jobrec.pipeline.rules.matching import Match
 from jobrec.pipeline.rules.pair_filter import PairFilter
 from jobrec.pipeline.rules.rulebook import Rules
 from jobrec.pipeline.settings.rules import RuleSettings
 
 
-def rule_effects(rules: Rules, settings: RuleSettings, dataset: Dataset, timeline: Timeline) -> list[tuple[str, str]]:
-    closed, opens, book = dataset.closes < timeline.as_of, opening_times(dataset, timeline), rules.book
+def rule_effects(
+    rules: Rules, settings: RuleSettings, dataset: Dataset, timeline: Timeline, availability: Availability
+) -> list[tuple[str, str]]:
+    obstacles, book = availability.obstacles(timeline.as_of), rules.book
+    closed = obstacles["closed"]
     found = [("No closed posting", f"Closed: {closed.sum():,} of {len(closed):,} postings.")]
-    if scheduled := (opens > timeline.as_of).sum():
+    if scheduled := obstacles["not up yet"].sum():
         found.append(("No posting before it is up", f"Scheduled: {scheduled:,}."))
     for words, active in (("posting", dataset.active), ("user", dataset.active_users)):
         if active is not None:
-            found.append((f"No inactive or withdrawn {words}", f"Out: {(~active).sum():,} of {len(active):,}."))
+            found.append((f"No inactive or withdrawn {words}", f"Excluded: {(~active).sum():,} of {len(active):,}."))
     if settings.exclude:
         found.append(("No pair with an earlier event of these types", ", ".join(settings.exclude)))
-    if book.max_age_days is not None:
-        old = ~closed & (opens < timeline.as_of - book.max_age_days * DAY)
-        found.append((f"No posting older than {book.max_age_days:g} days", f"Further postings out: {old.sum():,}."))
+    if rules.max_age_days is not None:
+        old = ~closed & obstacles["too old"]
+        found.append(
+            (f"No posting older than {rules.max_age_days:g} days", f"Further postings excluded: {old.sum():,}.")
+        )
     users, jobs = dataset.by_user.since(timeline.log_end - timeline.horizon).matrix().nonzero()
     nothing = Sparse((dataset.by_job.width, dataset.by_user.width), dtype=np.float32)
     for match, axes in book.axes():
-        alone = PairFilter(nothing, rules.users.points[:, axes], rules.jobs.points[:, axes], np.array(match.limits))
-        lacking = [np.mean(~np.isfinite(points[:, 0])) for points in (alone.queries, alone.pool)]
+        alone = PairFilter.of(nothing, rules.users.points[:, axes], rules.jobs.points[:, axes], match.limits)
+        lacking = [np.mean(~np.isfinite(points[:, 0])) for points in (alone.query_points, alone.pool_points)]
         effect = (
-            f"It bars {alone.excludes(users, jobs).sum():,} of the last horizon's {len(users):,} positive pairs. "
+            f"It excludes {alone.excludes(users, jobs).sum():,} of the {len(users):,} pairs of a user and a job that had "
+            f"a positive event in the last {timeline.horizon / DAY:g} days. "
             f"{lacking[0]:.1%} of users and {lacking[1]:.1%} of postings have no value, and their pairs are "
         )
-        found.append((_in_words(match), effect + ("barred." if match.missing == "bar" else "allowed.")))
+        found.append((_in_words(match), effect + ("excluded." if match.missing == "bar" else "allowed.")))
     for side, words, attributes in (("users", "users", rules.users), ("items", "postings", rules.jobs)):
         if columns := getattr(settings.block, side):
             found.append((f"Blocked {words}, by {', '.join(columns)}", f"Matched: {attributes.blocked.sum():,}."))

@@ -2,38 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from jobrec.pipeline.data.id_maps import IdMaps
+from jobrec.pipeline.data.ids import IdMap
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.ingest.tables import item_rows, read_rows, user_rows
+from jobrec.pipeline.ingest.tables import Ingested, read_rows
 from jobrec.pipeline.joining.dropped_events import Lookup
 from jobrec.pipeline.messages import listed, quoted
-from jobrec.pipeline.names import SIDES, Event, Layout, SideName, Table
+from jobrec.pipeline.names import SIDES, Event, Layout, SideName
 from jobrec.pipeline.numeric.arrays import F64, Array, Sparse
 from jobrec.pipeline.numeric.sparse import from_pairs
-from jobrec.pipeline.rules.matching import Match, find_column, fingerprints, text_of
+from jobrec.pipeline.rules.hashing import HashName, fingerprints
+from jobrec.pipeline.rules.matching import Match, find_column, text_of
 from jobrec.pipeline.rules.rulebook import Rulebook, Rules, block_keys
 from jobrec.pipeline.schema import cells
 from jobrec.pipeline.schema.columns import REQUIRED, match_columns, names_the_id, squeezed
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.sources.reader import open_file
 
+HASH: HashName = "blake2b"
+
 
 def read_rules(
-    ingested: Mapping[Table, Sequence[Path]], set_aside: pa.Table, data: Path, layout: Layout, settings: Settings
+    ingested: Ingested, id_maps: IdMaps, set_aside: pa.Table, data: Path, layout: Layout, settings: Settings
 ) -> Rules:
-    """The events that are `set_aside` teach nothing, but an application among them still rules its pair out."""
+    """`set_aside` has the events that no model learns from. An application among them still excludes its pair."""
     rules = settings.rules
-    wanted = None if rules.match or rules.block.users or rules.block.items else ["id"]
-    targets = read_rows(ingested["target_users"]) if "target_users" in ingested else None
-    tables: dict[SideName, pa.Table] = {
-        "users": user_rows(read_rows(ingested["users"], wanted), targets, settings.sample),
-        "items": item_rows(read_rows(ingested["items"], wanted)),
-    }
+    columns = None if rules.match or rules.block.users or rules.block.items else ["id"]
+    tables = {side: id_maps.read(ingested, side, columns) for side in SIDES}
     matches = [Match.of(name, rule, tables, settings.features.decimal) for name, rule in rules.match.items()]
     blocked: dict[SideName, dict[str, F64]] = {side: {} for side in SIDES}
     for side in SIDES:
@@ -44,27 +45,27 @@ def read_rules(
                 given = _read_column(data / given, name, column, side, layout, settings)
             values = cells.trimmed(pa.array(given, pa.string())).drop_null()
             if column == "id":
-                _check_spelling(pa.chunked_array([values]), tables[side], f"Setting rules.block.{side}.{name}")
-            blocked[side][column] = np.union1d(block_keys(values, column), blocked[side].get(column, []))
+                _check_spelling(pa.chunked_array([values]), id_maps.ids[side], f"Setting rules.block.{side}.{name}")
+            blocked[side][column] = np.union1d(block_keys(values, column, HASH), blocked[side].get(column, []))
     excluded = set_aside.filter(np.isin(set_aside["kind"].to_numpy(), [Event[name] for name in rules.exclude]))
     pairs = [excluded]
     if "blocked" in ingested:
         pairs.append(read_rows(ingested["blocked"]))
         for side in SIDES:
-            _check_spelling(pairs[-1][REQUIRED[side][0]], tables[side], "The blocked pairs")
-    book = Rulebook(rules.max_age_days, matches, blocked, *_pairs(pairs, rules.block.pairs))
+            _check_spelling(pairs[-1][REQUIRED[side][0]], id_maps.ids[side], "The blocked pairs")
+    book = Rulebook(matches, blocked, *_pairs(pairs, rules.block.pairs), HASH)
     users, jobs = (book.attributes(side, tables[side]) for side in SIDES)
     for match, axes in book.axes():
         if match.within_km is not None:
             _check_coordinates(match, {"users": users.points[:, axes], "items": jobs.points[:, axes]}, tables)
         elif match.within is None:
             _check_overlap(match, users.points[:, axes], jobs.points[:, axes], tables)
-    return Rules(book, users, jobs)
+    return Rules(book, users, jobs, rules.exclude, rules.max_age_days)
 
 
-def _check_spelling(ids: pa.ChunkedArray, table: pa.Table, source: str) -> None:
+def _check_spelling(ids: pa.ChunkedArray, known: IdMap, source: str) -> None:
     """Refuse a block list that would block hardly anyone, since its ids are written in another way."""
-    lookup = Lookup.of(ids.drop_null(), table["id"])
+    lookup = Lookup.of(ids.drop_null(), known)
     if 2 * (lookup.rows < 0).sum() > len(lookup.rows) and (difference := lookup.respelling(lookup.rows < 0, "they")):
         raise InputError(f"{source}: the ids seem to differ from the exports' in {difference}.")
 
@@ -107,6 +108,6 @@ def _pairs(tables: Sequence[pa.Table], inline: list[tuple[str, str]]) -> tuple[S
         )
         if text.null_count:
             raise InputError(f"A blocked pair has no {column}. List whole users and postings in rules.block.")
-        ids[side], place = np.unique(fingerprints(text), return_inverse=True)
+        ids[side], place = np.unique(fingerprints(text, HASH), return_inverse=True)
         places.append(place)
     return from_pairs(places[0], places[1], (len(ids["users"]) + 1, len(ids["items"]) + 1)), ids

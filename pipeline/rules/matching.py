@@ -1,30 +1,31 @@
-"""Pair rules. Each turns a row into a point, by that row alone, so rows that arrive later are judged alike."""
+"""Pair rules. Each turns a row into a point using that row alone, so a row that arrives later is treated the same."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jobrec.pipeline.data.features import unit_vectors
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.messages import listed, quoted, suggestion
 from jobrec.pipeline.names import SideName
 from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.numeric.store import storable
+from jobrec.pipeline.rules.hashing import HashName, fingerprints
 from jobrec.pipeline.rules.pair_filter import CONTINUED
 from jobrec.pipeline.schema import cells, values
 from jobrec.pipeline.schema.columns import REQUIRED, squeezed
 from jobrec.pipeline.schema.fields import Field, coordinate_pairs
 from jobrec.pipeline.schema.numerals import decide_decimal
 from jobrec.pipeline.settings.rules import MatchSettings
-from jobrec.pipeline.store import storable
 
 EARTH_KM = 6371.0088
-# 0.4 - 0.3 is a little more than 0.1.
+# Slack for floating-point error: 0.4 - 0.3 is a little more than 0.1.
 ROUNDING = 1 + 1e-9
-# Far from every point, and from each other.
+# With `missing = "bar"`, a row without a value gets this point, which fails the rule against every other.
 NOWHERE: dict[SideName, float] = {"users": np.inf, "items": -np.inf}
 
 
@@ -65,17 +66,15 @@ class Match:
         chord = 2 * np.sin(min(self.within_km / EARTH_KM, np.pi) / 2)
         return [CONTINUED, CONTINUED, chord**2 * ROUNDING]
 
-    def points(self, side: SideName, table: pa.Table) -> Array:
+    def points(self, side: SideName, table: pa.Table, hash_name: HashName) -> Array:
         """A row of coordinates for each row of the table. A column that the table lacks is missing throughout."""
         texts = {column: self._known(text_of(table, column), column) for column in self.columns[side]}
         column, text = next(iter(texts.items()))
         if self.within_km is not None:
             degrees = values.coordinates(pa.table(texts), Field(column, "coordinates", column, tuple(texts)))
-            latitude, longitude = np.radians(degrees).T
-            ring = np.cos(latitude)
-            points = np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+            points = unit_vectors(degrees)
         else:
-            points = (fingerprints(text) if self.within is None else self._numbers(text, side))[:, None]
+            points = (fingerprints(text, hash_name) if self.within is None else self._numbers(text, side))[:, None]
         if self.missing == "bar":
             points[np.isnan(points)] = NOWHERE[side]
         return points
@@ -118,13 +117,6 @@ def text_of(table: pa.Table, column: str) -> pa.Array:
 def folded(text: pa.Array) -> pa.Array:
     """One spelling whatever the case and the spacing."""
     return cells.map_distinct(text, values.folded, pa.string())
-
-
-def fingerprints(text: pa.Array) -> Array:
-    """For each text a 53-bit hash, which a float holds exactly; NaN for none."""
-    encoded = text.dictionary_encode()
-    hashes = pd.util.hash_array(encoded.dictionary.to_numpy(zero_copy_only=False), categorize=False) >> 11
-    return np.asarray(np.append(hashes.astype(np.float64), np.nan)[encoded.indices.fill_null(-1).to_numpy()])
 
 
 def _place_columns(given: str | None, name: str, table: pa.Table, side: SideName, setting: str) -> list[str]:

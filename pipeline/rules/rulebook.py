@@ -1,4 +1,4 @@
-"""The user's rules, applied alike to the rows of the exports and to rows that arrive after training."""
+"""The user's rules. They apply in the same way to the exports' rows and to rows that arrive after training."""
 
 from __future__ import annotations
 
@@ -9,90 +9,77 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from jobrec.pipeline.names import DAY, SideName
-from jobrec.pipeline.numeric.arrays import F64, Array, F64x2, Sparse
-from jobrec.pipeline.rules.matching import NOWHERE, Match, fingerprints, folded, text_of
+from jobrec.pipeline.names import EventName, SideName
+from jobrec.pipeline.numeric.arrays import F64, Array, F64x2, Mask, Sparse
+from jobrec.pipeline.numeric.store import storable
+from jobrec.pipeline.rules.hashing import HashName, fingerprints
+from jobrec.pipeline.rules.matching import Match, folded, text_of
 from jobrec.pipeline.rules.pair_filter import PairFilter
-from jobrec.pipeline.store import storable
 
 
 @storable
 @dataclass(frozen=True)
 class RuleAttributes:
-    """What the rules need to know of some users, or of some postings."""
+    """What the rules need to know of some users, or of some jobs."""
 
-    points: F64x2
-    blocked: Array  # These get no list and are in none.
-    named: Array  # Each one's row or column in `Rulebook.pairs`.
+    points: F64x2  # For the pair rules; see `PairFilter`.
+    blocked: Mask  # These get no list and are in none.
+    pair_rows: Array  # Each one's row or column in `Rulebook.pairs`.
 
     def take(self, rows: Array) -> RuleAttributes:
-        return RuleAttributes(self.points[rows], self.blocked[rows], self.named[rows])
+        return RuleAttributes(self.points[rows], self.blocked[rows], self.pair_rows[rows])
 
 
 @storable
 @dataclass(frozen=True)
 class Rulebook:
-    """Holds values and ids as fingerprints, and nothing by row number."""
+    """Holds values and ids as hashes, and nothing by row number."""
 
-    max_age_days: float | None
     matches: list[Match]
     blocked: dict[SideName, dict[str, F64]]  # By column.
-    pairs: Sparse  # Blocked pairs, by place in `pair_ids`. The last row and column, for all other ids, are empty.
+    pairs: Sparse  # Blocked pairs, by position in `pair_ids`. The last row and column, for all other ids, are empty.
     pair_ids: dict[SideName, F64]
+    hash_name: HashName
 
     def attributes(self, side: SideName, table: pa.Table) -> RuleAttributes:
         """From an ingested users or items table, which may lack any column."""
         blocked = np.zeros(len(table), bool)
         for column, unwanted in self.blocked[side].items():
-            blocked |= np.isin(block_keys(text_of(table, column), column), unwanted)
-        points = [np.zeros((len(table), 0)), *(match.points(side, table) for match in self.matches)]
-        if self._blocks_rows:
-            points.append(np.where(blocked, NOWHERE[side], 0)[:, None])
-        named = np.full(len(table), -1)
+            blocked |= np.isin(block_keys(text_of(table, column), column, self.hash_name), unwanted)
+        points = [np.zeros((len(table), 0)), *(match.points(side, table, self.hash_name) for match in self.matches)]
+        pair_rows = np.full(len(table), len(self.pair_ids[side]), np.int32)
         if self.pairs.nnz:
-            named = pd.Index(self.pair_ids[side]).get_indexer(pd.Index(fingerprints(text_of(table, "id"))))
-        named = (named % (len(self.pair_ids[side]) + 1)).astype(np.int32)
-        return RuleAttributes(np.ascontiguousarray(np.hstack(points)), blocked, named)
+            ids = fingerprints(text_of(table, "id"), self.hash_name)
+            found = pd.Index(self.pair_ids[side]).get_indexer(pd.Index(ids))
+            pair_rows[found >= 0] = found[found >= 0]
+        return RuleAttributes(np.ascontiguousarray(np.hstack(points)), blocked, pair_rows)
 
     def pair_filter(self, users: RuleAttributes, jobs: RuleAttributes, seen: Sparse) -> PairFilter:
         """Users x jobs. `seen` has the pairs that their own events rule out (see `fold.excluded_pairs`)."""
-        pairs = seen + self.pairs[users.named][:, jobs.named] if self.pairs.nnz else seen
-        limits = [limit for match in self.matches for limit in match.limits] + [0.0] * self._blocks_rows
-        return PairFilter(pairs.sorted_indices(), users.points, jobs.points, np.array(limits, np.float64))
+        pairs = seen + self.pairs[users.pair_rows][:, jobs.pair_rows] if self.pairs.nnz else seen
+        limits = np.array([limit for match in self.matches for limit in match.limits], np.float64)
+        return PairFilter(pairs.sorted_indices(), users.points, jobs.points, limits, users.blocked, jobs.blocked)
 
     def axes(self) -> Iterator[tuple[Match, slice]]:
-        """Each pair rule, and its coordinates in a `RuleAttributes`."""
-        end = 0
+        """Each pair rule, and its columns of `RuleAttributes.points`."""
+        first = 0
         for match in self.matches:
-            yield match, slice(end, end := end + len(match.limits))
-
-    def live(self, jobs: RuleAttributes, posted: Array, closes: Array, moment: int) -> Array:
-        """Which postings are neither blocked, closed nor too old. An unknown date rules nothing out."""
-        oldest = -np.inf if self.max_age_days is None else moment - self.max_age_days * DAY
-        return np.asarray(~(jobs.blocked | (closes < moment) | (posted < oldest)))
-
-    def next_change(self, posted: Array, closes: Array, moment: int) -> int | None:
-        """The first second after `moment` at which one of these postings goes up, closes or is too old."""
-        too_old = posted + (self.max_age_days or np.inf) * DAY
-        changes = np.concatenate([posted, np.floor(np.fmin(closes, too_old)) + 1])
-        later = changes[np.isfinite(changes) & (changes > moment)]
-        return int(later.min()) if len(later) else None
-
-    @property
-    def _blocks_rows(self) -> bool:
-        return any(self.blocked.values())
+            yield match, slice(first, first + len(match.limits))
+            first += len(match.limits)
 
 
 @storable
 @dataclass(frozen=True)
 class Rules:
-    """The rulebook, and the standing of every user and posting of a run, by row number."""
+    """The rulebook, and the attributes of every user and job of a run, by row number."""
 
     book: Rulebook
     users: RuleAttributes
     jobs: RuleAttributes
+    exclude: list[EventName]
+    max_age_days: float | None
 
 
-def block_keys(text: pa.Array, column: str) -> Array:
+def block_keys(text: pa.Array, column: str, hash_name: HashName) -> Array:
     """Ids are exact; other values match whatever their case and spacing."""
-    return fingerprints(text if column == "id" else folded(text))
+    return fingerprints(text if column == "id" else folded(text), hash_name)

@@ -10,12 +10,12 @@ import pyarrow as pa
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.messages import quoted, suggestion
 from jobrec.pipeline.names import FieldKind, Layout, SideName
+from jobrec.pipeline.numeric.store import storable
 from jobrec.pipeline.schema import kinds, marks, personal, xing
 from jobrec.pipeline.schema.cells import whole, without_placeholders
 from jobrec.pipeline.schema.columns import OPTIONAL, normalise
 from jobrec.pipeline.schema.numerals import decide_decimal
 from jobrec.pipeline.settings.inputs import FeatureSettings
-from jobrec.pipeline.store import storable
 
 TERMS = "terms"
 DATES, UNIQUE, EMPTY = "it holds dates", "nearly every row has a value of its own", "it is empty"

@@ -4,9 +4,10 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
+from jobrec.pipeline.names import HistoryName
 from jobrec.pipeline.settings.base import Section
 
-HistoryName = Literal["events", "impressions"]
+EnsembleKind = Literal["linear", "evaluation_score", "weighted", "switching", "mixed", "cascade"]
 
 
 class ModelSettings(Section):
@@ -75,7 +76,7 @@ class ClassifierSettings(Section):
 class EnsembleSettings(Section):
     """One ensemble. Its members are recommenders or other ensembles."""
 
-    kind: Literal["linear", "evaluation_score", "weighted", "switching", "mixed", "cascade"] = Field(
+    kind: EnsembleKind = Field(
         "linear", description="`linear`, `evaluation_score`, `weighted`, `switching`, `mixed` or `cascade`."
     )
     members: list[str] | None = Field(None, description="Names of the members. By default, every recommender in `use`.")

@@ -21,17 +21,19 @@ MIN_DEPTH = 100
 
 
 class FoldSettings(Section):
-    """How time is cut."""
+    """How the log is split into validation, test and final folds."""
 
     horizon_days: float = Field(
         7, ge=0.01, le=366, description="How far ahead lists are judged; the gap between folds."
     )
     cutoffs: list[datetime] = Field([], description="Pinned cutoffs, in UTC unless zoned. The last is the test fold's.")
-    max_tune: int = Field(16, ge=0, description="Most tune folds.")
+    max_tune: int = Field(16, ge=0, description="Most validation folds.")
     tune_events: int = Field(
-        20_000, ge=1, description="Tune folds are added until they hold this many positive events."
+        20_000, ge=1, description="Validation folds are added until they hold this many positive events."
     )
-    max_targets: int = Field(10_000, ge=1, description="Targets of an earlier fold are sampled down to this many.")
+    max_targets: int = Field(
+        10_000, ge=1, description="A validation or test fold makes at most this many lists, chosen at random."
+    )
 
 
 class JobsSettings(Section):
@@ -52,14 +54,18 @@ class PushSettings(Section):
 
 
 class CapSettings(Section):
-    """Limits on exposure. Places go to the best scores first."""
+    """Limits on exposure. The pairs with the best scores are kept first."""
 
     lists_per_job: int | None = Field(None, ge=1, description="A job is in at most this many users' lists.")
     lists_per_user: int | None = Field(None, ge=1, description="A user is among at most this many jobs' candidates.")
 
+    def limit(self, direction: Direction) -> int | None:
+        """The most lists that one entry may be in."""
+        return self.lists_per_job if direction == "jobs" else self.lists_per_user
+
 
 class CheckSettings(Section):
-    """What a run may lose and still publish."""
+    """Checks that a run must pass before it publishes."""
 
     max_dropped: float = Field(
         0.2, ge=0, le=1, description="Largest share of the events that may have an unknown id or a stray date."
@@ -109,13 +115,9 @@ class Settings(Section):
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
 
     def length(self, direction: Direction) -> int:
-        """Entries in an exported list."""
+        """Entries in a published list."""
         return self.jobs.per_user if direction == "jobs" else self.push.per_job
 
-    def cap(self, direction: Direction) -> int | None:
-        """The most lists that one entry may be in."""
-        return self.caps.lists_per_job if direction == "jobs" else self.caps.lists_per_user
-
     def depth(self, direction: Direction) -> int:
-        """Entries in a recommender's list: deeper than a short export, so that ensembles have a choice."""
+        """Entries in a recommender's list: more than a short published list has, so that ensembles have a choice."""
         return max(MIN_DEPTH, self.length(direction))

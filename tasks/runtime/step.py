@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-import resource
-import sys
-import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, reduce
-from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar, cast
 
@@ -21,12 +18,12 @@ from luigi.task_register import Register
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.settings.loading import as_overrides
-from jobrec.pipeline.settings.schema import Settings
 from jobrec.tasks.errors import GateError
 from jobrec.tasks.runtime import events, ledger, machine
 from jobrec.tasks.runtime.cache import Entry, own_paths, read_table
 from jobrec.tasks.runtime.context import EXPIRY, StepContext, input_name
 from jobrec.tasks.runtime.disk import keeping_private, tighten
+from jobrec.tasks.runtime.execution import keyed_view, run_step
 from jobrec.tasks.runtime.fingerprints import code_digests, digest, library_versions
 from jobrec.tasks.runtime.release import HIDDEN_RELEASES, RELEASES
 from jobrec.tasks.runtime.request import Request, resolve
@@ -54,7 +51,6 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
     step: ClassVar[str]  # The module in `steps` that does the work.
     reads: ClassVar[tuple[str, ...]] = ()  # The settings that it reads, beyond those read upstream.
     threaded: ClassVar[bool] = False  # Whether it takes all the cores.
-    uses_torch = False  # And so the GPU, if there is one.
     reads_clock: ClassVar[bool] = False  # Whether its step says when the real clock outdates it.
 
     def __init__(self, *args: Any, sibling: Step | None = None, **kwargs: Any) -> None:
@@ -109,6 +105,10 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
     def files_read(self) -> list[Path]:
         """The user's files that it opens itself."""
         return []
+
+    def device_setting(self) -> str | None:
+        """The setting that names its PyTorch device, if it can use a GPU."""
+        return None
 
     def modules(self) -> list[str]:
         return [f"jobrec.tasks.steps.{self.step}"]
@@ -172,7 +172,8 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
         """As much memory as it took last time. After a kill, all there is."""
         peak = self.earlier_records.get(self.name, {}).get("peak_bytes", machine.GIGABYTES_PER_WORKER * 1e9)
         gigabytes = math.inf if self.failure().startswith(KILLED) else peak / 1e9
-        return machine.claims(self.threads, gigabytes, self.uses_torch and self.request.settings.fm.device != "cpu")
+        device = attrgetter(setting)(self.request.settings) if (setting := self.device_setting()) else "cpu"
+        return machine.claims(self.threads, gigabytes, gpu=device != "cpu")
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -212,41 +213,27 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
         self.entry.build(self.make, self.complete)
 
     def make(self, folder: Path) -> dict[str, Any]:
-        from threadpoolctl import threadpool_limits
-
-        started, request = time.perf_counter(), self.request
-        upstream = {name: task.entry.folder for name, task in self.upstream.items()}
-        settings, expiries = self._keyed_settings(), {task.name: task.expiry() for task in self.clocks()}
+        """Does the work in `folder`, and returns the entry's record."""
+        request, expiries = self.request, {task.name: task.expiry() for task in self.clocks()}
+        sections = {path.split(".")[0] for task in self.graph.values() for path in task.settings_read()}
         context = StepContext(
-            self.subject,
-            request.data,
-            request.layout,
-            request.exports,
-            settings,
-            upstream,
-            folder,
-            request.now,
-            self.threads,
-            self._tell,
-            self.dask_address,
+            subject=self.subject,
+            data=request.data,
+            layout=request.layout,
+            exports=request.exports,
+            settings=keyed_view(request.settings, sections),
+            upstream={name: task.entry.folder for name, task in self.upstream.items()},
+            folder=folder,
+            now=request.now,
+            threads=self.threads,
+            progress=self._tell,
+            dask_address=self.dask_address,
         )
-        step, *_ = [import_module(module) for module in self.modules()]
-        # Steps run their own threads over blocks; BLAS threads inside those would fight them, and change sums.
-        with threadpool_limits(1, user_api="blas"), request.unchanged(self.files_read()):
-            rows = step.run(context)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        with request.unchanged(self.files_read()):
+            cost = run_step(self.modules(), context)
         if self.reads_clock:
             expiries[self.name] = read_table(folder / EXPIRY).get("expires")
-        cost = {"rows": rows, "seconds": time.perf_counter() - started, "peak_bytes": peak}
         return {"key": self.key_parts(), "expires": expiries, **cost}
-
-    def _keyed_settings(self) -> Settings:
-        """Without the sections that are in no key, so that reading one fails instead of going stale."""
-        keyed = {path.split(".")[0] for task in self.graph.values() for path in task.settings_read()}
-        settings = self.request.settings.model_copy()
-        for section in Settings.model_fields.keys() - keyed:
-            del settings.__dict__[section]
-        return settings
 
     def _tell(self, share: float) -> None:
         events.emit(self.name, "progress", share=share)

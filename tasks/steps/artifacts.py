@@ -1,76 +1,136 @@
-"""The outputs of upstream tasks, opened when first used."""
+"""The results of upstream tasks, each loaded when it is first used."""
 
+import json
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from jobrec.models.engine.top_k import TopK
-from jobrec.pipeline import store
+from jobrec.models import registry
+from jobrec.models.explain.words import Words, event_verbs, job_titles
+from jobrec.models.ranking.batch import Cap, RetrievedFold
+from jobrec.models.ranking.fits import Fits
+from jobrec.models.ranking.model_selection import Selection
+from jobrec.models.ranking.splits import PoolPrior
+from jobrec.models.recommenders.retrieval import FittedRecommender, Pool, Retrieved, Retriever
 from jobrec.pipeline.data.dataset import Dataset
-from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.data.id_maps import IdMaps
 from jobrec.pipeline.data.timeline import Timeline
+from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.evaluation.eval_sets import EvalSet
-from jobrec.pipeline.names import Direction, SideName
+from jobrec.pipeline.names import Direction
+from jobrec.pipeline.numeric import store
 from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.rules.availability import Availability
 from jobrec.pipeline.rules.rulebook import Rules
 from jobrec.tasks.runtime.context import StepContext
 
 
 class Artifacts:
     def __init__(self, context: StepContext) -> None:
-        self.context = context
+        self.context, self.settings = context, context.settings
 
     def load(self, task: str, stem: str) -> Any:
         return store.load(self.context.upstream[task] / stem)
 
+    def read_json(self, task: str, name: str) -> Any:
+        return json.loads((self.context.upstream[task] / name).read_text(encoding="utf-8"))
+
+    @cached_property
+    def id_maps(self) -> IdMaps:
+        return cast(IdMaps, self.load("MapIds", "id_maps"))
+
     @cached_property
     def timeline(self) -> Timeline:
-        """Split's has the time at which it read the real clock."""
-        return self.load("Split" if "Split" in self.context.upstream else "Plan", "timeline")  # type: ignore[no-any-return]
+        """Split's is Plan's, with the time at which it read the real clock."""
+        return cast(Timeline, self.load("Split" if "Split" in self.context.upstream else "Plan", "timeline"))
 
     @cached_property
     def dataset(self) -> Dataset:
-        return self.load("JoinFeatures", "log")  # type: ignore[no-any-return]
-
-    @cached_property
-    def features(self) -> dict[SideName, Features]:
-        return dict(self.load("EncodeFeatures", "features"))
-
-    @cached_property
-    def eval_sets(self) -> dict[Direction, dict[str, EvalSet]]:
-        return dict(self.load("Split", "eval_sets"))
+        features, vocabulary = self.load("EncodeFeatures", "features")
+        return Dataset.of(self.id_maps, self.load("JoinFeatures", "joined"), features, vocabulary)
 
     @cached_property
     def rules(self) -> Rules:
-        return self.load("Split", "rules")  # type: ignore[no-any-return]
+        return cast(Rules, self.load("Split", "rules"))
 
     @cached_property
-    def priors(self) -> dict[Direction, dict[str, Array]]:
-        return dict(self.load("Split", "priors"))
+    def availability(self) -> Availability:
+        """In the final fold."""
+        return cast(Availability, self.load("Split", "availability"))
+
+    @cached_property
+    def eval_sets(self) -> dict[Direction, dict[str, EvalSet]]:
+        """For each direction that the run makes, by fold."""
+        return dict(self.load("Split", "eval_sets"))
 
     @property
     def directions(self) -> list[Direction]:
         return list(self.eval_sets)
 
-    def ids(self, side: SideName) -> pa.ChunkedArray:
-        return pq.ParquetFile(self.context.upstream["JoinFeatures"] / f"{side}.parquet").read()["id"]
-
     def fold(self, name: str) -> Fold:
-        return Fold.of(self.timeline, name, self.dataset, self.features)
+        return Fold.of(self.dataset, self.timeline, name)
+
+    def pool(self, direction: Direction, name: str, fold: Fold) -> Pool:
+        """The final fold has one for both directions, even if the run makes only one."""
+        stored = self._pools[direction][name]
+        return Pool(direction, fold, stored.rows, stored.prior)
+
+    def prior_weights(self, name: str) -> dict[Direction, Array]:
+        return {direction: self._pools[direction][name].weights for direction in self.directions}
+
+    @cached_property
+    def _pools(self) -> dict[Direction, dict[str, PoolPrior]]:
+        return dict(self.load("Split", "pools"))
 
     @cached_property
     def left_out(self) -> dict[str, str]:
         """The recommenders whose input is absent, and what they lack."""
-        lacking = {name: self.load(f"Recommend:{name}", "missing_input") for name in self.context.settings.use}
-        return {name: lack for name, lack in lacking.items() if lack}
+        missing = {name: self.load(f"Recommend:{name}", "missing_input") for name in self.settings.use}
+        return {name: what for name, what in missing.items() if what}
 
-    def recommended(self, direction: Direction, fold: str) -> dict[str, dict[str, Any]]:
-        """For each recommender that ran, its "lists" and its "scorer"."""
-        ran = [name for name in self.context.settings.use if name not in self.left_out]
-        return {name: self.load(f"Recommend:{name}", f"{direction}-{fold}") for name in ran}
+    @cached_property
+    def recommenders(self) -> list[str]:
+        """Those that ran."""
+        if not (names := [name for name in dict.fromkeys(self.settings.use) if name not in self.left_out]):
+            raise InputError(f"No recommender in `use` can run on these exports: {self.left_out}.")
+        return names
 
-    def lists(self, direction: Direction, fold: str) -> dict[str, TopK]:
-        return {name: found["lists"] for name, found in self.recommended(direction, fold).items()}
+    def retrieved(self, direction: Direction, name: str) -> RetrievedFold:
+        """What the Recommend tasks found in a fold."""
+        fold, eval_set = self.fold(name), self.eval_sets[direction][name]
+        pool, queries = self.pool(direction, name, fold), fold.sides(direction)[0].take(eval_set.queries)
+        retrievers, found = {}, {}
+        for recommender in self.recommenders:
+            kind, stored = registry.kind_of(self.settings, recommender), self.load(f"Recommend:{recommender}", name)
+            model = registry.class_of(kind)(registry.model_settings(self.settings, recommender))
+            lists, scorer = stored[direction]
+            retrievers[recommender] = Retriever(
+                FittedRecommender.of(kind, model, fold, stored["state"]), pool, scorer.pool
+            )
+            found[recommender] = retrievers[recommender].retrieval(queries, lists, scorer)
+        length, depth = self.settings.length(direction), self.settings.depth(direction)
+        return RetrievedFold(eval_set, pool, retrievers, Retrieved(queries, found), length, depth)
+
+    def training_folds(self, direction: Direction) -> tuple[list[RetrievedFold], RetrievedFold]:
+        """The validation folds, and the test fold."""
+        return [self.retrieved(direction, name) for name in self.timeline.validation], self.retrieved(direction, "test")
+
+    def fits(self, direction: Direction) -> Fits:
+        has_ranker = "Ranker" in self.context.upstream
+        ranker = self.load("Ranker", "ranker")[direction] if has_ranker else "ranker.enabled is false"
+        return Fits(self.load("Ensemble", "ensembles")[direction], ranker)
+
+    def selection(self, direction: Direction) -> Selection:
+        return cast(Selection, self.load("Select", "selection")[direction])
+
+    def cap(self, direction: Direction) -> Cap | None:
+        limit, queries = self.settings.caps.limit(direction), len(self.eval_sets[direction]["final"].queries)
+        return None if limit is None else Cap(limit, queries, self.settings.seed)
+
+    @cached_property
+    def words(self) -> Words:
+        vocabulary, titles = self.dataset.vocabulary, None
+        if column := vocabulary.title:
+            titles = self.id_maps.read(self.context.ingested(), "items", [column])[column].combine_chunks()
+        titles, verbs = job_titles(self.dataset.ids["items"].ids, titles), event_verbs(self.settings.data.events)
+        return Words.of(self.fold("final"), vocabulary, titles, verbs, self.settings.push.history_in_reasons)

@@ -1,14 +1,15 @@
-"""The engine's search, with its blocks of targets spread over a cluster."""
+"""The top-k search, with its blocks of queries sent to a Dask cluster."""
 
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
 import dask
 
 from jobrec.models.engine.scorer import DotScorer
 from jobrec.models.engine.top_k import TopK
-from jobrec.pipeline import store
+from jobrec.pipeline.numeric import store
+from jobrec.pipeline.numeric.blocks import blocks
 from jobrec.pipeline.rules.pair_filter import PairFilter
 from jobrec.tasks.runtime.cluster import Cluster
 
@@ -22,13 +23,10 @@ def distributed_top_k(
     with TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as scratch:
         Path(scratch).chmod(folder.stat().st_mode)  # Workers may run as another user of the group.
         store.save(stem := Path(scratch) / "search", [scorer.indexed(), pair_filter])
-        starts = range(0, max(len(pair_filter.queries), 1), BLOCK)
-        return TopK.stack(cluster.compute([dask.delayed(search_block)(stem, first, length) for first in starts]))
+        calls = [dask.delayed(search_block)(stem, rows, length) for rows in blocks(scorer.queries.shape[0], BLOCK)]
+        return TopK.stack(cluster.compute(calls))
 
 
-def search_block(stem: Path, first: int, length: int) -> TopK:
-    (scorer, pair_filter), rows = store.load(stem), slice(first, first + BLOCK)
-    own: DotScorer = replace(
-        scorer, queries=scorer.queries[rows], slope=scorer.slope[rows], intercept=scorer.intercept[rows]
-    )
-    return own.top(length, pair_filter.take(rows))
+def search_block(stem: Path, rows: slice, length: int) -> TopK:
+    scorer, pair_filter = store.load(stem)
+    return cast(TopK, scorer.take(rows).top(length, pair_filter.take(rows)))

@@ -2,120 +2,105 @@
 
 import json
 import shutil
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import feather
 
 from jobrec.models.engine.top_k import TopK
-from jobrec.models.explain.explainer import Explainer
-from jobrec.models.serving.route import Retrieved
+from jobrec.models.ranking.backtest import FINAL, Evaluation
+from jobrec.models.ranking.batch import Published
+from jobrec.models.serving.catalogue import Catalogue
+from jobrec.models.serving.formats.writer import write_model
+from jobrec.models.serving.saved import SavedList, SavedModel
 from jobrec.pipeline.messages import utc
-from jobrec.pipeline.names import UNCAPPED, Direction, Event
-from jobrec.pipeline.numeric.sparse import entry_rows
-from jobrec.pipeline.outputs import writers
+from jobrec.pipeline.names import DIRECTIONS, Direction
+from jobrec.pipeline.outputs import challenge, writers
 from jobrec.pipeline.outputs.empty_lists import check_lists
 from jobrec.tasks.runtime.context import StepContext
-from jobrec.tasks.steps import saved_model
 from jobrec.tasks.steps.artifacts import Artifacts
-
-PAIRS_PER_BLOCK = 50_000
-# For each challenge, the direction that it scored and its longest list.
-SUBMISSIONS: dict[str, tuple[Direction, int]] = {"xing2016": ("jobs", 30), "xing2017": ("push", 100)}
 
 
 def run(context: StepContext) -> None:
-    artifacts = Artifacts(context)
-    evaluation = artifacts.load("Evaluate", "evaluation")
-    _check_filled(
-        artifacts, {direction: result.get(UNCAPPED, result["final"]) for direction, result in evaluation.items()}
-    )
-    chosen = {direction: result["chosen"] for direction, result in evaluation.items()}
-    explainers = saved_model.write(artifacts, chosen, context.folder / "model")
-    for direction, result in evaluation.items():
-        final, stem = result["final"], writers.FILE_STEMS[direction]
-        table = writers.lists_table(direction, *_ids(artifacts, direction, "final"), final.best, final.scores)
-        table = table.append_column("reason", _reasons(artifacts, explainers[direction], final))
-        writers.write_parquet(table, context.folder / f"{stem}.parquet")
-        writers.write_csv(table, context.folder / f"{stem}.csv")
-    if context.layout in SUBMISSIONS and SUBMISSIONS[context.layout][0] in evaluation:
-        direction, longest = SUBMISSIONS[context.layout]
-        for fold, name, lists in (
-            ("final", "submission.tsv", evaluation[direction]["final"]),
-            ("test", "test_submission.tsv", evaluation[direction]["test"]["final"]),
-        ):
-            writers.write_submission(*_ids(artifacts, direction, fold), lists.best[:, :longest], context.folder / name)
-        _write_truth(artifacts, direction, context.folder / "test_truth.csv")
-    scores = json.loads((context.upstream["Evaluate"] / "metrics.json").read_text())
-    if classified := context.upstream.get("Classify"):
-        scores["classifier"] = json.loads((classified / "metrics.json").read_text())
-        shutil.copy(classified / "classifier_recommendations.csv", context.folder)
-    (context.folder / "metrics.json").write_text(json.dumps(scores, indent=2) + "\n")
-    rejects = pq.ParquetFile(context.upstream["JoinFeatures"] / "rejects.parquet").read()
-    writers.write_csv(rejects, context.folder / "rejects.csv")
-    active = {"users": artifacts.dataset.active_users, "items": artifacts.dataset.active}
-    summary = {
-        "clock": artifacts.timeline.clock,
-        "log_end": utc(artifacts.timeline.log_end),
-        "as_of": utc(artifacts.timeline.as_of),
-        "crawlers": json.loads((context.upstream["Plan"] / "plan.json").read_text())["crawlers"],
-        "inactive": {side: 0 if live is None else int((~live).sum()) for side, live in active.items()},
-        "exported": chosen,
-        "lists": {d: _counts(result["final"]) for d, result in evaluation.items()},
-        "left_out": artifacts.left_out,
-        "columns": json.loads((context.upstream["EncodeFeatures"] / "kinds.json").read_text()),
-        "rejected": {
-            f"{t}: {why}": int(n)
-            for (t, why), n in rejects.to_pandas().groupby(["table", "reason"])["rows"].sum().items()
-        },
-    }
-    (context.folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
-
-
-def _check_filled(artifacts: Artifacts, uncapped: dict[Direction, TopK]) -> None:
-    counts = {direction: _counts(lists) for direction, lists in uncapped.items()}
+    artifacts, folder = Artifacts(context), context.folder
+    published: dict[Direction, Published] = {own: artifacts.load("Predict", own) for own in artifacts.directions}
+    evaluations: dict[Direction, Evaluation] = artifacts.load("Evaluate", "evaluation")
+    counts = {direction: _counts(own.uncapped or own.lists) for direction, own in published.items()}
     check_lists(
-        counts, artifacts.dataset, artifacts.timeline, artifacts.rules, artifacts.context.settings.checks.max_empty
+        counts, artifacts.dataset, artifacts.timeline, artifacts.availability, context.settings.checks.max_empty
     )
+
+    write_model(folder / "model", _saved_model(artifacts))
+    for direction, own in published.items():
+        _write_lists(artifacts, direction, own.lists, evaluations[direction].lists[FINAL])
+    scores: dict[str, Any] = {direction: own.published_metrics() for direction, own in evaluations.items()}
+    if classified := context.upstream.get("Classify"):
+        scores["classifier"] = artifacts.read_json("Classify", "metrics.json")
+        shutil.copy(classified / "classifier_recommendations.csv", folder)
+    rejects = pq.ParquetFile(context.upstream["JoinFeatures"] / "rejects.parquet").read()
+    writers.write_csv(rejects, folder / "rejects.csv")
+    for name, content in (("metrics.json", scores), ("summary.json", _summary(artifacts, published, rejects))):
+        (folder / name).write_text(json.dumps(content, indent=2) + "\n")
+
+
+def _saved_model(artifacts: Artifacts) -> SavedModel:
+    settings, lists = artifacts.settings, {}
+    folds = {direction: artifacts.retrieved(direction, "final") for direction in artifacts.directions}
+    for direction in DIRECTIONS:
+        if direction in folds:
+            model = artifacts.fits(direction).model(artifacts.selection(direction).model, "final")
+            lists[direction] = SavedList.of(folds[direction], model)
+        else:
+            (other,) = folds.values()
+            nodes, pool = (
+                artifacts.fits(other.pool.direction).ensembles.final,
+                artifacts.pool(direction, "final", other.pool.fold),
+            )
+            lists[direction] = SavedList.borrowed(
+                other, nodes, pool, settings.length(direction), settings.depth(direction)
+            )
+    ingested = artifacts.context.ingested()
+    catalogue = Catalogue.of(
+        artifacts.dataset, artifacts.timeline, artifacts.rules, artifacts.availability, ingested, settings.data
+    )
+    return SavedModel(catalogue, artifacts.words, lists)
+
+
+def _write_lists(artifacts: Artifacts, direction: Direction, final: TopK, test: TopK) -> None:
+    context, eval_sets = artifacts.context, artifacts.eval_sets[direction]
+    folder, ids = context.folder, eval_sets["final"].ids(artifacts.dataset, direction)
+    reasons = feather.read_table(context.upstream["Predict"] / f"{direction}.arrow", memory_map=True)["reason"]
+    table = writers.lists_table(direction, *ids, final.best, final.scores).append_column("reason", reasons)
+    writers.write_parquet(table, folder / f"{writers.FILE_STEMS[direction]}.parquet")
+    writers.write_csv(table, folder / f"{writers.FILE_STEMS[direction]}.csv")
+    scored, longest = challenge.SUBMISSIONS.get(context.layout, (None, 0))
+    if direction == scored:
+        test_ids, truth = eval_sets["test"].ids(artifacts.dataset, direction), eval_sets["test"].ground_truth
+        challenge.write_submission(*ids, final.best[:, :longest], folder / "submission.tsv")
+        challenge.write_submission(*test_ids, test.best[:, :longest], folder / "test_submission.tsv")
+        challenge.write_truth(
+            direction, *test_ids, truth, artifacts.timeline.cutoffs["test"], folder / "test_truth.csv"
+        )
+
+
+def _summary(artifacts: Artifacts, published: dict[Direction, Published], rejects: pa.Table) -> dict[str, Any]:
+    dataset, timeline = artifacts.dataset, artifacts.timeline
+    active = {"users": dataset.active_users, "items": dataset.active}
+    rejected = rejects.to_pandas().groupby(["table", "reason"])["rows"].sum()
+    return {
+        "clock": timeline.clock,
+        "log_end": utc(timeline.log_end),
+        "as_of": utc(timeline.as_of),
+        "crawlers": artifacts.read_json("Plan", "plan.json")["crawlers"],
+        "inactive": {side: 0 if flags is None else int((~flags).sum()) for side, flags in active.items()},
+        "exported": {direction: artifacts.selection(direction).model for direction in published},
+        "lists": {direction: _counts(own.lists) for direction, own in published.items()},
+        "left_out": artifacts.left_out,
+        "columns": dataset.vocabulary.notes,
+        "rejected": {f"{table}: {why}": int(rows) for (table, why), rows in rejected.items()},
+    }
 
 
 def _counts(lists: TopK) -> dict[str, int]:
-    return {"targets": len(lists.best), "empty": int((lists.best < 0).all(axis=1).sum())}
-
-
-def _reasons(artifacts: Artifacts, explainer: Explainer, lists: TopK) -> pa.ChunkedArray:
-    route = explainer.route
-    made = {name: artifacts.load(f"Recommend:{name}", f"{route.direction}-final") for name in route.members}
-    scorers = {name: each["scorer"] for name, each in made.items()}
-    side, queries = (
-        artifacts.fold("final").sides(route.direction)[0],
-        artifacts.eval_sets[route.direction]["final"].queries,
-    )
-    size = max(PAIRS_PER_BLOCK // route.length, 1)
-
-    def explain(first: int) -> pa.Array:
-        rows = slice(first, first + size)
-        members = {name: each["lists"].take(rows) for name, each in made.items()}
-        return explainer.reasons(Retrieved(side.take(queries[rows]), members, scorers, first), lists.take(rows))
-
-    with ThreadPoolExecutor(artifacts.context.threads) as executor:
-        return pa.chunked_array(executor.map(explain, range(0, len(lists), size)), pa.string())
-
-
-def _ids(artifacts: Artifacts, direction: Direction, fold: str) -> tuple[pa.Array, pa.Array]:
-    """The ids of a fold's targets and of its pool."""
-    users, jobs, eval_set = artifacts.ids("users"), artifacts.ids("items"), artifacts.eval_sets[direction][fold]
-    querying, ranked = (users, jobs) if direction == "jobs" else (jobs, users)
-    return querying.take(eval_set.queries).combine_chunks(), ranked.take(eval_set.pool).combine_chunks()
-
-
-def _write_truth(artifacts: Artifacts, direction: Direction, path: Path) -> None:
-    """The test fold's truth as an events file, which `jobrec score` takes."""
-    truth, (queries, pool) = artifacts.eval_sets[direction]["test"].ground_truth, _ids(artifacts, direction, "test")
-    pairs, kinds = np.nonzero(truth.data.astype(int)[:, None] >> np.arange(len(Event)) & 1)
-    ids = queries.take(entry_rows(truth)[pairs]), pool.take(truth.indices[pairs])
-    columns = dict(zip(writers.ID_COLUMNS[direction], ids, strict=True))
-    times = np.full(len(kinds), artifacts.timeline.cutoffs["test"])
-    writers.write_csv(pa.table(columns | {"interaction_type": kinds, "created_at": times}), path)
+    return {"targets": len(lists), "empty": int((lists.best < 0).all(axis=1).sum())}

@@ -1,42 +1,53 @@
-"""Recommend: one model's lists for every fold and direction."""
+"""Recommend: one recommender's lists for every fold and direction."""
 
-from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from pkgutil import resolve_name
+from typing import Any
 
 from jobrec.models import registry
-from jobrec.models.engine.scorer import DotScorer
-from jobrec.models.engine.top_k import TopK
-from jobrec.models.recommenders.base import Recommender
-from jobrec.pipeline import store
+from jobrec.models.engine.scorer import Search, cpu_top_k
+from jobrec.models.recommenders.rescorer import Rescorer
+from jobrec.models.recommenders.retrieval import FittedRecommender
+from jobrec.pipeline.numeric import store
 from jobrec.tasks.runtime.cluster import connect
 from jobrec.tasks.runtime.context import StepContext
-from jobrec.tasks.steps import distributed_search
 from jobrec.tasks.steps.artifacts import Artifacts
+from jobrec.tasks.steps.distributed_search import distributed_top_k
 
 
 def run(context: StepContext) -> None:
+    spec = registry.spec_of(registry.kind_of(context.settings, context.subject))
     if context.dask_address:
         with connect(context.dask_address) as cluster:
-            return _recommend(context, partial(distributed_search.distributed_top_k, cluster, context.folder))
-    if registry.kind_of(context.settings, context.subject) in registry.FACTORIZED:  # The other kinds need no PyTorch.
-        return _recommend(context, resolve_name(registry.DEVICE_SEARCH)(context.settings.fm.device))
-    return _recommend(context, DotScorer.top)
+            _recommend(context, partial(distributed_top_k, cluster, context.folder))
+    elif spec.device:  # By name, so that the other recommenders need no PyTorch.
+        _recommend(context, resolve_name(registry.GPU_SEARCH)(attrgetter(spec.device)(context.settings)))
+    else:
+        _recommend(context, cpu_top_k)
 
 
-def _recommend(context: StepContext, top: Callable[..., TopK]) -> None:
+def _recommend(context: StepContext, search: Search) -> None:
     artifacts, kind = Artifacts(context), registry.kind_of(context.settings, context.subject)
-    settings = registry.model_settings(context.settings, context.subject)
-    model: Recommender = resolve_name(registry.location(kind))(settings, context.threads, top)
-    lack = model.missing_input(artifacts.fold("final"))
-    store.save(context.folder / "missing_input", lack)
-    for number, name in enumerate([] if lack else artifacts.timeline.cutoffs):
+    spec, folds = registry.spec_of(kind), artifacts.timeline.cutoffs
+    model = registry.class_of(kind)(registry.model_settings(context.settings, context.subject), context.threads, search)
+    missing = model.missing_input(artifacts.fold("final"))
+    store.save(context.folder / "missing_input", missing)
+    if missing:
+        return
+    for number, name in enumerate(folds):
         fold = artifacts.fold(name)
-        state = artifacts.load(f"TrainFM:{kind}", name) if kind in registry.FACTORIZED else model.fit(fold)
-        if name == "final":
-            store.save(context.folder / "state", state)
+        state = artifacts.load(f"{spec.training_task}:{kind}", name) if spec.trainer else model.fit(fold)
+        fitted = FittedRecommender.of(kind, model, fold, state)
+        # An earlier fold's state is kept only if later steps need it to score pairs.
+        results: dict[str, Any] = {"state": state if name == "final" or isinstance(model, Rescorer) else {}}
         for direction in artifacts.directions:
-            eval_set, prior = artifacts.eval_sets[direction][name], artifacts.priors[direction][name]
-            lists, scorer = model.recommend(state, fold, direction, eval_set, prior, context.settings.depth(direction))
-            store.save(context.folder / f"{direction}-{name}", {"lists": lists, "scorer": scorer})
-        context.progress((number + 1) / len(artifacts.timeline.cutoffs))
+            eval_set, retriever = (
+                artifacts.eval_sets[direction][name],
+                fitted.retriever(artifacts.pool(direction, name, fold)),
+            )
+            queries = fold.sides(direction)[0].take(eval_set.queries)
+            found = retriever.retrieve(queries, eval_set.pair_filter, context.settings.depth(direction))
+            results[direction] = found.lists, found.scorer
+        store.save(context.folder / name, results)
+        context.progress((number + 1) / len(folds))

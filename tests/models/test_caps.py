@@ -21,7 +21,7 @@ def random_rules(random, queries, pool):
     points = [random.choice([0, 1, 2, np.nan], (size, 3)) for size in (queries, pool)]
     gaps = (points[0][:, None] - points[1][None]) ** 2
     allowed = ~named & ~(gaps[..., 0] > 1) & ~(gaps[..., 1] + gaps[..., 2] > 2)
-    return PairFilter(Sparse(named.astype(np.float32)), *points, np.array([1, CONTINUED, 2])), allowed
+    return PairFilter.of(Sparse(named.astype(np.float32)), *points, np.array([1, CONTINUED, 2])), allowed
 
 
 def plain_capped(ranked, length, capacity, allowed, order):

@@ -12,7 +12,6 @@ import pytest
 
 from jobrec.models import registry
 from jobrec.models.recommenders.fm.training import Trainer
-from jobrec.pipeline.data.entities import NEW
 from jobrec.pipeline.data.history import ALL_EVENTS
 from jobrec.pipeline.names import DIRECTIONS
 from jobrec.pipeline.numeric.arrays import Sparse
@@ -165,7 +164,7 @@ def test_pair_rules_hold_before_the_cut(kind, direction):
     """A rule that parts the rows into three groups gives the same lists as naming every pair that it bars."""
     eval_set = warm_quest(kind, direction)
     own, groups = np.zeros((len(eval_set.queries), 1)), (np.arange(len(eval_set.pool)) % 3.0)[:, None]
-    ruled = replace(eval_set, pair_filter=PairFilter(eval_set.pair_filter.pairs, own, groups, np.zeros(1)))
+    ruled = replace(eval_set, pair_filter=PairFilter.of(eval_set.pair_filter.pairs, own, groups, np.zeros(1)))
     lists, _ = recommend(kind, direction, ruled)
     assert_well_formed(lists, ruled)
     named = Sparse(np.tile(groups.T != 0, (len(own), 1)).astype(np.float32))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from jobrec.models import listwise
 from jobrec.models.engine import scorer as scorers
 from jobrec.models.engine.candidates import CandidateSet
-from jobrec.models.engine.scorer import DotScorer
+from jobrec.models.engine.scorer import DotScorer, SparseScorer
 from jobrec.models.engine.top_k import TopK
 from jobrec.pipeline.numeric.arrays import Sparse
 from jobrec.pipeline.numeric.jit import _borrowed_files
@@ -67,7 +67,7 @@ def test_the_shrunk_cosine_divides_by_the_norms_plus_the_shrinkage(random, queri
     allowed, dots = random.random((queries, pool)) > 0.2, left @ right.T
     divisor = np.outer(np.linalg.norm(left, axis=1), np.linalg.norm(right, axis=1)) + np.float32(shrink)
     scores = np.divide(dots, divisor, out=np.zeros_like(dots), where=divisor > 0)
-    scorer = DotScorer.cosine(Sparse(left), Sparse(right), shrink)
+    scorer = SparseScorer.cosine(Sparse(left), Sparse(right), shrink)
     assert_same(scorer.top(length, mask(allowed)), plain_top(scores, allowed & (scores > 0), length))
     np.testing.assert_allclose(scorer.pairs(*np.indices(dots.shape, np.int32).reshape(2, -1)), scores.ravel(), 1e-6)
 
@@ -208,7 +208,7 @@ def test_long_sparse_rows_give_the_same_lists_in_any_order_of_the_pool(random, l
     assert_same(found, plain_top(scores, allowed & (scores > 0), length))
 
 
-@pytest.mark.parametrize(("form", "build"), [(Sparse, DotScorer.cosine), (np.asarray, DotScorer.dot)])
+@pytest.mark.parametrize(("form", "build"), [(Sparse, SparseScorer.cosine), (np.asarray, DotScorer.dot)])
 def test_a_target_against_a_standing_pool_gets_its_list_of_the_batch(form, build):
     random = np.random.default_rng(0)
     left, right = (form(random.random((size, 12), np.float32)) for size in (9, 400))

@@ -14,14 +14,14 @@ from jobrec.models.recommenders.fm.inputs import design
 from jobrec.models.recommenders.fm.loss import sampled_softmax
 from jobrec.models.recommenders.fm.network import Bags, Tower
 from jobrec.models.recommenders.fm.recommender import FM
-from jobrec.models.recommenders.fm.training import SIDES, Trainer
-from jobrec.pipeline import store
+from jobrec.models.recommenders.fm.training import Trainer
 from jobrec.pipeline.data.entities import Entities
 from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.data.history import History
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.names import DAY, DIRECTIONS, Event
+from jobrec.pipeline.names import DAY, DIRECTIONS, SIDES, Event
+from jobrec.pipeline.numeric import store
 from jobrec.pipeline.numeric.arrays import Sparse
 from jobrec.pipeline.numeric.sparse import from_pairs
 from jobrec.pipeline.settings.loading import combine

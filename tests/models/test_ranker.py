@@ -13,7 +13,7 @@ from jobrec.pipeline.data.history import History
 from jobrec.pipeline.names import DAY, Event
 from jobrec.pipeline.numeric.arrays import Sparse
 from jobrec.pipeline.numeric.jit import scratch
-from jobrec.pipeline.numeric.sparse import parts
+from jobrec.pipeline.numeric.sparse import csr_arrays
 
 USERS, JOBS, TOKENS, NOW = 4, 7, 6, 1_700_000_000
 FIELD_OF = np.array([0, 0, 0, 0, 1, 1], np.int32)
@@ -64,7 +64,7 @@ def test_field_affinity_equals_a_plain_reference(seed):
     events, log, pairs = random_events(random)
     tokens = (random.random((JOBS, TOKENS)) < 0.5).astype(np.float32)
     idf, usual = random.integers(0, 4, TOKENS).astype(np.float32), random.uniform(0.1, 1, TOKENS).astype(np.float32)
-    starts, columns, _ = parts(Sparse(tokens))
+    starts, columns, _ = csr_arrays(Sparse(tokens))
     known = SimpleNamespace(token_starts=starts, tokens=columns, field_of=FIELD_OF, fields="ab", idf=idf, usual=usual)
     rows = affinity.by_field(log, known, starts, columns, *pairs, pairs[1])
     assert not scratch(1).any()

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.evaluation.eval_sets import listable_jobs
 from jobrec.pipeline.names import DAY
 from tests.pipeline.test_quests import named
 from tests.worlds import EVENTS, build, csv, day

@@ -17,7 +17,7 @@ def truth_of(events, shape):
 
 def figures(lists, events, pool=100):
     lists = np.array(lists)
-    each = metrics.per_target(lists, truth_of(events, (len(lists), pool)), np.zeros(pool, bool), np.zeros(len(lists)))
+    each = metrics.per_query(lists, truth_of(events, (len(lists), pool)), np.zeros(pool, bool), np.zeros(len(lists)))
     return metrics.summarise(each, lists, pool)
 
 
@@ -58,7 +58,7 @@ def test_the_2016_score(listed, relevant, points):
 def test_the_2017_score(pushed, paid, points):
     truth = truth_of([(0, user, kind) for user, kinds in enumerate(REACTIONS) for kind in kinds.split()], (1, 6))
     lists = np.array([["ABCDEF".index(user) for user in pushed] + [-1]])
-    assert metrics.per_target(lists, truth, PREMIUM, np.array([paid]))["score_2017"].tolist() == [points]
+    assert metrics.per_query(lists, truth, PREMIUM, np.array([paid]))["score_2017"].tolist() == [points]
 
 
 def test_a_bookmark_and_a_reply_earn_their_points_once():

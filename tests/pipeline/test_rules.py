@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jobrec.pipeline import store
 from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.numeric import store
 from jobrec.pipeline.numeric.arrays import Sparse
 from jobrec.pipeline.report.rule_effects import rule_effects
 from tests.reading.exports import read_frame

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from jobrec.pipeline import store
 from jobrec.pipeline.data.timeline import Timeline
+from jobrec.pipeline.numeric import store
 from jobrec.pipeline.numeric.arrays import Sparse
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from jobrec.models import load
-from jobrec.models.serving.folder import FORMAT
+from jobrec.models.serving.formats.folder import FORMAT
 
 STORED = Path(__file__).with_name("formats")
 SETTINGS = {"fm.factors": 2, "ranker.min_targets": 2, "rules.max_age_days": 45, "rules.match.country.missing": "bar"}

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from jobrec.models import load
-from jobrec.models.serving.folder import FORMAT
+from jobrec.models.serving.formats.folder import FORMAT
 from jobrec.pipeline.errors import InputError
 from tests.serving.stored import STORED, answers
 

@@ -12,8 +12,8 @@ import pytest
 from jobrec.models import load
 from jobrec.models.engine import dense
 from jobrec.models.engine.scorer import DotScorer
-from jobrec.models.serving import folder
-from jobrec.pipeline import store
+from jobrec.models.serving.formats import folder
+from jobrec.pipeline.numeric import store
 from jobrec.pipeline.rules.pair_filter import PairFilter
 
 SEARCH = """

@@ -10,13 +10,12 @@ from hypothesis import strategies as st
 
 from jobrec.models import load
 from jobrec.models.engine.scorer import DotScorer
-from jobrec.models.explain import kernels
+from jobrec.models.explain import kernels, parts
 from jobrec.models.explain.clauses import largest_terms
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import Event
 from jobrec.pipeline.numeric.arrays import Sparse
 from jobrec.pipeline.numeric.jit import scratch
-from jobrec.pipeline.numeric.sparse import parts
 from tests.tasks.helpers import read
 
 EVENTS = {"viewed": "click", "saved": "bookmark", "applied to": "apply", "were shown": "impression"}

@@ -11,7 +11,7 @@ import pytest
 from distributed import Client
 from threadpoolctl import threadpool_limits
 
-from jobrec.models.engine.scorer import DotScorer
+from jobrec.models.engine.scorer import DotScorer, SparseScorer
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.numeric.arrays import Sparse
 from jobrec.pipeline.rules.pair_filter import PairFilter
@@ -87,9 +87,9 @@ def test_a_cluster_with_no_workers_is_refused_and_never_waited_on_for_ever(proce
 def test_a_search_of_several_blocks_gives_the_local_lists(processes, tmp_path, form):
     random = np.random.default_rng(0)
     left, right = (random.random((size, 8), np.float32) * (random.random((size, 8)) < 0.4) for size in (4500, 300))
-    product = DotScorer.cosine(form(left), form(right), 1) if form is Sparse else DotScorer.dot(left, right)
+    product = SparseScorer.cosine(form(left), form(right), 1) if form is Sparse else DotScorer.dot(left, right)
     named = Sparse((random.random((4500, 300)) < 0.1).astype(np.float32))
-    pair_filter = PairFilter(named, random.random((4500, 1)), random.random((300, 1)), np.array([0.1]))
+    pair_filter = PairFilter.of(named, random.random((4500, 1)), random.random((300, 1)), np.array([0.1]))
     with cluster.connect(processes.staffed(2)) as client:
         found = distributed_search.distributed_top_k(client, tmp_path, product, 10, pair_filter, 1)
     with threadpool_limits(1, user_api="blas"):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobrec.pipeline import store
+from jobrec.pipeline.numeric import store
 from jobrec.pipeline.synth.generate import generate
 from jobrec.tasks import run, selection
 

@@ -9,9 +9,9 @@ import pytest
 from sklearn.metrics.pairwise import haversine_distances
 
 from jobrec.models.engine.top_k import TopK
-from jobrec.pipeline import store
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.evaluation.eval_sets import EvalSet
+from jobrec.pipeline.numeric import store
 from jobrec.pipeline.synth.generate import generate
 from jobrec.pipeline.synth.words import LEVELS
 from jobrec.tasks import GateError, run

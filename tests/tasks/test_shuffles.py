@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jobrec.pipeline import store
 from jobrec.pipeline.evaluation import metrics
+from jobrec.pipeline.numeric import store
 from jobrec.pipeline.synth.generate import generate
 from jobrec.tasks import run
 from tests.tasks.helpers import name_postings_without_events

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jobrec.models.recommenders import priors
+from jobrec.pipeline.data.entities import Entities, Items
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.data.history import POSITIVE_EVENTS
 from jobrec.pipeline.names import Direction
@@ -21,10 +22,10 @@ MIN_OFFSET = -6.0
 
 @dataclass(frozen=True)
 class TrainingBatch:
-    """An offset is log(expected share of the period's pairs / sampling chance); the FM learns what that leaves open.
+    """Offsets are the logQ correction: log(expected share of the period's pairs / sampling probability).
 
-    Row 0 expects the prior, for a row shown without its id: its words learn whether it draws more than its like.
-    Row 1 expects its true share, for a row with its id: the id learns whom it suits, and not one week's luck.
+    Row 0 applies when id dropout hides the entry's id. It expects the prior, so tokens learn what the prior misses.
+    Row 1 applies otherwise. It expects the entry's actual share, so an id learns whom it suits and not how popular it was.
     """
 
     direction: Direction
@@ -56,8 +57,8 @@ class Period:
 class Periods:
     """A fold's past in horizons, numbered back from the cutoff: 0 is the latest."""
 
-    def __init__(self, fold: Fold, tables: Mapping[Direction, Array], closes: Array, seed: int) -> None:
-        self.fold, self.tables, self.closes, self.seed = fold, tables, closes, seed
+    def __init__(self, fold: Fold, prior_weights: Mapping[Direction, Array], closes: Array, seed: int) -> None:
+        self.fold, self.prior_weights, self.closes, self.seed = fold, prior_weights, closes, seed
         events = fold.users.events
         users, entries = events.entries()
         positive = POSITIVE_EVENTS[events.kind[entries]] > 0
@@ -67,10 +68,13 @@ class Periods:
         self.numbers, self.sizes = np.unique(period, return_counts=True)
         by_period = np.split(pairs[np.argsort(period, kind="stable")], np.cumsum(self.sizes))
         self.pairs = dict(zip(self.numbers, by_period, strict=False))
-        self.ranked = {"jobs": fold.jobs.take(fold.known_jobs), "push": fold.users.take(fold.known_users)}
+        self.ranked: dict[Direction, Entities] = {
+            "jobs": fold.jobs.take(fold.known_jobs),
+            "push": fold.users.take(fold.known_users),
+        }
 
     def prepare(self, numbers: Array) -> list[Period]:
-        return [self._period(int(number), direction) for number in numbers for direction in self.tables]
+        return [self._period(int(number), direction) for number in numbers for direction in self.prior_weights]
 
     def _period(self, number: int, direction: Direction) -> Period:
         fold, entities = self.fold, self.ranked[direction]
@@ -79,21 +83,21 @@ class Periods:
         users, jobs = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(fold.jobs))
         queries, positives = (users, jobs) if direction == "jobs" else (jobs, users)
         taken = np.bincount(positives, minlength=len(fold.sides(direction)[1]))
-        if direction == "jobs":
+        if isinstance(entities, Items):
             present = (entities.age_days(start + fold.horizon) > 0) & ~(self.closes[entities.rows] < start)
         else:
             present = entities.events.before(start).sizes > 0
         entities = entities.take(np.flatnonzero(present | (taken[entities.rows] > 0)))
-        place_of = np.zeros(len(taken), np.int64)
-        place_of[entities.rows] = np.arange(len(entities))
-        places, taken = place_of[positives], taken[entities.rows]
-        prior = priors.rates(self.tables[direction], entities, start, fold.horizon)
+        position_of = np.zeros(len(taken), np.int64)
+        position_of[entities.rows] = np.arange(len(entities))
+        places, taken = position_of[positives], taken[entities.rows]
+        prior = priors.rates(self.prior_weights[direction], entities, start, fold.horizon)
         prior = prior / prior.sum(dtype=np.float64)
         share = taken / len(places)
-        chance = (prior + share) / 2
+        probability = (prior + share) / 2
         random = np.random.default_rng([self.seed, fold.cutoff, number])
-        draws = random.multinomial(max(DRAWS_PER_PAIR * len(places), MIN_DRAWS), chance / chance.sum())
+        draws = random.multinomial(max(DRAWS_PER_PAIR * len(places), MIN_DRAWS), probability / probability.sum())
         places = np.concatenate([places, np.repeat(np.arange(len(entities)), draws)])
         expected = np.stack([prior[places], share[places] + IDLE_SHARE * prior[places]])
-        offsets = np.log(expected / chance[places]).clip(MIN_OFFSET).astype(np.float32)
+        offsets = np.log(expected / probability[places]).clip(MIN_OFFSET).astype(np.float32)
         return Period(direction, queries, entities.rows[places], offsets, start)

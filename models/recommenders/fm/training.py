@@ -1,59 +1,63 @@
-"""Fits the ranking FM fold by fold. A fold goes on from the one before it, unless the log has outgrown that fit."""
+"""Fits the ranking FM on one fold. It continues from the previous fold's weights, unless the log has grown too much."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
 
 from jobrec.models.engine.gpu import choose_device
+from jobrec.models.recommenders.base import State, Training
 from jobrec.models.recommenders.fm.batches import Period, Periods, TrainingBatch
+from jobrec.models.recommenders.fm.embeddings import Embeddings, FMSide
 from jobrec.models.recommenders.fm.inputs import design, vocabulary
 from jobrec.models.recommenders.fm.loss import sampled_softmax
-from jobrec.models.recommenders.fm.network import Bags, Tower
+from jobrec.models.recommenders.fm.network import Bags, Pass, Tower
+from jobrec.pipeline.data.entities import Entities
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import DAY, Direction
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.settings.models import FMSettings
 
-State = dict[str, Any]
-SIDES, LEARNED = ("users", "jobs"), ("weights", "accumulator")
+SIDES_OF: dict[Direction, tuple[FMSide, FMSide]] = {"jobs": ("user", "job"), "push": ("job", "user")}
 INITIAL_DEVIATION = 0.05
 INITIAL_ACCUMULATOR = 0.3
 HELD_OUT_SHARE = 0.08
 HELD_OUT_BATCHES = 100
 # An epoch must cut the held-out loss by this share for training to go on.
 MIN_GAIN = 0.005
+# A fold trains from scratch once it has this many times the events of the last such fit.
 REFIT_GROWTH = 2.0
 MAX_TOP_UP_EPOCHS = 2
 
 
+def train(fold: Fold, training: Training) -> State:
+    return Trainer(fold, training).fit()
+
+
+def train_on_ids(fold: Fold, training: Training) -> State:
+    return Trainer(fold, training, with_tokens=False).fit()
+
+
 class Trainer:
-    def __init__(self, fold: Fold, settings: FMSettings, seed: int, with_tokens: bool = True) -> None:
-        self.fold, self.settings, self.seed, self.device = fold, settings, seed, choose_device(settings.device)
-        entities_of = {"users": (fold.users, fold.known_users), "jobs": (fold.jobs, fold.known_jobs)}
-        self.keys = {
-            side: vocabulary(everyone.take(known), with_tokens) for side, (everyone, known) in entities_of.items()
-        }
-        self.inputs = {side: Bags.of(design(entities_of[side][0], self.keys[side]), self.device) for side in SIDES}
+    def __init__(self, fold: Fold, training: Training, with_tokens: bool = True) -> None:
+        torch.set_num_threads(1)  # Sums vary with the number of threads, and batches this small gain little from more.
+        self.fold, self.training, self.seed = fold, training, training.seed
+        self.settings: FMSettings = training.settings
+        self.device = choose_device(self.settings.device)
+        self.sides: dict[FMSide, Entities] = {"user": fold.users, "job": fold.jobs}
+        known = {"user": fold.known_users, "job": fold.known_jobs}
+        self.keys = {side: vocabulary(own.take(known[side]), with_tokens) for side, own in self.sides.items()}
+        self.inputs = {side: Bags.of(design(own, self.keys[side]), self.device) for side, own in self.sides.items()}
         self.first_id = {
-            side: int(np.searchsorted(self.keys[side], entities_of[side][0].side.tokens.shape[1])) for side in SIDES
+            side: int(np.searchsorted(self.keys[side], len(own.side.token_ids))) for side, own in self.sides.items()
         }
         self.days_known = fold.jobs.events.days_since(first=True)
-        self.towers: dict[str, Tower] = {}
+        self.towers: dict[FMSide, Tower] = {}
 
-    def fit(
-        self,
-        tables: Mapping[Direction, Array],
-        closes: Array,
-        earlier: State | None = None,
-        checkpoint: State | None = None,
-        after_epoch: Callable[[State], None] = lambda state: None,
-    ) -> State:
-        """`earlier` is the previous fold's state. `checkpoint` is the last state that `after_epoch` was given."""
-        periods = Periods(self.fold, tables, closes, self.seed)
+    def fit(self) -> State:
+        earlier = self.training.earlier
+        periods = Periods(self.fold, self.training.prior_weights, self.training.closes, self.seed)
         events = int(periods.sizes.sum())
         if earlier is not None and events < REFIT_GROWTH * earlier["events"]:
             state = earlier
@@ -62,17 +66,17 @@ class Trainer:
         else:
             unseen = np.cumsum(periods.sizes) - periods.sizes < HELD_OUT_SHARE * events
             past, held_out = periods.prepare(periods.numbers[~unseen]), periods.prepare(periods.numbers[unseen])
-            state = self._fit_until_no_gain(past, held_out, checkpoint, after_epoch) | {"events": events}
-        # New periods come with as many old ones, so that the latest week does not crowd out the rest.
+            state = self._fit_until_no_gain(past, held_out) | {"events": events}
+        # Fine-tune on the unseen periods, with as many old ones replayed so that the model does not forget them.
         recent, old = periods.prepare(periods.numbers[unseen]), periods.numbers[~unseen]
         for epoch in range(min(state["epochs"], MAX_TOP_UP_EPOCHS)):
             random = np.random.default_rng([self.seed, self.fold.cutoff, epoch, 1])
             self._epoch(recent + periods.prepare(random.permutation(old)[: unseen.sum()]), random)
         return state | self._weights() | {"cutoff": self.fold.cutoff}
 
-    def _fit_until_no_gain(
-        self, past: list[Period], held_out: list[Period], checkpoint: State | None, after_epoch: Callable[[State], None]
-    ) -> State:
+    def _fit_until_no_gain(self, past: list[Period], held_out: list[Period]) -> State:
+        """Early stopping on the held-out loss."""
+        checkpoint = self.training.checkpoint
         self._load(checkpoint)
         if not past:  # A log of one period has nothing to hold out.
             return {"epochs": MAX_TOP_UP_EPOCHS, "curve": []}
@@ -89,7 +93,7 @@ class Trainer:
             best = self._weights() | {"epochs": epoch + 1, "curve": list(curve)}
             if gain < MIN_GAIN:
                 break
-            after_epoch(best)
+            self.training.save_checkpoint(best)
         return {"epochs": best["epochs"], "curve": curve}
 
     def _batches(self, periods: list[Period], random: np.random.Generator) -> list[TrainingBatch]:
@@ -110,33 +114,39 @@ class Trainer:
         return mean
 
     def _loss(self, batch: TrainingBatch, random: np.random.Generator | None) -> torch.Tensor:
-        sides, passes = SIDES if batch.direction == "jobs" else SIDES[::-1], []
-        for side, chosen in zip(sides, (batch.queries, batch.ranked), strict=True):
-            rows = torch.from_numpy(chosen).to(self.device, torch.long)
-            x, bag = self.inputs[side].take(rows)
-            hidden = self._hidden(side, chosen, batch.start, random)
-            if hidden.any():
-                masked = torch.from_numpy(hidden).to(self.device)[bag] & (x.features >= self.first_id[side])
-                x = replace(x, values=x.values.masked_fill(masked, 0))
-            passes.append(self.towers[side].forward(x, bag))
-        offsets = torch.from_numpy(np.where(hidden, *batch.offsets)).to(self.device)
-        loss, by_queries, by_ranked, by_own = sampled_softmax(passes[0], passes[1], rows, offsets)
+        query_side, ranked_side = SIDES_OF[batch.direction]
+        hidden_queries = self._hidden(query_side, batch.queries, batch.start, random)
+        hidden_ranked = self._hidden(ranked_side, batch.ranked, batch.start, random)
+        query_rows, ranked_rows = (
+            torch.from_numpy(rows).to(self.device, torch.long) for rows in (batch.queries, batch.ranked)
+        )
+        queries = self._forward(query_side, query_rows, hidden_queries)
+        ranked = self._forward(ranked_side, ranked_rows, hidden_ranked)
+        offsets = torch.from_numpy(np.where(hidden_ranked, batch.offsets[0], batch.offsets[1])).to(self.device)
+        loss, by_queries, by_ranked, by_own = sampled_softmax(queries, ranked, ranked_rows, offsets)
         if random is not None:
-            upstream = (by_queries, torch.zeros_like(passes[0].own)), (by_ranked, by_own)
-            for side, done, gradients in zip(sides, passes, upstream, strict=True):
-                self.towers[side].step(done, done.gradient(*gradients), self.settings.learning_rate, self.settings.l2)
+            rate, l2 = self.settings.learning_rate, self.settings.l2
+            self.towers[query_side].step(queries, queries.gradient(by_queries, torch.zeros_like(queries.own)), rate, l2)
+            self.towers[ranked_side].step(ranked, ranked.gradient(by_ranked, by_own), rate, l2)
         return loss
 
-    def _hidden(self, side: str, rows: Array, start: int, random: np.random.Generator | None) -> Array:
-        """Who is shown without an id: some at random, and every job that was new in the period.
+    def _forward(self, side: FMSide, rows: torch.Tensor, hidden: Array) -> Pass:
+        x, bag = self.inputs[side].take(rows)
+        if hidden.any():
+            masked = torch.from_numpy(hidden).to(self.device)[bag] & (x.features >= self.first_id[side])
+            x = replace(x, values=x.values.masked_fill(masked, 0))
+        return self.towers[side].forward(x, bag)
 
-        A new job's id would explain its first week away, which its words should do, and promise more such weeks.
+    def _hidden(self, side: FMSide, rows: Array, start: int, random: np.random.Generator | None) -> Array:
+        """Id dropout: the rows whose id is hidden. They are some at random, and every job that was new in the period.
+
+        A job that is new at serving time has no id vector either, so its tokens must learn what new jobs draw.
         """
         if not self.first_id[side]:  # Without tokens to fall back on, hiding an id would only waste the pair.
             return np.zeros(len(rows), bool)
-        share = self.settings.id_dropout / (1 if side == "jobs" else 2)
+        share = self.settings.id_dropout / (1 if side == "job" else 2)
         dropped = np.zeros(len(rows), bool) if random is None else random.random(len(rows)) < share
-        return dropped | (self.days_known[rows] * DAY <= self.fold.cutoff - start) if side == "jobs" else dropped
+        return dropped | (self.days_known[rows] * DAY <= self.fold.cutoff - start) if side == "job" else dropped
 
     def _load(self, state: State | None) -> None:
         """Start from a state's rows where it has them, and from random ones elsewhere."""
@@ -146,14 +156,17 @@ class Trainer:
             weights[:, -1] = 0
             accumulator = np.full(len(keys), INITIAL_ACCUMULATOR, np.float32)
             if state is not None:
-                _, here, there = np.intersect1d(keys, state[side]["keys"], assume_unique=True, return_indices=True)
-                weights[here], accumulator[here] = state[side]["weights"][there], state[side]["accumulator"][there]
-            # Pairs within a side grow with a posting's number of words, and drown whom it suits.
-            on_device = (torch.from_numpy(array).to(self.device) for array in (weights, accumulator))
-            self.towers[side] = Tower(next(on_device), next(on_device), within=False)
+                learned = Embeddings.of(state, side, self.sides[side])
+                _, here, there = np.intersect1d(keys, learned.keys, assume_unique=True, return_indices=True)
+                weights[here], accumulator[here] = learned.weights[there], learned.accumulator[there]
+            # No pairs within a side: their sum grows with a posting's number of words, and swamps its match with a user.
+            self.towers[side] = Tower(
+                torch.from_numpy(weights).to(self.device), torch.from_numpy(accumulator).to(self.device), within=False
+            )
 
     def _weights(self) -> State:
-        return {
-            side: {"keys": self.keys[side]} | {name: getattr(tower, name).cpu().numpy().copy() for name in LEARNED}
-            for side, tower in self.towers.items()
-        }
+        state: State = {}
+        for side, tower in self.towers.items():
+            weights, accumulator = (tensor.cpu().numpy().copy() for tensor in (tower.weights, tower.accumulator))
+            state |= Embeddings(self.keys[side], weights, accumulator).named(side, self.sides[side])
+        return state

@@ -1,0 +1,90 @@
+"""Scores every model on the test fold."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jobrec.models.engine.top_k import TopK
+from jobrec.models.ensembles import stack
+from jobrec.models.ranker.tree_ranker import BLOCK, shortlist
+from jobrec.models.ranking.batch import Cap, RetrievedFold, finish
+from jobrec.models.ranking.fits import RANKER, Fits, RankerFit
+from jobrec.pipeline.data.dataset import Dataset
+from jobrec.pipeline.evaluation import metrics
+from jobrec.pipeline.names import MIN_TEST_TARGETS, UNCAPPED
+from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.numeric.blocks import map_blocks
+from jobrec.pipeline.numeric.store import storable
+
+# The name of the published model in metrics.json.
+FINAL = "final"
+
+
+@storable
+@dataclass(frozen=True)
+class Evaluation:
+    """All by model."""
+
+    tested: bool  # False if too few queries had an event for the figures to mean anything.
+    lists: dict[str, TopK]
+    per_query: dict[str, dict[str, Array]]
+    metrics: dict[str, dict[str, float]]
+    shortlist_recall: dict[str, Any] | None  # With a ranker.
+
+    def published_metrics(self) -> dict[str, dict[str, Any]]:
+        """The figures of an untested list are null, since a zero or a lucky hit would be taken for a score."""
+        if self.tested:
+            return self.metrics
+        return {model: dict.fromkeys(own) | {"targets": own["targets"]} for model, own in self.metrics.items()}
+
+
+def evaluate(
+    fold: RetrievedFold, fits: Fits, chosen: str, cap: Cap | None, dataset: Dataset, threads: int
+) -> Evaluation:
+    """Recommenders are scored on their own lists, and ensembles and the ranker after backfilling."""
+    test, retrieved, recall = fold.eval_set, fold.retrieved, None
+    pipeline = fold.pipeline(fits.model(chosen, "test"), threads)
+    chosen_lists = pipeline.rank(retrieved)
+    ranked = stack.apply(fits.ensembles.test, retrieved.lists)
+    if isinstance(fits.ranker, RankerFit):
+        ranked[RANKER] = chosen_lists if chosen == RANKER else fold.pipeline(fits.ranker.test, threads).rank(retrieved)
+        recall = _shortlist_recall(fold, fits.ranker.test.shortlist)
+
+    lists = {name: own.head(fold.length) for name, own in retrieved.lists.items()}
+    lists |= {name: pipeline.backfill(own, fold.length, test.pair_filter) for name, own in ranked.items()}
+    published = finish(fold, pipeline, chosen_lists, cap)
+    if published.uncapped is not None:
+        lists[UNCAPPED] = published.uncapped
+    lists[FINAL] = published.lists
+
+    premium, paid = np.zeros(len(test.pool), bool), np.zeros(len(test.queries), bool)
+    if fold.pool.direction == "push":
+        premium, paid = dataset.premium[test.pool], dataset.paid[test.queries]
+    per_query = {name: metrics.per_query(own.best, test.ground_truth, premium, paid) for name, own in lists.items()}
+    return Evaluation(
+        tested=bool(np.count_nonzero(metrics.relevant_counts(test.ground_truth)) >= MIN_TEST_TARGETS),
+        lists=lists,
+        per_query=per_query,
+        metrics={name: metrics.summarise(per_query[name], own.best, len(test.pool)) for name, own in lists.items()},
+        shortlist_recall=recall,
+    )
+
+
+def _shortlist_recall(fold: RetrievedFold, size: int) -> dict[str, Any]:
+    """How many of the positive pairs the ranker's shortlists hold, and how many each recommender lists, or it alone."""
+    truth, sources = fold.eval_set.ground_truth, list(fold.retrievers)
+
+    def count(rows: slice) -> tuple[int, Array]:
+        pairs = shortlist(fold.retrieved.take(rows), size)
+        return len(pairs.rows), pairs.ranks[pairs.hits(truth[rows])] > 0
+
+    sizes, hits = zip(*map_blocks(count, len(fold), BLOCK), strict=True)
+    listed_by = np.concatenate(hits)
+    return {
+        "true_pairs": int(metrics.relevant_counts(truth).sum()),
+        "held": len(listed_by),
+        "per_target": sum(sizes) / max(len(fold), 1),
+        "listed": dict(zip(sources, listed_by.sum(axis=0).tolist(), strict=True)),
+        "alone": dict(zip(sources, listed_by[listed_by.sum(axis=1) == 1].sum(axis=0).tolist(), strict=True)),
+    }

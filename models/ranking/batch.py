@@ -1,0 +1,72 @@
+"""Lists for all the queries of a fold, from what the Recommend tasks retrieved."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from jobrec.models.engine.top_k import TopK
+from jobrec.models.ensembles.stack import Stack
+from jobrec.models.explain.words import Words
+from jobrec.models.ranker.tree_ranker import Trees
+from jobrec.models.ranking import caps
+from jobrec.models.ranking.pipeline import RankingPipeline
+from jobrec.models.recommenders.retrieval import Pool, Retrieved, Retriever
+from jobrec.pipeline.evaluation.eval_sets import EvalSet
+from jobrec.pipeline.numeric.store import storable
+
+
+@dataclass(frozen=True)
+class RetrievedFold:
+    """One direction of one fold, after retrieval."""
+
+    eval_set: EvalSet
+    pool: Pool
+    retrievers: dict[str, Retriever]
+    retrieved: Retrieved
+    length: int  # Entries in a published list.
+    depth: int
+
+    def __len__(self) -> int:
+        return len(self.retrieved)
+
+    def pipeline(self, fitted: Stack | Trees, threads: int) -> RankingPipeline:
+        return RankingPipeline.of(self.pool, self.retrievers, fitted, self.depth, threads)
+
+
+@storable
+@dataclass(frozen=True)
+class Published:
+    """A fold's lists as users would get them."""
+
+    lists: TopK
+    uncapped: TopK | None  # Under a cap: as they would be without it.
+
+
+@dataclass(frozen=True)
+class Cap:
+    lists_per_entry: int
+    queries: int  # How many lists share the pool. A fold with fewer queries gets that share of the cap.
+    seed: int
+
+
+def finish(fold: RetrievedFold, pipeline: RankingPipeline, ranked: TopK, cap: Cap | None) -> Published:
+    """Backfills the ranked lists, and caps them."""
+    pair_filter = fold.eval_set.pair_filter
+    uncapped = pipeline.backfill(ranked, fold.length, pair_filter)
+    if cap is None:
+        return Published(uncapped, None)
+    share, random = len(fold) / max(cap.queries, 1), np.random.default_rng(cap.seed)
+    capacity = caps.share_of(cap.lists_per_entry, share, len(fold.pool), random)
+    return Published(pipeline.backfill_capped(ranked, fold.length, pair_filter, capacity, fold.retrieved), uncapped)
+
+
+def predict(
+    fold: RetrievedFold, fitted: Stack | Trees, cap: Cap | None, words: Words, threads: int
+) -> tuple[Published, pa.ChunkedArray]:
+    """The lists to publish, and a reason for each of their entries."""
+    pipeline = fold.pipeline(fitted, threads)
+    published = finish(fold, pipeline, pipeline.rank(fold.retrieved), cap)
+    return published, pipeline.explain(fold.retrieved, published.lists, words)

@@ -1,0 +1,42 @@
+"""Fits the ensembles for the test and final folds, and cross-validates them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse as sp
+
+from jobrec.models.engine.top_k import TopK
+from jobrec.models.ensembles import stack
+from jobrec.models.ensembles.fitting import fit_ensembles
+from jobrec.models.ensembles.stack import Node
+from jobrec.models.ranking.batch import RetrievedFold
+from jobrec.models.ranking.fits import EnsembleFit
+from jobrec.models.ranking.validation import HALVES, halves, held_out_ndcg
+from jobrec.pipeline.numeric.arrays import Array, Sparse
+from jobrec.pipeline.numeric.sparse import from_parts
+from jobrec.pipeline.settings.schema import Settings
+
+# A handful of weights is settled long before this many queries.
+MAX_FITTED_QUERIES = 4000
+IN_TEST = -1
+
+
+def train_ensembles(validation: Sequence[RetrievedFold], test: RetrievedFold, settings: Settings) -> EnsembleFit:
+    folds = [*validation, test]
+    members = {name: TopK.stack([fold.retrieved.by_name[name].lists for fold in folds]) for name in test.retrievers}
+    truth = _stack_rows([fold.eval_set.ground_truth for fold in folds])
+    half_of = np.concatenate([*halves(validation), np.full(len(test), IN_TEST)])
+
+    def fitted_on(queries: Array) -> dict[str, Node]:
+        rows = np.flatnonzero(queries & (np.diff(truth.indptr) > 0))
+        rows = np.random.default_rng(settings.seed).permutation(rows)[:MAX_FITTED_QUERIES]
+        return fit_ensembles(settings, {name: lists.take(rows) for name, lists in members.items()}, truth[rows])
+
+    without_half = [fitted_on(half_of == other) for other in reversed(HALVES)]
+    ndcg = held_out_ndcg(validation, lambda _, half, retrieved: stack.apply(without_half[half], retrieved.lists))
+    return EnsembleFit(test=fitted_on(half_of != IN_TEST), final=fitted_on(np.ones(len(half_of), bool)), ndcg=ndcg)
+
+
+def _stack_rows(matrices: Sequence[Sparse]) -> Sparse:
+    width = max(matrix.shape[1] for matrix in matrices)
+    return sp.vstack([from_parts(m.indptr, m.indices, m.data, width) for m in matrices], format="csr")

@@ -1,0 +1,45 @@
+"""Two-way cross-validation over the validation folds. Ensembles and the ranker share it, so they compare fairly."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from jobrec.models.engine.top_k import TopK
+from jobrec.models.ranking.batch import RetrievedFold
+from jobrec.models.recommenders.retrieval import Retrieved
+from jobrec.pipeline.evaluation import metrics
+from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.numeric.blocks import map_threads
+
+HALVES = (0, 1)
+# Given a fold's position, a half and those of its queries: each model's lists, from a fit that did not see that half.
+RankHeldOut = Callable[[int, int, Retrieved], Mapping[str, TopK]]
+
+
+def halves(folds: Sequence[RetrievedFold]) -> list[Array]:
+    """The half that each query of each fold is in: alternate folds, or with one fold, alternate queries."""
+    if len(folds) == 1:
+        return [np.arange(len(folds[0])) % 2]
+    return [np.full(len(fold), number % 2) for number, fold in enumerate(folds)]
+
+
+def held_out_ndcg(folds: Sequence[RetrievedFold], rank: RankHeldOut, threads: int = 1) -> dict[str, Array]:
+    """For each model, the nDCG of every query of every fold."""
+    half_of, starts = halves(folds), np.cumsum([0, *map(len, folds)])
+
+    def score(part: tuple[int, int]) -> tuple[Array, dict[str, Array]]:
+        number, half = part
+        fold, rows = folds[number], np.flatnonzero(half_of[number] == half)
+        pair_filter, truth = fold.eval_set.pair_filter.take(rows), fold.eval_set.ground_truth[rows]
+        relevant, scores = metrics.relevant_counts(truth), {}
+        for name, ranked in rank(number, half, fold.retrieved.take(rows)).items():
+            lists = fold.pool.backfill(ranked, fold.length, pair_filter)
+            scores[name] = metrics.ndcg(metrics.listed_hits(lists.best, truth), relevant)
+        return starts[number] + rows, scores
+
+    parts = [(number, half) for number, own in enumerate(half_of) for half in HALVES if (own == half).any()]
+    ndcg: dict[str, Array] = {}
+    for rows, scores in map_threads(score, parts, threads):
+        for name, values in scores.items():
+            ndcg.setdefault(name, np.zeros(starts[-1]))[rows] = values
+    return ndcg

@@ -1,0 +1,125 @@
+"""Reads and checks the ids, frames and files that a call to a saved model is given."""
+
+from collections.abc import Iterable, Sequence, Set
+from datetime import datetime
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jobrec.models.serving.catalogue import Catalogue
+from jobrec.pipeline.errors import InputError, UnknownIdError
+from jobrec.pipeline.ingest.convert import Converter
+from jobrec.pipeline.ingest.frames import frame_source
+from jobrec.pipeline.messages import listed, quoted, suggestion
+from jobrec.pipeline.names import SideName, Table
+from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.schema.columns import OPTIONAL
+from jobrec.pipeline.sources.reader import file_source
+
+Rows: TypeAlias = pd.DataFrame | PathLike[str]
+Subjects: TypeAlias = Rows | str | int | Iterable[str | int]
+Moment: TypeAlias = datetime | str | None
+NOUNS: dict[SideName, str] = {"users": "user", "items": "posting"}
+
+
+def read_moment(catalogue: Catalogue, at: Moment) -> int:
+    if at is None:
+        return catalogue.now()
+    try:
+        return int(pd.to_datetime(at, utc=True, format="ISO8601").timestamp())
+    except ValueError:
+        raise InputError(f"{quoted(str(at))} is not a time such as 2026-03-04 or 2026-03-04T09:30Z.") from None
+
+
+def read_events(catalogue: Catalogue, events: Rows) -> pa.Table:
+    return _converter(catalogue, events, "interactions").read()
+
+
+def read_subjects(
+    catalogue: Catalogue, subjects: Subjects, side: SideName, with_events: pa.ChunkedArray | None = None
+) -> tuple[pa.Table, Array]:
+    """A table of the users or jobs, and their rows.
+
+    An id given alone must be known, or among those `with_events` in this call. Otherwise it is probably mistyped.
+    """
+    ids = catalogue.entities(side).ids
+    if isinstance(subjects, pd.DataFrame | PathLike):
+        converter = _converter(catalogue, subjects, side)
+        table = converter.read()
+        _check_columns(catalogue, table, side)
+        _check_ids(table["id"].to_pylist(), side)
+        rows = ids.rows_or_new(table["id"])
+        if (rows < len(ids)).any():
+            _check_coordinates(catalogue, table, side)
+        return _with_known_status(catalogue, table, rows, side, converter.merged.keys()), rows
+    names = [subjects] if isinstance(subjects, str) or not isinstance(subjects, Iterable) else subjects
+    table = pa.table({"id": pa.array(dict.fromkeys(str(name) for name in names), pa.string())})
+    rows = ids.rows_or_new(table["id"])
+    unknown = table["id"].filter(rows >= len(ids))
+    if with_events is not None:
+        unknown = unknown.filter(pc.invert(pc.is_in(unknown, with_events)))
+    if len(unknown):
+        raise UnknownIdError(
+            f"The model knows no {NOUNS[side]} {listed(unknown.to_pylist(), 5)}. "
+            f"Give a new {NOUNS[side]} as a row of a frame or file, with the columns of the export."
+        )
+    return table, rows
+
+
+def _converter(catalogue: Catalogue, rows: Rows, table: Table) -> Converter:
+    settings = catalogue.reading[table]
+    if isinstance(rows, pd.DataFrame):
+        source = frame_source(rows, table, settings)
+    else:
+        source = file_source(Path(rows), table, catalogue.layout, settings, complete=table == "interactions")
+    lenient: list[str] = []
+    if table == "users" or table == "items":
+        lenient = [*catalogue.rules.book.blocked[table], *(field.name for field in catalogue.vocabulary.fields[table])]
+    return Converter(source, table, catalogue.layout, settings, lenient)
+
+
+def _check_ids(ids: list[str | None], side: SideName) -> None:
+    if None in ids:
+        raise InputError(f"A {NOUNS[side]} has no id. Give each one an id, even a made-up one.")
+    if len(set(ids)) < len(ids):
+        raise InputError(f"The {NOUNS[side]} {quoted(str(ids[pd.Index(ids).duplicated().argmax()]))} is given twice.")
+
+
+def _column_groups(catalogue: Catalogue, side: SideName) -> list[Sequence[str]]:
+    """The columns of each feature and each pair rule: one, or a latitude and a longitude."""
+    of_rules = (match.columns[side] for match in catalogue.rules.book.matches)
+    return [*(field.columns for field in catalogue.vocabulary.fields[side]), *of_rules]
+
+
+def _check_columns(catalogue: Catalogue, table: pa.Table, side: SideName) -> None:
+    """A column that training never saw is ignored, unless it looks like a misspelling of a missing one."""
+    wanted = {name for columns in _column_groups(catalogue, side) for name in columns}
+    wanted |= {*catalogue.rules.book.blocked[side], *OPTIONAL.get(side, ())}
+    for name in table.column_names:
+        unseen = name not in wanted and f"{side}.{name}" not in catalogue.vocabulary.notes and name != "id"
+        if unseen and (hint := suggestion(name, wanted.difference(table.column_names))):
+            raise InputError(f"The model's {NOUNS[side]}s have no column {quoted(name)}.{hint}")
+
+
+def _check_coordinates(catalogue: Catalogue, table: pa.Table, side: SideName) -> None:
+    """A latitude alone cannot update a known row, since the model does not keep its longitude as it was given."""
+    for columns in _column_groups(catalogue, side):
+        if 0 < sum(name in table.column_names for name in columns) < len(columns):
+            raise InputError(f"To move a known {NOUNS[side]}, give both {' and '.join(map(quoted, columns))}.")
+
+
+def _with_known_status(catalogue: Catalogue, table: pa.Table, rows: Array, side: SideName, given: Set[str]) -> pa.Table:
+    """Several columns may have gone into `active` or a date. If only some are given, the stricter value holds."""
+    merged = catalogue.merged[side]
+    # A column given under jobrec's own name replaces them all, unless the exports had that name too.
+    incomplete = {ours for name, ours in merged.items() if name not in given} - (given - merged.keys())
+    for column in incomplete.intersection(table.column_names):
+        stricter = np.fmax if column == "created_at" else np.fmin
+        values = stricter(table[column].cast(pa.float64()).to_numpy(), catalogue.stated(side, column, rows))
+        table = table.set_column(table.column_names.index(column), column, pa.array(values))
+    return table

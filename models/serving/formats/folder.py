@@ -1,0 +1,100 @@
+"""The folder's files, and the manifest that gives their format and checksums."""
+
+import json
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from jobrec.models.serving.formats import migration
+from jobrec.pipeline.checksums import crc32
+from jobrec.pipeline.errors import ModelError
+from jobrec.pipeline.numeric import store
+
+# Raise this when a reader of the current format would misread what is written, and add a migration and a stored test model.
+FORMAT = 2
+MANIFEST = "manifest.json"
+PARTS = ("setup", "weights", "items", "users", "pools")
+# The parts by name. Each is a tree of dicts and lists, whose leaves are JSON values, arrays, text and CSR matrices.
+Parts = dict[str, Any]
+
+
+def write_folder(folder: Path, parts: Parts, summary: dict[str, Any]) -> None:
+    folder.mkdir()
+    for name in PARTS:
+        store.save(folder / name, parts[name], plain=True)
+    write_manifest(folder, summary)
+
+
+def write_manifest(folder: Path, summary: dict[str, Any]) -> None:
+    """Once all the other files are there."""
+    files = {path.name: {"bytes": path.stat().st_size, "crc32": crc32(path)} for path in sorted(folder.iterdir())}
+    manifest = {"format": FORMAT, "jobrec": metadata.version("jobrec"), **summary, "files": files}
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+
+
+def read_folder(given: Path) -> Parts:
+    """In the current format, whichever the folder has."""
+    folder = given.resolve()  # Once, so that a run which replaces the outputs meanwhile cannot mix two models.
+    manifest = _read_manifest(given, folder)
+    if manifest["format"] == FORMAT:
+        return _read_parts(folder, manifest, PARTS, _refuse_class)
+    old = _read_parts(folder, manifest, migration.part_names(manifest), migration.as_fields)
+    return migration.from_format_1(old, manifest, (folder / MANIFEST).stat().st_mtime)
+
+
+@contextmanager
+def refusing_damage(folder: Path) -> Iterator[None]:
+    """Whatever goes wrong while a model is read and set up becomes a `ModelError`."""
+    try:
+        yield
+    except OSError as error:
+        raise _damaged(folder, f"{Path(error.filename or MANIFEST).name}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError, AttributeError, AssertionError, pa.ArrowException) as error:
+        cause = str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+        raise _damaged(folder, cause.partition("\n")[0][:300]) from error
+
+
+def _read_manifest(given: Path, folder: Path) -> dict[str, Any]:
+    if not (folder / MANIFEST).is_file():
+        hint = ""
+        if given.is_symlink() and not folder.exists():
+            hint = " It is a link to nothing: copy a run's model with `cp -rL`."
+        elif (folder / "model" / MANIFEST).is_file():
+            hint = f" Did you mean {given / 'model'}?"
+        raise ModelError(f"{given}: not a model folder, since it has no {MANIFEST}.{hint}")
+    try:
+        manifest = dict(json.loads((folder / MANIFEST).read_bytes()))
+        is_newer = manifest["format"] > FORMAT
+    except (ValueError, LookupError, TypeError):
+        raise ValueError(f"{MANIFEST} does not say which format it is") from None
+    if is_newer:
+        raise ModelError(
+            f"{given}: written by a newer jobrec ({manifest.get('jobrec')}) in model format {manifest['format']}, "
+            f"and this one reads up to format {FORMAT}. Upgrade jobrec."
+        )
+    return manifest
+
+
+def _read_parts(folder: Path, manifest: dict[str, Any], names: Sequence[str], build: store.Build) -> Parts:
+    """Read into memory, because a mapped file that is copied over would crash the process."""
+    files = [f"{name}.{ending}" for name in names for ending in ("json", "bin")]
+    if set(manifest.get("files", ())) != set(files):
+        raise ValueError(f"{MANIFEST} does not list all its files")
+    contents = {name: store.read_bytes(folder / name) for name in files}
+    for name, content in contents.items():
+        if {"bytes": len(content), "crc32": zlib.crc32(content.data)} != manifest["files"][name]:
+            raise ValueError(f"{name} is not as it was written")
+    return {name: store.parse(contents[f"{name}.json"].tobytes(), contents[f"{name}.bin"], build) for name in names}
+
+
+def _refuse_class(module: str, name: str, fields: dict[str, Any]) -> Any:
+    raise ValueError(f"it names the class {name}, and format {FORMAT} has none")
+
+
+def _damaged(folder: Path, cause: str) -> ModelError:
+    return ModelError(f"{folder}: the model is damaged ({cause}). Copy it again, or use `jobrec run --force Export`.")

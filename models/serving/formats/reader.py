@@ -1,0 +1,208 @@
+"""From the parts of the current format to a `SavedModel`. This is the schema: every value is checked as it is read."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+import pydantic
+import scipy.sparse as sp
+
+from jobrec.models import registry
+from jobrec.models.ensembles.stack import Node, Stack
+from jobrec.models.explain.words import Words
+from jobrec.models.ranker.forest import Forest
+from jobrec.models.ranker.tree_ranker import Trees
+from jobrec.models.recommenders.base import ScoreKind
+from jobrec.models.recommenders.retrieval import FittedRecommender, Pool, Retriever
+from jobrec.models.serving.catalogue import Catalogue
+from jobrec.models.serving.formats.checked import Checked
+from jobrec.models.serving.formats.folder import read_folder
+from jobrec.models.serving.saved import SavedList, SavedModel
+from jobrec.pipeline.data.entities import Items, Users
+from jobrec.pipeline.data.features import Features
+from jobrec.pipeline.data.fold import Fold, whole_side
+from jobrec.pipeline.data.history import History
+from jobrec.pipeline.data.ids import IdMap
+from jobrec.pipeline.data.vocabulary import Vocabulary
+from jobrec.pipeline.names import DIRECTIONS, SIDES, Clock, Direction, Event, EventName, FieldKind, Layout, SideName
+from jobrec.pipeline.rules.availability import Availability
+from jobrec.pipeline.rules.hashing import HashName
+from jobrec.pipeline.rules.matching import Match
+from jobrec.pipeline.rules.rulebook import RuleAttributes, Rulebook, Rules
+from jobrec.pipeline.schema.fields import Field
+from jobrec.pipeline.settings.inputs import DataSettings
+from jobrec.pipeline.settings.models import EnsembleKind, ModelSettings
+from jobrec.pipeline.sources.files import REQUIRED_TABLES
+
+Count = Annotated[int, pydantic.Field(ge=1, lt=2**31)]
+
+
+def read_model(folder: Path) -> SavedModel:
+    parts = Checked(read_folder(folder), "")
+    catalogue, setup = _catalogue(parts), parts["setup"]
+    verbs = setup["verbs"].valid(list[str])
+    setup["verbs"].require(len(verbs) == len(Event), "does not have one for each event type")
+    titles = parts["items"]["titles"].text(len(catalogue.fold.jobs))
+    words = Words.of(catalogue.fold, catalogue.vocabulary, titles, verbs, setup["history_in_reasons"].of_type(bool))
+    recommenders = {
+        name: _recommender(own, parts["users"]["states"][name], catalogue.fold)
+        for name, own in parts["weights"]["recommenders"].items()
+    }
+    lists = {direction: _list(parts, direction, catalogue.fold, recommenders) for direction in DIRECTIONS}
+    return SavedModel(catalogue, words, lists)
+
+
+def _catalogue(parts: Checked) -> Catalogue:
+    setup, users, items = parts["setup"], parts["users"], parts["items"]
+    fields = {side: [_field(field) for field in setup["fields"][side]] for side in SIDES}
+    vocabulary = Vocabulary(fields, IdMap.of(users["terms"].text()), setup["columns"].valid(dict[str, str]))
+    fold = _fold(parts, vocabulary)
+    rules = _rules(parts, {"users": len(fold.users), "items": len(fold.jobs)})
+    opens, closes = (items[name].array(np.float64, len(fold.jobs)) for name in ("opens", "closes"))
+    active = items["active"].array(bool, len(fold.jobs))
+    return Catalogue(
+        fold=fold,
+        vocabulary=vocabulary,
+        rules=rules,
+        availability=Availability(opens, closes, active, rules.jobs.blocked, rules.max_age_days),
+        active_users=users["active"].array(bool, len(fold.users)),
+        clock=setup["clock"].valid(Clock),
+        as_of=setup["as_of"].of_type(int),
+        layout=setup["layout"].valid(Layout),
+        reading={table: setup["reading"][table].valid(DataSettings) for table in REQUIRED_TABLES},
+        merged={side: setup["merged_columns"][side].valid(dict[str, str]) for side in SIDES},
+    )
+
+
+def _field(field: Checked) -> Field:
+    return Field(
+        name=field["name"].of_type(str),
+        kind=field["kind"].valid(FieldKind),
+        space=field["space"].of_type(str),
+        columns=field["columns"].valid(tuple[str] | tuple[str, str]),
+        separator=field["separator"].of_type(str),
+        decimal=field["decimal"].of_type(str),
+    )
+
+
+def _fold(parts: Checked, vocabulary: Vocabulary) -> Fold:
+    users, items, cutoff = parts["users"], parts["items"], parts["setup"]["log_end"].of_type(int)
+    user_ids, job_ids = IdMap.of(users["ids"].text()), IdMap.of(items["ids"].text())
+    user_features = _features(users, len(user_ids), vocabulary.fields["users"], len(vocabulary.terms))
+    job_features = _features(items, len(job_ids), vocabulary.fields["items"], len(vocabulary.terms))
+    events, impressions = (_history(users[name], user_ids, job_ids, cutoff) for name in ("events", "impressions"))
+    by_job = _history(users["events_by_job"], job_ids, user_ids, cutoff)
+    return Fold(
+        cutoff,
+        parts["setup"]["horizon"].valid(Count),
+        Users(**whole_side(user_ids, user_features, events), impressions=impressions),
+        Items(**whole_side(job_ids, job_features, by_job), posted=items["posted"].array(np.float64, len(job_ids))),
+        ratings=np.zeros(0),  # Only a fit reads them.
+    )
+
+
+def _features(side: Checked, rows: int, fields: list[Field], terms: int) -> Features:
+    names, number_fields = side["token_names"].text(), [field.name for field in fields if field.kind == "number"]
+    return Features(
+        tokens=side["tokens"].sparse(rows, len(names)),
+        token_ids=IdMap.of(names),
+        fields=[field.name for field in fields],
+        field_of=side["token_fields"].array(np.int32, len(names), below=len(fields)),
+        term_of=side["token_terms"].array(np.int32, len(names), below=terms),
+        term_count=terms,
+        number_fields=number_fields,
+        numbers=side["numbers"].array(np.float32, rows, len(number_fields)),
+        places=side["places"].array(np.float32, rows, 2),
+    )
+
+
+def _history(history: Checked, own: IdMap, other: IdMap, cutoff: int) -> History:
+    times = history["times"].array(np.int64, None)
+    starts, ends = (history[name].array(np.int64, len(own), below=len(times) + 1) for name in ("starts", "ends"))
+    history.require((starts <= ends).all(), "has a row that ends before it starts")
+    others = history["others"].array(np.int32, len(times), below=len(other))
+    types = history["types"].array(np.int8, len(times), below=len(Event))
+    return History(starts, ends, others, types, times, len(other), cutoff)
+
+
+def _rules(parts: Checked, sizes: dict[SideName, int]) -> Rules:
+    rules = parts["setup"]["rules"]
+    matches = [_match(match) for match in rules["matches"]]
+    pair_ids = {side: parts[side]["pair_hashes"].array(np.float64, None) for side in SIDES}
+    book = Rulebook(
+        matches=matches,
+        blocked={
+            side: {column: hashes.array(np.float64, None) for column, hashes in parts[side]["blocked_values"].items()}
+            for side in SIDES
+        },
+        pairs=parts["users"]["blocked_pairs"].sparse(len(pair_ids["users"]) + 1, len(pair_ids["items"]) + 1),
+        pair_ids=pair_ids,
+        hash_name=rules["hash"].valid(HashName),
+    )
+    users, jobs = (
+        RuleAttributes(
+            points=parts[side]["rule_points"].array(np.float64, sizes[side], sum(len(own.limits) for own in matches)),
+            blocked=parts[side]["blocked"].array(bool, sizes[side]),
+            pair_rows=parts[side]["pair_rows"].array(np.int32, sizes[side], below=len(pair_ids[side]) + 1),
+        )
+        for side in SIDES
+    )
+    return Rules(book, users, jobs, rules["exclude"].valid(list[EventName]), rules["max_age_days"].valid(float | None))
+
+
+def _match(match: Checked) -> Match:
+    return Match(
+        setting=match["setting"].of_type(str),
+        columns={side: match["columns"][side].valid(list[str]) for side in SIDES},
+        decimals={side: match["decimals"][side].of_type(str) for side in SIDES},
+        within=match["within"].valid(float | None),
+        within_km=match["within_km"].valid(float | None),
+        levels=match["levels"].valid(list[str]),
+        unknown=match["unknown"].valid(list[str]),
+        missing=match["missing"].valid(Literal["allow", "bar"]),
+    )
+
+
+def _recommender(stored: Checked, personal_state: Checked, fold: Fold) -> FittedRecommender:
+    kind = stored["kind"].of_type(str)
+    stored.require(kind in registry.RECOMMENDERS, f"is of the kind {kind!r}, which this jobrec lacks")
+    model = registry.class_of(kind)(stored["settings"].valid(ModelSettings))
+    state = stored["state"].tree() | personal_state.tree()
+    return FittedRecommender(kind, model, fold, state, stored["score_kind"].valid(ScoreKind))
+
+
+def _list(parts: Checked, direction: Direction, fold: Fold, recommenders: dict[str, FittedRecommender]) -> SavedList:
+    stored, stored_pool = parts["weights"]["lists"][direction], parts["pools"][direction]
+    rows = stored_pool["rows"].array(np.int32, None, below=len(fold.sides(direction)[1]))
+    pool, retrievers = Pool(direction, fold, rows, stored_pool["prior"].array(np.float32, len(rows))), {}
+    for name in stored["recommenders"].valid(list[str]):
+        vectors = stored_pool["vectors"][name]
+        pool_rows = (
+            vectors.sparse(len(rows)) if sp.issparse(vectors.value) else vectors.array(np.float32, len(rows), None)
+        )
+        retrievers[name] = Retriever(recommenders[name], pool, pool_rows)
+    model: Stack | Trees
+    if stored["ranker"].value is None:
+        nodes = {node["name"].of_type(str): _node(node) for node in stored["ensembles"]}
+        model = Stack(stored["model"].of_type(str), nodes)
+    else:
+        model = _trees(stored["ranker"])
+    length, depth = stored["length"].valid(Count), stored["depth"].valid(Count)
+    stored.require(length <= depth, "is longer than its depth")
+    return SavedList(pool, retrievers, model, length, depth, stored["evaluated"].of_type(bool))
+
+
+def _node(node: Checked) -> Node:
+    members = node["members"].valid(list[str])
+    weights, decays = (node[name].array(np.float64, len(members)) for name in ("weights", "decays"))
+    return Node(node["kind"].valid(EnsembleKind), members, weights, decays, node["min_entries"].valid(Count))
+
+
+def _trees(ranker: Checked) -> Trees:
+    features = ranker["features"].valid(list[str])
+    splits = ranker["splits"].array(np.int32, None, None, below=len(features))
+    trees, nodes = splits.shape
+    ranker["splits"].require(nodes > 1 and nodes.bit_count() == 1, "does not hold full binary trees")
+    thresholds, gains = (ranker[name].array(np.float32, trees, nodes) for name in ("thresholds", "gains"))
+    forest = Forest(splits, thresholds, ranker["values"].array(np.float32, trees, 2 * nodes), gains)
+    return Trees([forest], features, ranker["shortlist"].valid(Count))
