@@ -1,13 +1,16 @@
-"""`run`: the one way in for the command and for Python."""
+"""`run`: the entry point for both the `jobrec run` command and Python callers."""
+
+from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.tasks import selection
@@ -17,25 +20,46 @@ from jobrec.tasks.runtime import cluster
 from jobrec.tasks.runtime.addresses import login_of, redacted, unreachable
 from jobrec.tasks.runtime.events import TaskEvent
 from jobrec.tasks.runtime.launch import Order, launch
+from jobrec.tasks.runtime.request import reading_frames
 
-# Luigi can give up with no task at fault, as when a cache entry is deleted just before it is needed.
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Luigi can stop although no task failed, as when a cache entry is deleted just before it is needed.
 ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
 class Result:
+    """What `run` did, and where its outputs are.
+
+    Attributes:
+        out: The output folder, as an absolute path. It holds recommendations.csv, report.html and the other outputs.
+        ran: The names of the tasks that ran. Empty if everything was cached.
+        changed: The input files that changed after they were read. The next run picks up the change.
+        unread: The data files in the input folder that belong to no table. Empty for a run on data frames.
+    """
+
     out: Path
-    ran: list[str]  # The names of the tasks that were not cached.
-    changed: list[Path]  # The inputs that changed after they were read. The next run takes them in.
-    unread: list[str]  # The data files in DATA that belong to no table.
+    ran: list[str]
+    changed: list[Path]
+    unread: list[str]
 
     @property
     def metrics(self) -> dict[str, Any]:
+        """The published test scores, read from metrics.json.
+
+        Returns:
+            The scores by direction, model and metric, as in `metrics["jobs"]["final"]["ndcg"]`.
+
+        Raises:
+            FileNotFoundError: Nothing is published yet, as after a first run with `task`.
+        """
         return dict(json.loads((self.out / "metrics.json").read_text()))
 
 
 def run(
-    data: str | Path,
+    data: str | Path | Mapping[str, pd.DataFrame],
     out: str | Path = "output",
     *,
     config: str | Path | None = None,
@@ -52,14 +76,45 @@ def run(
     verbose: bool = False,
     listener: Callable[[TaskEvent], None] = lambda event: None,
 ) -> Result:
-    """Bring the outputs, or one task, up to date. `settings` is {"fm.factors": 64} or ["fm.factors=64"].
+    """Train and test the models, and publish the lists, the report and the saved model. Cached tasks are reused.
 
-    Raises `InputError`, `TaskError` or `GateError`; the earlier outputs then stay as they were.
+    If it raises, the earlier outputs stay as they were.
+
+    Args:
+        data: The folder of exports, or pandas frames by table name: "users", "items" and "interactions", and
+            optionally "impressions", "target_users", "target_items" and "blocked". Frames are read by the same rules
+            as files, and a named index counts as a column. They are not modified, and no copy is written to disk.
+            With frames, no jobrec.toml is read unless `config` names it, the setting data.files is ignored, and
+            block-list files are relative to the current folder.
+        out: The folder for the outputs and the cache.
+        config: A TOML file of settings, or the name of a preset.
+        settings: Settings that override all others, as `{"fm.factors": 64}` or `["fm.factors=64"]`.
+        sample: The share of the users to keep, with all their events.
+        as_of: The time to make the lists for, or "now". By default now, or the end of the log if that is over
+            30 days ago.
+        workers: How many tasks run at once. By default it follows from the cores and the memory.
+        memory: The gigabytes that running tasks share. By default 80% of the machine's.
+        task: Run only this task, such as "Evaluate", and the uncached tasks that it needs.
+        force: Rebuild this task and those that depend on it, even if they are cached.
+        fail_under: Publish only if the test score is at least this many times the popularity baseline's.
+        scheduler_url: The address of a Luigi scheduler (luigid). By default none is used.
+        dask_address: The scheduler address of a Dask cluster whose workers can reach `out` at the same path.
+        verbose: Whether to print Luigi's log to standard error.
+        listener: Called with a dict for each progress event, such as `{"task": "Split", "event": "done"}`.
+
+    Returns:
+        The output folder, the tasks that ran and the test scores.
+
+    Raises:
+        InputError: A file, frame, setting or argument cannot be used. The message names the place and the cause.
+        TaskError: A task failed for another reason.
+        GateError: The lists did not meet `fail_under`.
     """
     bound = None if fail_under is None else float(fail_under)
-    root = selection.pipeline(
-        data, out, config, settings, sample, as_of, fail_under=bound, dask_address=dask_address or ""
-    )
+    with _input_folder(data) as folder:
+        root = selection.pipeline(
+            folder, out, config, settings, sample, as_of, fail_under=bound, dask_address=dask_address or ""
+        )
     wanted, forced = selection.named(root, task), selection.forced(root, force)
     order = Order(wanted, workers, memory, scheduler_url, verbose)
     if scheduler_url:
@@ -73,9 +128,25 @@ def run(
                 step.entry.invalidate()
         ran = _build(root, order, listener)
         if root in wanted:
-            root.check_gate()  # Outputs that were published without a bound are held to it too.
+            root.check_gate()  # Cached outputs may have been published without `fail_under`.
     request = root.request
     return Result(request.out, ran, list(filter(request.has_changed, request.stamps)), request.unread)
+
+
+@contextmanager
+def _input_folder(data: str | Path | Mapping[str, pd.DataFrame]) -> Iterator[str | Path]:
+    """Yields DATA. For frames that is the current folder, and tasks created in the block read the frames."""
+    if isinstance(data, str | PathLike):
+        yield data
+    elif isinstance(data, Mapping):
+        from jobrec.pipeline.ingest.frames import pack_frames  # Imports pandas, which a cached folder run avoids.
+
+        with reading_frames(pack_frames(data)):
+            yield Path.cwd()
+    else:
+        raise InputError(
+            'data must be a folder, or frames by table name: {"users": ..., "items": ..., "interactions": ...}.'
+        )
 
 
 def _build(root: Pipeline, order: Order, listener: Callable[[TaskEvent], None]) -> list[str]:
@@ -92,7 +163,7 @@ def _build(root: Pipeline, order: Order, listener: Callable[[TaskEvent], None]) 
         try:
             launch(order, listen)
         except TaskError:
-            if order.due():  # Otherwise Luigi was lost only after the last task, and the outputs are the new ones.
+            if order.due():  # Otherwise Luigi died after the last task, and the new outputs are in place.
                 raise
         # Luigi tries a failed task again while other branches are running, and it may then have succeeded.
         undone = {task.name for task in order.due()}
@@ -104,7 +175,7 @@ def _build(root: Pipeline, order: Order, listener: Callable[[TaskEvent], None]) 
 
 
 def _check_scheduler(url: str) -> None:
-    """One request by Luigi's own fetcher, which sends the address's password. Its client would keep retrying."""
+    """Fail early if luigid is down. Luigi's fetcher sends the URL's password and, unlike its client, does not retry."""
     from http.client import HTTPException
 
     from luigi.rpc import URLLibFetcher
@@ -124,12 +195,14 @@ def _raise_failure(seen: Sequence[TaskEvent], root: Pipeline, order: Order) -> N
     lines = []
     for name, event in {event["task"]: event for event in seen if event["event"] == "failed"}.items():
         lines += [f"{name} failed: {event['cause']}", *([f"  Log: {event['log']}"] if event["log"] else [])]
-        lines.append(f"  Rerun it: {_command(root, order, name)}")
+        lines.append(f"  Rerun it: {_rerun_hint(root, order, name)}")
     if lines:
         raise TaskError("\n".join(lines))
 
 
-def _command(root: Pipeline, order: Order, task: str) -> str:
+def _rerun_hint(root: Pipeline, order: Order, task: str) -> str:
+    if root.request.from_frames:  # No command can pass frames.
+        return f"call run again with the same frames and arguments. To run only this task, add task={task!r}."
     options = [
         ("--out", root.out),
         ("--config", root.config),

@@ -1,45 +1,117 @@
-"""Reads a data frame or a small file into memory, by the same rules as `ingest`."""
+"""Reads data frames, and small files, by the same rules as `ingest`."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import date
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
+from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.ingest.convert import Converter
+from jobrec.pipeline.messages import listed, quoted
 from jobrec.pipeline.names import Layout, Table
-from jobrec.pipeline.schema.columns import our_names
+from jobrec.pipeline.schema.columns import check_mapped, our_names
 from jobrec.pipeline.settings.inputs import DataSettings
-from jobrec.pipeline.sources.batch import Source
+from jobrec.pipeline.sources.batch import Batch, Source
+from jobrec.pipeline.sources.files import REQUIRED_TABLES, STEMS, PackedFrame
 from jobrec.pipeline.sources.reader import file_source
-from jobrec.pipeline.sources.typed import column_names, number_text, text_batch, time_text
+from jobrec.pipeline.sources.typed import BATCH_ROWS, column_names, number_text, text_batch, text_batches, time_text
 
 
 def frame_source(frame: pd.DataFrame, table: Table, settings: DataSettings) -> Source:
-    """The frame may use the export's names or ours, and may lack any optional column."""
-    label = f"The {table} frame"
-    rows = pa.record_batch([_to_arrow(series) for _, series in frame.items()], names=list(map(str, frame.columns)))
+    """New rows for a saved model. They may use the export's column names or ours, and may lack any optional column."""
+    # Times are read row by row, so that a row's meaning does not depend on the other rows of the call.
+    rows, label = _record_batch(frame, each_alone=True), _label(table)
     batch = text_batch(rows, label)
     return Source(our_names(column_names(rows.schema), table, settings, label), lambda: iter([batch]))
+
+
+def pack_frames(frames: Mapping[str, object]) -> dict[Table, PackedFrame]:
+    """Check the frames that `run` was given, and copy each into a form that can be hashed and sent to a task."""
+    for name, frame in frames.items():
+        if name not in STEMS:
+            raise InputError(f"Unknown table {quoted(str(name))}. The tables are {listed(STEMS)}.")
+        if not isinstance(frame, pd.DataFrame):
+            kind = f"{type(frame).__module__}.{type(frame).__name__}".removeprefix("builtins.")
+            raise InputError(f"The {name} table must be a pandas DataFrame, not {kind}.")
+    for table in REQUIRED_TABLES:
+        if table not in frames:
+            raise InputError(f"{_label(table)} is missing. A run needs {listed(REQUIRED_TABLES)}.")
+    return {table: _pack(frames[table], table) for table in STEMS if table in frames}
+
+
+def packed_source(frame: PackedFrame, table: Table, settings: DataSettings) -> Source:
+    """A whole table for a run. Like an export file, it must have every column that the settings name."""
+    label = _label(table)
+    check_mapped(frame.header, table, settings, label)
+    return Source(our_names(frame.header, table, settings, label), partial(_unpack, frame, label))
 
 
 def read_file(path: Path, table: Table, layout: Layout, settings: DataSettings) -> pa.Table:
     return Converter(file_source(path, table, layout, settings), table, layout, settings).read()
 
 
+def _label(table: Table) -> str:
+    return f"The {table} frame"
+
+
+def _pack(frame: pd.DataFrame, table: Table) -> PackedFrame:
+    """Stored as text, so that equal values give equal bytes whatever their dtype."""
+    rows, buffer = _record_batch(frame, each_alone=False), pa.BufferOutputStream()
+    header = column_names(rows.schema)
+    schema = pa.schema([(str(position), pa.string()) for position in range(len(header))])
+    with pq.ParquetWriter(buffer, schema, compression="lz4", use_dictionary=False, write_statistics=False) as writer:
+        for start in range(0, len(rows), BATCH_ROWS):
+            cells = text_batch(rows.slice(start, BATCH_ROWS), _label(table), start).cells
+            writer.write_table(pa.table(cells, schema=schema))
+    return PackedFrame(header, buffer.getvalue().to_pybytes())
+
+
+def _unpack(frame: PackedFrame, label: str) -> Iterator[Batch]:
+    return text_batches(pq.ParquetFile(pa.BufferReader(frame.parquet)), label)
+
+
+def _record_batch(frame: pd.DataFrame, each_alone: bool) -> pa.RecordBatch:
+    """A named index counts as a column, unless a column has that name. See `time_text` for `each_alone`."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    if levels:
+        frame = frame.reset_index(levels)
+    columns = [_to_arrow(series) for _, series in frame.items()]
+    columns = [time_text(each, each_alone) if pa.types.is_timestamp(each.type) else each for each in columns]
+    return pa.record_batch(columns, names=list(map(str, frame.columns)))
+
+
 def _to_arrow(series: pd.Series) -> pa.Array:
-    try:
-        column = pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # Python objects of several types, or integers past 64 bits.
-        text = pa.array(series.map(_text, na_action="ignore"), pa.string(), from_pandas=True)
-        is_float = pa.array([isinstance(value, float) for value in series], pa.bool_())
-        column = pc.if_else(is_float, number_text(text), text)
-    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    # Row by row, so that no row's meaning depends on the others in a call.
-    return time_text(column, each_alone=True) if pa.types.is_timestamp(column.type) else column
+    if not _arrow_would_misread(series):
+        # Arrow refuses Python objects of several types, integers past 64 bits and sparse columns.
+        with suppress(pa.ArrowException, OverflowError, TypeError):
+            column = pa.array(series, from_pandas=True)
+            return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    values = series.astype(object)
+    text = pa.array([_text(value) for value in values], pa.string(), mask=values.isna().to_numpy())
+    is_float = pa.array([isinstance(value, float) for value in values], pa.bool_())
+    return pc.if_else(is_float, number_text(text), text)
+
+
+def _arrow_would_misread(series: pd.Series) -> bool:
+    """Arrow stores periods and intervals as bare numbers, and forces the values beside a date into its type."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        series = series.cat.categories.to_series()
+    if pd.api.types.is_object_dtype(series.dtype):
+        types = set(map(type, series.dropna()))
+        return len(types) > 1 and any(issubclass(each, date) for each in types)
+    return isinstance(series.dtype, pd.PeriodDtype | pd.IntervalDtype)
 
 
 def _text(value: object) -> str:
     if isinstance(value, float):
         return str(value).removesuffix(".0")
-    return "\n".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    if isinstance(value, set | frozenset):
+        return "\n".join(sorted(map(str, value)))
+    return "\n".join(map(str, value)) if isinstance(value, list | tuple | np.ndarray) else str(value)

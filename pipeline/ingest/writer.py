@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from jobrec.pipeline.ingest.convert import Converter
+from jobrec.pipeline.ingest.frames import packed_source
 from jobrec.pipeline.ingest.profiles import stripped
 from jobrec.pipeline.names import Event, Layout, Progress, no_progress
 from jobrec.pipeline.schema import marks
@@ -29,7 +30,7 @@ def ingest(
 ) -> dict[str, int]:
     """Write the file's rows to `folder`, in order. Counts the rows written, and those skipped under their reason."""
     table, data = export.table, settings.data
-    source = file_source(export.path, table, layout, data)
+    source = packed_source(export.frame, table, data) if export.frame else file_source(export.path, table, layout, data)
     if table == "users" or table == "items":
         converter = Converter(source, table, layout, data, lenient=getattr(settings.rules.block, table))
         profiles = stripped(converter.read(progress), table, layout, settings, export.in_series)

@@ -23,9 +23,9 @@ def preset(name: str) -> Layer:
     return _read(PRESETS / f"{name}.toml")
 
 
-def user_layers(data: Path, config: str | None, overrides: Sequence[str]) -> list[Layer]:
-    own = data / "jobrec.toml"
-    layers = [_read(own)] if own.is_file() else []
+def user_layers(data: Path | None, config: str | None, overrides: Sequence[str]) -> list[Layer]:
+    """`data` is None for a run on data frames, which has no DATA/jobrec.toml."""
+    layers = [_read(data / "jobrec.toml")] if data and (data / "jobrec.toml").is_file() else []
     if config:
         presets = sorted(path.stem for path in PRESETS.glob("*.toml"))
         if config not in presets and not Path(config).is_file():

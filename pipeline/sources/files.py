@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from glob import glob
 from pathlib import Path
@@ -35,13 +35,22 @@ OTHER_FORMS = re.compile(
 
 
 @dataclass(frozen=True)
+class PackedFrame:
+    """A copy of a data frame. It stays in memory, so that its personal columns never reach the disk."""
+
+    header: list[str]
+    parquet: bytes = field(repr=False)  # A text column for each name in the header.
+
+
+@dataclass(frozen=True)
 class ExportFile:
-    """A file, as one table reads it."""
+    """An input file and the table that it holds, or a data frame in place of that file."""
 
     path: Path
     table: Table
     name: str  # Relative to DATA.
     in_series: bool = False
+    frame: PackedFrame | None = None  # If set, `path` is only a name: there is no such file.
 
 
 def find_files(data: Path, settings: DataSettings) -> dict[Table, list[Path]]:

@@ -1,5 +1,6 @@
 """Tells XING's two layouts from a plain export."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from jobrec.pipeline.names import Layout, Table
@@ -10,8 +11,14 @@ from jobrec.pipeline.sources.header import read_header
 
 
 def detect_layout(files: dict[Table, list[Path]], settings: DataSettings) -> Layout:
+    return layout_of(lambda table: read_header(files[table][0], table, settings).names, settings)
+
+
+def layout_of(header: Callable[[Table], list[str]], settings: DataSettings) -> Layout:
+    """`header` gives a table's column names. It is called only if the settings name no layout."""
+
     def columns(table: Table) -> set[str]:
-        return {normalise(name) for name in read_header(files[table][0], table, settings).names}
+        return set(map(normalise, header(table)))
 
     if settings.layout is not None:
         return settings.layout

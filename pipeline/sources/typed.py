@@ -19,7 +19,7 @@ from jobrec.pipeline.schema.personal import has_personal_name
 from jobrec.pipeline.schema.times import LAST_DAY
 from jobrec.pipeline.sources.batch import Batch
 
-_BATCH_ROWS = 1 << 17
+BATCH_ROWS = 1 << 17
 # Seconds at the starts of 1800 and of 2262. A time outside them stands for "missing" or for "never".
 _FIRST_SECOND, _LAST_SECOND = -5_364_662_400, 9_214_646_400
 
@@ -36,10 +36,14 @@ def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
 
 def parquet_batches(path: Path) -> Iterator[Batch]:
     with open_parquet(path) as file:
-        done = 0
-        for rows in file.iter_batches(_BATCH_ROWS, use_threads=False):
-            yield text_batch(rows, str(path), done, (done + len(rows)) / max(file.metadata.num_rows, 1))
-            done += len(rows)
+        yield from text_batches(file, str(path))
+
+
+def text_batches(file: pq.ParquetFile, source: str) -> Iterator[Batch]:
+    done = 0
+    for rows in file.iter_batches(BATCH_ROWS, use_threads=False):
+        yield text_batch(rows, source, done, (done + len(rows)) / max(file.metadata.num_rows, 1))
+        done += len(rows)
 
 
 def column_names(schema: pa.Schema) -> list[str]:
@@ -141,7 +145,10 @@ def _map_entries(column: pa.MapArray) -> pa.Array:
 
 
 def time_text(column: pa.Array, each_alone: bool = False) -> pa.Array:
-    """pandas has no type for dates, so timestamps are dates if they all fall on midnight in their own zone."""
+    """Timestamps as text. pandas has no type for dates, so they count as dates if all fall on local midnight.
+
+    With `each_alone`, that is decided for each value and not for the whole column.
+    """
     zone = column.type.tz
     seconds = column.cast(pa.timestamp("s", zone), safe=False).cast(pa.int64())
     never = pc.greater_equal(seconds, _LAST_SECOND)

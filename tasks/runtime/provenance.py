@@ -15,7 +15,7 @@ def run_record(root: Step) -> dict[str, Any]:
     records = {name: task.entry.record() for name, task in root.upstream.items()}
     return {
         "published": datetime.now(UTC).isoformat(timespec="seconds"),
-        "data": str(request.data),
+        "data": "data frames" if request.from_frames else str(request.data),
         "layout": request.layout,
         "inputs": {input_name(path, request.data): {"sha256": sha256} for path, sha256 in request.digests.items()},
         "unread": request.unread,

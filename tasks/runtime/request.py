@@ -1,9 +1,11 @@
-"""One run as the user asked for it, resolved to files, settings and hashes."""
+"""One run as the user asked for it, resolved to inputs, settings and hashes."""
 
+import hashlib
 import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +15,8 @@ from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.pipeline.names import Layout, Table
 from jobrec.pipeline.settings import loading
 from jobrec.pipeline.settings.schema import Settings
-from jobrec.pipeline.sources.files import ExportFile, find_files
-from jobrec.pipeline.sources.layout import detect_layout
+from jobrec.pipeline.sources.files import ExportFile, PackedFrame, find_files
+from jobrec.pipeline.sources.layout import detect_layout, layout_of
 from jobrec.pipeline.sources.unread import unread_files
 from jobrec.tasks.runtime.addresses import local_path
 from jobrec.tasks.runtime.cache import read_table
@@ -24,11 +26,12 @@ from jobrec.tasks.runtime.disk import private_bits
 from jobrec.tasks.runtime.fingerprints import Memo, file_digests, stamp
 
 HASHES = "cache/hashes.json"
+_frames: ContextVar[dict[Table, PackedFrame] | None] = ContextVar("frames", default=None)
 
 
 @dataclass(frozen=True)
 class Request:
-    data: Path
+    data: Path  # DATA. For a run on data frames, the current folder, where block lists are looked for.
     out: Path
     layout: Layout
     exports: dict[str, ExportFile]  # By the subject of their Ingest task.
@@ -44,12 +47,17 @@ class Request:
     def cache(self) -> Path:
         return self.out / "cache"
 
+    @property
+    def from_frames(self) -> bool:
+        return any(export.frame for export in self.exports.values())
+
     def has_changed(self, path: Path) -> bool:
-        return not path.exists() or stamp(path) != self.stamps[path]
+        """A frame has no stamp: it was copied, so it cannot change."""
+        return path in self.stamps and (not path.exists() or stamp(path) != self.stamps[path])
 
     @contextmanager
     def unchanged(self, paths: Sequence[Path]) -> Iterator[None]:
-        """What was read must be what was hashed. A change also explains any error that a half-written file gave."""
+        """Fail if a file changed after it was hashed. This replaces any error that a half-written file caused."""
         try:
             yield
         finally:
@@ -57,19 +65,32 @@ class Request:
                 raise InputError(f"{path} changed during the run. Run again once it is complete.")
 
     def remember_hashes(self) -> None:
-        # Written in place: a torn file only costs hashing again.
+        # Not atomic: if the file is left half-written, the next run just hashes the inputs again.
         if read_table(self.out / HASHES) != self.memo:
             (self.out / HASHES).write_text(json.dumps(self.memo))
 
 
+@contextmanager
+def reading_frames(frames: dict[Table, PackedFrame]) -> Iterator[None]:
+    """Tasks created in this block read these frames in place of files. A Luigi parameter could not carry them."""
+    token = _frames.set(frames)
+    try:
+        yield
+    finally:
+        _frames.reset(token)
+
+
 def resolve(data: Path, out: Path, config: str | None, overrides: Sequence[str]) -> Request:
-    data, out = local_path(data), local_path(out)
+    data, out, frames = local_path(data), local_path(out), _frames.get()
     if not data.is_dir():
         raise InputError(f"{data}: no such folder.")
-    default, layers = loading.preset("default"), loading.user_layers(data, config, overrides)
+    default, layers = loading.preset("default"), loading.user_layers(None if frames else data, config, overrides)
     reading = loading.combine([default, *layers]).data
-    files = find_files(data, reading)
-    layout = detect_layout(files, reading)
+    if frames:
+        files, layout = {}, layout_of(lambda table: frames[table].header, reading)
+    else:
+        files = find_files(data, reading)
+        layout = detect_layout(files, reading)
     layers = [default, {} if layout == "plain" else loading.preset(layout), *layers]
     settings = loading.combine(layers)
     for name in (*settings.use, *settings.models):
@@ -80,13 +101,16 @@ def resolve(data: Path, out: Path, config: str | None, overrides: Sequence[str])
     block_lists = settings.rules.block.files(data)
     paths = [path for own in files.values() for path in own] + block_lists
     with refusing_os_errors(data):
-        unread = unread_files(data, files, block_lists, out, reading)
+        unread = [] if frames else unread_files(data, files, block_lists, out, reading)
         stamps = {path: stamp(path) for path in paths}
         digests, memo = file_digests(paths, read_table(out / HASHES))
         private = private_bits(paths, out)
-    return Request(
-        data, out, layout, _exports(files, data), unread, settings, int(time.time()), private, stamps, digests, memo
-    )
+    exports = _exports(files, data)
+    for table, frame in (frames or {}).items():
+        name = f"the {table} frame"
+        exports[table] = ExportFile(data / name, table, name, frame=frame)
+        digests[data / name] = hashlib.sha256(json.dumps(frame.header).encode() + frame.parquet).hexdigest()
+    return Request(data, out, layout, exports, unread, settings, int(time.time()), private, stamps, digests, memo)
 
 
 def _exports(files: dict[Table, list[Path]], data: Path) -> dict[str, ExportFile]:
