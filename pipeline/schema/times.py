@@ -1,4 +1,9 @@
-"""Dates and times, as people and databases write them, to Unix seconds. A time with no zone is UTC."""
+"""Parses dates and times, as people and databases write them, to Unix seconds. A time with no zone is UTC.
+
+Arrow parses a column that is all in one common format. Other columns are matched against our own patterns, because
+the general parsers (dateutil, pandas with format="mixed") are about 40 times slower and guess: they read 26-01-31 as
+2031, and swap day and month from one row to the next.
+"""
 
 import re
 from collections.abc import Callable, Iterable
@@ -31,6 +36,7 @@ _EITHER_ORDER = (
     # No short years here: 26-01-15 may as well start with its year.
     r"(?P<one>\d\d?)-(?P<two>\d\d?)-(?P<year>\d{4})" + _CLOCK,
 )
+_FIXED_WIDTH = r"(\d\d[/.]\d\d[/.]|\d\d-\d\d-)[12]\d{3}( \d\d:\d\d(:[0-5]\d)?)?"
 _WRITTEN = (
     r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)" + _CLOCK,
     *_EITHER_ORDER,
@@ -65,7 +71,7 @@ def parse_times(column: pa.Array, name: str, order: Callable[[], DateOrder | Non
     """Nullable int64 seconds. `order` is asked only about dates such as 03/04/2026."""
     if column.null_count == len(column):
         return pa.nulls(len(column), pa.int64())
-    if (seconds := _parse_uniform(column, end_of_day)) is not None:
+    if (seconds := _parse_uniform(column, order, end_of_day)) is not None:
         return seconds
     seconds = np.zeros(len(column), np.int64)
     read = np.zeros(len(column), np.bool_)
@@ -121,8 +127,8 @@ def week_ends(years: Integers, weeks: Integers) -> tuple[Integers, NDArray[np.bo
     return next_monday * DAY - 1, (years >= 1970) & (weeks >= 1) & (next_monday <= first_monday(years + 1))
 
 
-def _parse_uniform(column: pa.Array, end_of_day: bool) -> pa.Array | None:
-    """The fast paths: a column that is all Unix seconds, all milliseconds or all ISO in one style."""
+def _parse_uniform(column: pa.Array, order: Callable[[], DateOrder | None], end_of_day: bool) -> pa.Array | None:
+    """The fast paths: a column that is all Unix seconds, milliseconds, ISO in one style, or like 31/01/2026 14:30."""
     first = column[pc.index(column.is_valid(), True).as_py()].as_py()
     with suppress(pa.ArrowInvalid):
         if first.isdigit():
@@ -136,7 +142,23 @@ def _parse_uniform(column: pa.Array, end_of_day: bool) -> pa.Array | None:
             zoned = first.endswith("Z") or any(sign in first[10:] for sign in "+-")
             moments = column.cast(pa.timestamp("us", "UTC" if zoned else None))
             return pc.divide(pc.floor_temporal(moments.cast(pa.timestamp("us")), unit="second").cast(pa.int64()), 10**6)
+        elif re.fullmatch(_FIXED_WIDTH, first) and not end_of_day and (chosen := order()):
+            return _strptime(column, first, chosen)
     return None
+
+
+def _strptime(column: pa.Array, first: str, order: DateOrder) -> pa.Array | None:
+    """Parse by the format of the first value, or return None if any value does not fit it.
+
+    The two checks are needed because Arrow reads the year 26 as 0026, and 30 February as 2 March.
+    """
+    if pc.match_substring_regex(column, f"^{_FIXED_WIDTH}$").false_count:
+        return None
+    one, two, day_at = ("%d", "%m", 0) if order == "day_first" else ("%m", "%d", 3)
+    clock = ("", " %H:%M", " %H:%M:%S")[first.count(":")]
+    moments = pc.strptime(column, f"{one}{first[2]}{two}{first[5]}%Y{clock}", "s")
+    days = pc.utf8_slice_codeunits(column, day_at, day_at + 2).cast(pa.int64())
+    return None if pc.equal(pc.day(moments), days).false_count else moments.cast(pa.int64())
 
 
 def _parts(found: pa.StructArray) -> dict[str, Integers]:

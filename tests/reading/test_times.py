@@ -99,6 +99,31 @@ def test_any_text_is_a_time_or_refused(text):
         assert parse_times(pa.array([text]), "time", lambda: None, end_of_day=False).null_count == 0
 
 
+@pytest.mark.parametrize("value", ["30/02/2026 14:30", "31/04/2026 14:30", "01/13/2026 14:30", "01/01/2026 24:00"])
+def test_an_impossible_date_in_a_column_of_one_format_is_refused(tmp_path, value):
+    with pytest.raises(InputError, match=r"line 3: created_at .* is not a date"):
+        dates(tmp_path, "31/01/2026 14:30", value)
+
+
+@settings(deadline=None)
+@given(
+    values=st.lists(st.datetimes(datetime(1970, 1, 1), datetime(2068, 1, 1)), min_size=1, max_size=4),
+    clock=st.sampled_from(["", " %H:%M", " %H:%M:%S"]),
+    separator=st.sampled_from("/.-"),
+    order=st.sampled_from(["day_first", "month_first"]),
+)
+def test_a_column_of_one_format_is_read_as_strptime_reads_it(values, clock, separator, order):
+    pattern = ("%d/%m/%Y" if order == "day_first" else "%m/%d/%Y").replace("/", separator) + clock
+    texts = [value.strftime(pattern) for value in values]
+    expected = [datetime.strptime(text, pattern).replace(tzinfo=UTC).timestamp() for text in texts]
+    assert parse_times(pa.array([None, *texts]), "time", lambda: order, False).to_pylist() == [None, *expected]
+
+
+def test_a_short_year_or_another_format_may_follow_a_long_one(tmp_path):
+    for other in ("31/01/26 14:30", "31.01.2026 14:30", "31/01/2026 14:30:00"):
+        assert dates(tmp_path, "31/01/2026 14:30", other) == [seconds(2026, 1, 31, 14, 30)] * 2
+
+
 @given(st.dates(date(1971, 1, 1), date(2200, 1, 1)))
 def test_weeks_end_on_sunday_night(day):
     year, week, _ = day.isocalendar()
