@@ -1,4 +1,4 @@
-"""The noisy view of a person's or job's traits that every layout starts from."""
+"""Profile values for every layout: the true traits of a person or job, with noise added."""
 
 import numpy as np
 from numpy.random import Generator
@@ -9,7 +9,7 @@ from jobrec.pipeline.synth.world import Traits
 
 
 class Stated:
-    """What the first `count` rows of a side say about themselves, which is not always what drives their events."""
+    """The profile values of the first `count` people or jobs. Some differ from the true traits that drive events."""
 
     def __init__(self, rng: Generator, traits: Traits, count: int, wrong_share: float) -> None:
         self.count = count
@@ -27,7 +27,7 @@ class Stated:
 
 
 def stated_users(rng: Generator, people: Traits, users: int) -> Stated:
-    # Profiles go stale, so they mislead more often than postings do.
+    # Profiles go stale, so they are wrong more often than postings are.
     return Stated(rng, people, users, wrong_share=0.15)
 
 

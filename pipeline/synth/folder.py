@@ -28,7 +28,7 @@ def replacing_generated(folder: Path, description: str) -> Iterator[Path]:
         yield scratch
         files = sorted(scratch.iterdir())
         marker_text = "\n".join([description, "", *map(_checksum_line, files), ""])
-        # In this order, the marker vouches for every export in the folder wherever a kill lands.
+        # Delete, write the marker, then move in: after a kill at any point, the marker lists every export present.
         for path in earlier:
             path.unlink()
         (folder / MARKER).write_text(marker_text, encoding="utf-8")
@@ -41,7 +41,7 @@ def replacing_generated(folder: Path, description: str) -> Iterator[Path]:
 
 
 def _earlier_files(folder: Path) -> list[Path]:
-    """The exports in `folder`, provided that its marker lists each with its present content."""
+    """The exports in `folder`. Raises unless the marker file lists each with its current checksum."""
     marker = folder / MARKER
     listed = marker.read_text(encoding="utf-8", errors="replace").splitlines() if marker.is_file() else []
     exports = sorted(path for path in folder.iterdir() if _is_export(path))

@@ -8,10 +8,10 @@ import numpy as np
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import Layout, Progress, no_progress
 from jobrec.pipeline.synth.folder import replacing_generated
-from jobrec.pipeline.synth.log import Log
+from jobrec.pipeline.synth.log import SimulatedEvents
 from jobrec.pipeline.synth.plain import write_plain
 from jobrec.pipeline.synth.shapes import SHAPES
-from jobrec.pipeline.synth.world import build_world
+from jobrec.pipeline.synth.world import build_board
 from jobrec.pipeline.synth.xing import write_2016, write_2017
 
 MIN_SCALE, MAX_SCALE = 0.0002, 4
@@ -28,6 +28,6 @@ def generate(folder: Path, layout: Layout, scale: float, seed: int, progress: Pr
     description = f"This data is generated, not real: format {layout}, scale {scale:g}, seed {seed}."
     with replacing_generated(folder, description) as scratch:
         rng = np.random.default_rng(seed)
-        world = build_world(rng, replace(SHAPES[layout], scale=scale))
-        log = Log(rng, world, lambda share: progress(SIMULATION_SHARE * share))
+        board = build_board(rng, replace(SHAPES[layout], scale=scale))
+        log = SimulatedEvents(rng, board, lambda share: progress(SIMULATION_SHARE * share))
         return WRITERS[layout](scratch, log, lambda share: progress(SIMULATION_SHARE + (1 - SIMULATION_SHARE) * share))

@@ -1,4 +1,4 @@
-"""The board's log: reactions, which fit in memory, and impressions, which are made a day at a time."""
+"""Simulates the events. Reactions (all but impressions) fit in memory; impressions are made a day at a time."""
 
 import numpy as np
 from numpy.random import Generator
@@ -8,21 +8,21 @@ from jobrec.pipeline.synth.market import IMPRESSION_MIX, REACTION_MIX, Market, M
 from jobrec.pipeline.synth.sampling import Array, apportion, pick
 from jobrec.pipeline.synth.shapes import WEEK_DAYS
 from jobrec.pipeline.synth.tables import Columns
-from jobrec.pipeline.synth.world import World
+from jobrec.pipeline.synth.world import SimulatedBoard
 
 RETURN_SHARE = 0.22
 PROMPTED_SHARE = 0.36
-SPARE_DRAWS = 1.4  # chance repeats of a pair are dropped, and these fill their place
+SPARE_DRAWS = 1.4  # oversampling, since repeated draws of a pair are dropped
 WEEKDAY_TRAFFIC = (1.25, 1.2, 1.15, 1.1, 0.95, 0.6, 0.75)  # every log starts on a Monday
 
 
-class Log:
-    """`reactions` and their `types` come in random order."""
+class SimulatedEvents:
+    """The event log of a simulated board. `reactions` and their `types` are in random order."""
 
-    def __init__(self, rng: Generator, world: World, progress: Progress) -> None:
-        self.rng, self.world, self.market = rng, world, Market(world)
-        shape = world.shape
-        # An unexported week follows the log, so that its last impressions foretell clicks just as earlier ones do.
+    def __init__(self, rng: Generator, board: SimulatedBoard, progress: Progress) -> None:
+        self.rng, self.board, self.market = rng, board, Market(board)
+        shape = board.shape
+        # One extra week is simulated but not written, so that the last impressions predict clicks as earlier ones do.
         self.days = [*shape.logged_days, *range(shape.days, shape.days + WEEK_DAYS)]
         total = shape.scaled(shape.reactions * len(self.days) / len(shape.logged_days))
 
@@ -31,19 +31,19 @@ class Log:
         returns = self._returns(firsts, deletes, total - len(firsts.time))
         reactions = concatenate([firsts, returns])
         types = self._types(reactions, deletes, len(firsts.time))
-        exported = rng.permutation(np.flatnonzero(reactions.time < world.midnight(shape.days)))
+        exported = rng.permutation(np.flatnonzero(reactions.time < board.midnight(shape.days)))
         self.reactions, self.types = reactions.take(exported), types[exported]
 
         self.prompts = self._prompts(firsts)
-        self.prompt_days = world.day_of(self.prompts.time)
+        self.prompt_days = board.day_of(self.prompts.time)
         unprompted = shape.scaled(shape.impressions) - np.isin(self.prompt_days, shape.logged_days).sum()
         self.daily_visits = unprompted / shape.slate / len(shape.logged_days)
 
     def impressions(self, day: int) -> Meetings:
         visits = round(self.daily_visits * WEEKDAY_TRAFFIC[day % WEEK_DAYS])
-        # Looking is spread more evenly over people than reacting is.
-        eagerness = np.sqrt(self.world.people.activity)
-        ignored = self.market.visits(self.rng, day, eagerness, visits, self.world.shape.slate, IMPRESSION_MIX)
+        # Impressions are spread more evenly over people than reactions are.
+        eagerness = np.sqrt(self.board.people.activity)
+        ignored = self.market.visits(self.rng, day, eagerness, visits, self.board.shape.slate, IMPRESSION_MIX)
         return concatenate([ignored, self.prompts.take(np.flatnonzero(self.prompt_days == day))])
 
     def with_reactions(self, impressions: Meetings, rows: Array) -> tuple[Meetings, Array]:
@@ -53,17 +53,17 @@ class Log:
 
     def columns(self, events: Meetings, types: Array) -> Columns:
         return {
-            "user_id": self.world.people.id[events.person],
-            "item_id": self.world.jobs.id[events.job],
+            "user_id": self.board.people.id[events.person],
+            "item_id": self.board.jobs.id[events.job],
             "interaction_type": types,
             "created_at": events.time,
         }
 
     def _first_contacts(self, count: int, progress: Progress) -> Meetings:
         """`count` distinct pairs of a user and a job."""
-        eagerness = self.world.people.activity[: self.world.users]
-        # On a small board the keenest users exhaust their pools, so more draws are repeats.
-        draws = count * SPARE_DRAWS / min(self.world.shape.scale, 1) ** 0.2
+        eagerness = self.board.people.activity[: self.board.users]
+        # On a small board the most active users run out of matching jobs, so more draws are repeats.
+        draws = count * SPARE_DRAWS / min(self.board.shape.scale, 1) ** 0.2
         days = []
         for day in self.days:
             visits = round(draws / len(self.days) * WEEKDAY_TRAFFIC[day % WEEK_DAYS])
@@ -71,21 +71,21 @@ class Log:
             progress(len(days) / len(self.days))
         drawn = concatenate(days)
         days.clear()
-        # Shuffled, because keeping each pair's earliest draw would thin the later weeks.
+        # Shuffled, because keeping each pair's earliest draw would leave the later weeks with too few.
         drawn = drawn.take(self.rng.permutation(len(drawn.time)))
-        _, distinct = np.unique(drawn.person.astype(np.int64) * len(self.world.jobs.id) + drawn.job, return_index=True)
+        _, distinct = np.unique(drawn.person.astype(np.int64) * len(self.board.jobs.id) + drawn.job, return_index=True)
         return drawn.take(np.sort(distinct)[:count])
 
     def _fit(self, meetings: Meetings) -> Array:
         """How well each job suits its person: 1 when they share nothing, and more for each shared trait."""
         fit = np.ones(len(meetings.time), np.float32)
         for trait, factor in {"occupation": 3, "taste": 3, "place": 1.5, "level": 1.5}.items():
-            of_people, of_jobs = getattr(self.world.people, trait), getattr(self.world.jobs, trait)
+            of_people, of_jobs = getattr(self.board.people, trait), getattr(self.board.jobs, trait)
             fit[of_people[meetings.person] == of_jobs[meetings.job]] *= factor
         return fit
 
     def _urge_to_delete(self, meetings: Meetings) -> Array:
-        return np.divide(self.world.people.delete_habit[meetings.person], self._fit(meetings))
+        return np.divide(self.board.people.delete_habit[meetings.person], self._fit(meetings))
 
     def _returns(self, firsts: Meetings, deletes: Array, count: int) -> Meetings:
         """Later visits to jobs that were not deleted, minutes to weeks after the first."""
@@ -96,7 +96,7 @@ class Log:
             np.repeat(np.arange(len(attachment)), apportion(self.rng, attachment, 2 * count))
         )
         time = time + 1 + (DAY * self.rng.lognormal(0, 2, len(time))).astype(np.int64)
-        possible = self.world.jobs.are_open(job, time) & np.isin(self.world.day_of(time), self.days)
+        possible = self.board.jobs.are_open(job, time) & np.isin(self.board.day_of(time), self.days)
         return Meetings(person, job, time).take(pick(self.rng, possible, count))
 
     def _types(self, reactions: Meetings, deletes: Array, first_return: int) -> Array:
@@ -104,7 +104,7 @@ class Log:
         types[deletes] = Event.delete
         keenness = self._fit(reactions)
         keenness[first_return:] *= 4
-        for event, share in self.world.shape.reaction_shares.items():
+        for event, share in self.board.shape.reaction_shares.items():
             if event != Event.delete:
                 types[pick(self.rng, keenness * (types == Event.click), round(len(types) * share))] = event
         return types
@@ -113,5 +113,5 @@ class Log:
         """The impressions that led to a reaction: one or more, between the job's posting and the first contact."""
         prompted = np.flatnonzero(self.rng.random(len(firsts.time)) < PROMPTED_SHARE)
         person, job, time = firsts.take(np.repeat(prompted, self.rng.geometric(0.65, len(prompted))))
-        age = time - self.world.jobs.posted_at[job]
+        age = time - self.board.jobs.posted_at[job]
         return Meetings(person, job, time - 1 - self.rng.exponential(5 * DAY, len(time)).astype(np.int64) % age)

@@ -11,21 +11,21 @@ from numpy.random import Generator
 
 from jobrec.pipeline.names import Event, Progress
 from jobrec.pipeline.synth.features import Stated, stated_jobs, stated_users
-from jobrec.pipeline.synth.log import Log
+from jobrec.pipeline.synth.log import SimulatedEvents
 from jobrec.pipeline.synth.sampling import Array, confuse, list_owners
 from jobrec.pipeline.synth.tables import Columns, join_sets, look_up, spell_missing, text, write_table
 from jobrec.pipeline.synth.words import LEVELS, PLACES, TRADES
-from jobrec.pipeline.synth.world import World
+from jobrec.pipeline.synth.world import SimulatedBoard
 
 LIST_SEPARATOR = "|"
 JOBS_PER_COMPANY = 20
 SKILLS = sorted({skill for _, _, skills in TRADES for skill in skills.split()})
 
 
-def write_plain(folder: Path, log: Log, progress: Progress) -> dict[str, int]:
+def write_plain(folder: Path, log: SimulatedEvents, progress: Progress) -> dict[str, int]:
     files = {
-        "users.csv": _users(log.rng, log.world),
-        "items.csv": _items(log.rng, log.world),
+        "users.csv": _users(log.rng, log.board),
+        "items.csv": _items(log.rng, log.board),
         "interactions.csv": _events(log, progress),
     }
     return {name: write_table(folder / name, chunks, ",") for name, chunks in files.items()}
@@ -44,8 +44,8 @@ def _occupation_skills(occupation: int) -> list[int]:
     return [SKILLS.index(skills[(2 * variant + step) % len(skills)]) for step in range(4)]
 
 
-def _skill_lists(rng: Generator, world: World, stated: Stated) -> Any:
-    skills = np.array([_occupation_skills(occupation) for occupation in range(world.occupations)])
+def _skill_lists(rng: Generator, board: SimulatedBoard, stated: Stated) -> Any:
+    skills = np.array([_occupation_skills(occupation) for occupation in range(board.occupations)])
     owners = list_owners(rng, stated.count, 4)
     entries = skills[stated.occupation[owners], rng.integers(skills.shape[1], size=len(owners))]
     return join_sets(owners, confuse(rng, entries, 0.2), pa.array(SKILLS), LIST_SEPARATOR)
@@ -65,22 +65,22 @@ def _iso(times: Array) -> Any:
     return pc.replace_substring(text(times.astype("datetime64[s]")), " ", "T")
 
 
-def _users(rng: Generator, world: World) -> Iterator[Columns]:
-    stated = stated_users(rng, world.people, world.users)
-    names, name_of = np.unique([_occupation_name(number) for number in range(world.occupations)], return_inverse=True)
+def _users(rng: Generator, board: SimulatedBoard) -> Iterator[Columns]:
+    stated = stated_users(rng, board.people, board.users)
+    names, name_of = np.unique([_occupation_name(number) for number in range(board.occupations)], return_inverse=True)
     owners = list_owners(rng, stated.count, 2)
     roles = join_sets(owners, confuse(rng, name_of[stated.occupation[owners]], 0.35), names, LIST_SEPARATOR)
     yield {
         "user_id": stated.id,
         "roles": spell_missing(roles, rng.random(stated.count) < 0.08, ""),
-        "skills": spell_missing(_skill_lists(rng, world, stated), rng.random(stated.count) < 0.3, ""),
+        "skills": spell_missing(_skill_lists(rng, board, stated), rng.random(stated.count) < 0.3, ""),
         **_place_and_level(stated),
     }
 
 
-def _items(rng: Generator, world: World) -> Iterator[Columns]:
-    stated = stated_jobs(rng, world.jobs)
-    titles = (form.format(_occupation_name(number)) for number in range(world.occupations) for form in LEVELS.values())
+def _items(rng: Generator, board: SimulatedBoard) -> Iterator[Columns]:
+    stated = stated_jobs(rng, board.jobs)
+    titles = (form.format(_occupation_name(number)) for number in range(board.occupations) for form in LEVELS.values())
     # A company hires mostly in one trade.
     companies_per_trade = stated.count // JOBS_PER_COMPANY // len(TRADES)
     trade = confuse(rng, stated.occupation % len(TRADES), 0.3)
@@ -89,17 +89,17 @@ def _items(rng: Generator, world: World) -> Iterator[Columns]:
     yield {
         "item_id": stated.id,
         "title": look_up(titles, stated.occupation * len(LEVELS) + stated.level),
-        "skills": _skill_lists(rng, world, stated),
+        "skills": _skill_lists(rng, board, stated),
         "company": pc.binary_join_element_wise("Company", text(company), " "),
         **_place_and_level(stated),
         "salary": spell_missing(salary, rng.random(stated.count) < 0.2, ""),
-        "created_at": _iso(world.jobs.posted_at),
-        "closes_at": _iso(world.jobs.closes_at),
+        "created_at": _iso(board.jobs.posted_at),
+        "closes_at": _iso(board.jobs.closes_at),
     }
 
 
-def _events(log: Log, progress: Progress) -> Iterator[Columns]:
-    days, reaction_days = log.world.shape.logged_days, log.world.day_of(log.reactions.time)
+def _events(log: SimulatedEvents, progress: Progress) -> Iterator[Columns]:
+    days, reaction_days = log.board.shape.logged_days, log.board.day_of(log.reactions.time)
     for day in days:
         events, types = log.with_reactions(log.impressions(day), np.flatnonzero(reaction_days == day))
         order = np.argsort(events.time, kind="stable")

@@ -16,7 +16,7 @@ def categories(rng: Generator, weights: Sequence[float] | Array, count: int) -> 
 
 
 def apportion(rng: Generator, weights: Array, total: int) -> Array:
-    """Split `total` into whole numbers whose expectations follow `weights`. Linear time, unlike a search per draw."""
+    """Systematic sampling: split `total` into whole numbers in proportion to `weights`, in linear time."""
     running = np.cumsum(weights, dtype=np.float64)
     reached = (running * (total / running[-1]) + rng.random()).astype(np.int64)
     counts: Array = np.diff(reached, prepend=0)
@@ -24,7 +24,7 @@ def apportion(rng: Generator, weights: Array, total: int) -> Array:
 
 
 def pick(rng: Generator, weights: Array, count: int) -> Array:
-    """Up to `count` distinct positions, ascending. Heavy ones are likelier, and a weight of zero is never picked."""
+    """Weighted sampling without replacement: up to `count` positions, ascending. A zero weight is never picked."""
     possible = np.flatnonzero(weights)
     if count >= len(possible):
         return possible

@@ -1,4 +1,4 @@
-"""The hidden truth behind every layout: who the people are, what the jobs are, and when each is about."""
+"""The latent variables behind every layout: the traits of people and jobs, and when each is active."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ PAID_SHARE = 0.13
 
 @dataclass(frozen=True)
 class Traits:
-    """What people and jobs are matched on. `taste` shows in no feature, so only the log can reveal it."""
+    """What people and jobs are matched on. `taste` is in no column, so it can be learned only from events."""
 
     id: Array
     occupation: Array
@@ -58,8 +58,8 @@ class Jobs(Traits):
 
 
 @dataclass(frozen=True)
-class World:
-    """The first `users` people have a profile; the rest only ever see impressions."""
+class SimulatedBoard:
+    """The people and jobs of a simulated board. The first `users` people have a profile; the rest only impressions."""
 
     shape: Shape
     occupations: int
@@ -75,14 +75,14 @@ class World:
         return days
 
 
-def build_world(rng: Generator, shape: Shape) -> World:
-    # Both shrink more slowly than the population, so a small board has fewer and smaller groups, yet learnable ones.
+def build_board(rng: Generator, shape: Shape) -> SimulatedBoard:
+    # Both scale sublinearly, so that a small board still has several groups, each large enough to learn from.
     occupations = round(400 * shape.scale**0.5)
     tastes = round(4000 * shape.scale**0.75)
     users = shape.scaled(shape.users)
     people = _people(rng, _traits(rng, users + shape.scaled(shape.strangers), occupations, tastes))
     jobs = _jobs(rng, _traits(rng, shape.scaled(shape.jobs), occupations, tastes), shape)
-    return World(shape, occupations, users, people, jobs)
+    return SimulatedBoard(shape, occupations, users, people, jobs)
 
 
 def _traits(rng: Generator, count: int, occupations: int, tastes: int) -> Traits:

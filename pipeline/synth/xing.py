@@ -1,4 +1,4 @@
-"""The files of the 2016 and 2017 challenges, with their known dirt."""
+"""The files of the 2016 and 2017 challenges, with the same flaws as the real ones."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobrec.pipeline.names import Progress
-from jobrec.pipeline.synth.log import Log
+from jobrec.pipeline.synth.log import SimulatedEvents
 from jobrec.pipeline.synth.market import Meetings
 from jobrec.pipeline.synth.sampling import Array, pick
 from jobrec.pipeline.synth.shapes import WEEK_DAYS
@@ -25,23 +25,23 @@ REPEATS_PER_IMPRESSION_2017 = 0.47
 HEADER_PREFIX_2017 = "recsyschallenge_v2017_{}_final_anonym_export_unique."
 
 
-def write_2016(folder: Path, log: Log, progress: Progress) -> dict[str, int]:
-    world, profiles = log.world, XingProfiles(log.rng, log.world)
-    has_events = np.bincount(log.reactions.person, minlength=world.users) > 0
+def write_2016(folder: Path, log: SimulatedEvents, progress: Progress) -> dict[str, int]:
+    board, profiles = log.board, XingProfiles(log.rng, log.board)
+    has_events = np.bincount(log.reactions.person, minlength=board.users) > 0
     targets = _targets(log, has_events, ~has_events, TARGET_USERS_2016, COLD_USER_SHARE_2016)
     files = {
         "users.csv": _users_2016(log, profiles),
         "items.csv": _items_2016(log, profiles),
         "interactions.csv": iter([log.columns(log.reactions, log.types)]),
         "impressions.csv": _weekly_impressions(log, progress),
-        "target_users.csv": iter([{"user_id": world.people.id[targets]}]),
+        "target_users.csv": iter([{"user_id": board.people.id[targets]}]),
     }
     return {name: write_table(folder / name, chunks, TAB) for name, chunks in files.items()}
 
 
-def write_2017(folder: Path, log: Log, progress: Progress) -> dict[str, int]:
-    world, profiles = log.world, XingProfiles(log.rng, log.world)
-    seen_users, seen_jobs = np.zeros(world.users, bool), np.zeros(len(world.jobs.id), bool)
+def write_2017(folder: Path, log: SimulatedEvents, progress: Progress) -> dict[str, int]:
+    board, profiles = log.board, XingProfiles(log.rng, log.board)
+    seen_users, seen_jobs = np.zeros(board.users, bool), np.zeros(len(board.jobs.id), bool)
     tables = {
         "users": _users_2017(log, profiles),
         "items": _items_2017(log, profiles),
@@ -52,38 +52,38 @@ def write_2017(folder: Path, log: Log, progress: Progress) -> dict[str, int]:
         for name, chunks in tables.items()
     }
     users = _targets(log, seen_users, ~seen_users, TARGET_USERS_2017, COLD_USER_SHARE_2017)
-    recent = world.jobs.posted_at >= world.midnight(world.shape.days - WEEK_DAYS)
+    recent = board.jobs.posted_at >= board.midnight(board.shape.days - WEEK_DAYS)
     jobs = _targets(log, recent & seen_jobs, recent & ~seen_jobs, TARGET_JOBS_2017, COLD_JOB_SHARE_2017)
-    rows["targetUsers.csv"] = write_table(folder / "targetUsers.csv", [{"user_id": world.people.id[users]}], TAB)
-    rows["targetItems.csv"] = write_table(folder / "targetItems.csv", [{"item_id": world.jobs.id[jobs]}], TAB, None)
+    rows["targetUsers.csv"] = write_table(folder / "targetUsers.csv", [{"user_id": board.people.id[users]}], TAB)
+    rows["targetItems.csv"] = write_table(folder / "targetItems.csv", [{"item_id": board.jobs.id[jobs]}], TAB, None)
     return rows
 
 
-def _targets(log: Log, warm: Array, cold: Array, full_count: int, cold_share: float) -> Array:
-    count = log.world.shape.scaled(full_count)
+def _targets(log: SimulatedEvents, warm: Array, cold: Array, full_count: int, cold_share: float) -> Array:
+    count = log.board.shape.scaled(full_count)
     cold_targets = pick(log.rng, cold, round(count * cold_share))
     return np.union1d(cold_targets, pick(log.rng, warm, count - len(cold_targets)))
 
 
-def _users_2016(log: Log, profiles: XingProfiles) -> Iterator[Columns]:
-    users, count = profiles.users(), log.world.users
+def _users_2016(log: SimulatedEvents, profiles: XingProfiles) -> Iterator[Columns]:
+    users, count = profiles.users(), log.board.users
     # Half of the rows that end in an empty field are left one field short.
     last = users["edu_fieldofstudies"]
     users["edu_fieldofstudies"] = spell_missing(last, pc.and_(pc.equal(last, ""), log.rng.random(count) < 0.5), None)
-    duplicates = log.rng.integers(count, size=log.world.shape.scaled(USER_ROWS_2016) - count)
+    duplicates = log.rng.integers(count, size=log.board.shape.scaled(USER_ROWS_2016) - count)
     rows = log.rng.permutation(np.append(np.arange(count), duplicates))
     yield {name: column.take(rows) for name, column in users.items()}
 
 
-def _items_2016(log: Log, profiles: XingProfiles) -> Iterator[Columns]:
+def _items_2016(log: SimulatedEvents, profiles: XingProfiles) -> Iterator[Columns]:
     # No job is dated beyond the test week, so any that outlasts the log is open in it.
-    active = log.world.jobs.closes_at > log.world.midnight(log.world.shape.days + 1)
+    active = log.board.jobs.closes_at > log.board.midnight(log.board.shape.days + 1)
     yield profiles.items() | {"active_during_test": active.astype(np.int8)}
 
 
-def _weekly_impressions(log: Log, progress: Progress) -> Iterator[Columns]:
-    world = log.world
-    days = world.shape.days + 1  # XING's impressions reach one day into the test week
+def _weekly_impressions(log: SimulatedEvents, progress: Progress) -> Iterator[Columns]:
+    board = log.board
+    days = board.shape.days + 1  # XING's impressions reach one day into the test week
     for monday in range(0, days, WEEK_DAYS):
         week_days = range(monday, min(monday + WEEK_DAYS, days))
         # A person and a job packed in one number: sorting that is far cheaper than an argsort.
@@ -91,12 +91,12 @@ def _weekly_impressions(log: Log, progress: Progress) -> Iterator[Columns]:
         pairs.sort()
         people, jobs = (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
         starts = run_starts(people)
-        year, week, _ = datetime.fromtimestamp(world.midnight(monday), UTC).isocalendar()
+        year, week, _ = datetime.fromtimestamp(board.midnight(monday), UTC).isocalendar()
         yield {
-            "user_id": world.people.id[people[starts]],
+            "user_id": board.people.id[people[starts]],
             "year": pa.repeat(year, len(starts)),
             "week": pa.repeat(week, len(starts)),
-            "items": join_lists(world.jobs.id[jobs], starts, ","),
+            "items": join_lists(board.jobs.id[jobs], starts, ","),
         }
         progress(week_days.stop / days)
 
@@ -106,23 +106,23 @@ def _packed_pairs(meetings: Meetings) -> Array:
     return pairs
 
 
-def _users_2017(log: Log, profiles: XingProfiles) -> Iterator[Columns]:
-    people = log.world.people
+def _users_2017(log: SimulatedEvents, profiles: XingProfiles) -> Iterator[Columns]:
+    people = log.board.people
     # "Willing to change jobs" is a noisy sign of activity.
     willing = people.activity * log.rng.lognormal(0, 2, len(people.id)) > 1
     yield profiles.users() | {"wtcj": willing.astype(np.int8), "premium": people.premium.astype(np.int8)}
 
 
-def _items_2017(log: Log, profiles: XingProfiles) -> Iterator[Columns]:
+def _items_2017(log: SimulatedEvents, profiles: XingProfiles) -> Iterator[Columns]:
     columns = list(profiles.items().items())
     after_country = [name for name, _ in columns].index("country") + 1
-    columns.insert(after_country, ("is_payed", log.world.jobs.paid.astype(np.int8)))
+    columns.insert(after_country, ("is_payed", log.board.jobs.paid.astype(np.int8)))
     yield dict(columns)
 
 
-def _events_2017(log: Log, seen_users: Array, seen_jobs: Array, progress: Progress) -> Iterator[Columns]:
-    """Days of impressions in random order, each with a slice of the reactions. Marks who and what has an event."""
-    days = log.rng.permutation(log.world.shape.logged_days)
+def _events_2017(log: SimulatedEvents, seen_users: Array, seen_jobs: Array, progress: Progress) -> Iterator[Columns]:
+    """Days of impressions in random order, each with a slice of the reactions. Fills in the `seen_` flags."""
+    days = log.rng.permutation(log.board.shape.logged_days)
     for number, day in enumerate(days):
         shown = log.impressions(int(day))
         copies = 1 + log.rng.poisson(REPEATS_PER_IMPRESSION_2017, len(shown.time))

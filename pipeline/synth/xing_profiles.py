@@ -9,7 +9,7 @@ from numpy.random import Generator
 from jobrec.pipeline.synth.features import Stated, stated_jobs, stated_users
 from jobrec.pipeline.synth.sampling import Array, blur, categories, confuse, list_owners
 from jobrec.pipeline.synth.tables import Columns, join_sets, spell_missing
-from jobrec.pipeline.synth.world import World
+from jobrec.pipeline.synth.world import SimulatedBoard
 
 UNKNOWN = 0
 SECTORS = 23  # disciplines, and industries too
@@ -20,14 +20,14 @@ TERMS_PER_OCCUPATION = 240
 class XingProfiles:
     """The vocabulary holds each occupation's role terms, then the common tags, then the rare ones."""
 
-    def __init__(self, rng: Generator, world: World) -> None:
-        self.rng, self.world = rng, world
-        self.role_terms = world.occupations * ROLE_TERMS_PER_OCCUPATION
-        self.vocabulary = 1 + rng.permutation(world.occupations * TERMS_PER_OCCUPATION)
-        self.industries = rng.integers(SECTORS, size=world.occupations)
+    def __init__(self, rng: Generator, board: SimulatedBoard) -> None:
+        self.rng, self.board = rng, board
+        self.role_terms = board.occupations * ROLE_TERMS_PER_OCCUPATION
+        self.vocabulary = 1 + rng.permutation(board.occupations * TERMS_PER_OCCUPATION)
+        self.industries = rng.integers(SECTORS, size=board.occupations)
 
     def users(self) -> Columns:
-        rng, stated = self.rng, stated_users(self.rng, self.world.people, self.world.users)
+        rng, stated = self.rng, stated_users(self.rng, self.board.people, self.board.users)
         years = np.clip(stated.level + rng.integers(0, 4, stated.count), 1, 7)
         owners = list_owners(rng, stated.count, 1.3)
         fields = join_sets(owners, confuse(rng, stated.occupation[owners] % 9, 0.4), np.arange(1, 10), ",")
@@ -46,7 +46,7 @@ class XingProfiles:
         }
 
     def items(self) -> Columns:
-        rng, stated = self.rng, stated_jobs(self.rng, self.world.jobs)
+        rng, stated = self.rng, stated_jobs(self.rng, self.board.jobs)
         unlocated = self._some(stated, 0.1)
         employment = blur(rng, np.where(stated.level == 0, 4, 1), 0.2, rng.integers(0, 6, stated.count))
         return {
@@ -58,7 +58,7 @@ class XingProfiles:
             "longitude": spell_missing(stated.longitude, unlocated, "null"),
             "employment": employment,
             "tags": spell_missing(self._tag_lists(stated), self._some(stated, 0.02), ""),
-            "created_at": spell_missing(self.world.jobs.posted_at, self._some(stated, 0.04), "null"),
+            "created_at": spell_missing(self.board.jobs.posted_at, self._some(stated, 0.04), "null"),
         }
 
     def _some(self, stated: Stated, share: float) -> Array:
@@ -89,7 +89,7 @@ class XingProfiles:
         rng, common_tags = self.rng, len(self.vocabulary) // 100
         owners = list_owners(rng, stated.count, 15.5)
         occupations = stated.occupation[owners]
-        # Each discipline leans to its own stretch of the common tags.
+        # Each discipline favours its own range of the common tags.
         position = (occupations % SECTORS / SECTORS + rng.normal(0, 0.2, len(owners))) % 1
         terms = self.role_terms + (position * common_tags).astype(np.int32)
         rare = rng.integers(self.role_terms + common_tags, len(self.vocabulary), len(owners), dtype=np.int32)
