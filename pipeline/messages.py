@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 
 class BadValue(Exception):
-    """A cell cannot be read. Whoever knows where the batch came from turns `row` into a file and line."""
+    """A cell cannot be read. `row` counts within the batch; the caller turns it into a file and line."""
 
     def __init__(self, row: int, cause: str) -> None:
         super().__init__(cause)
@@ -24,11 +24,11 @@ def listed(values: Iterable[str], most: int = 30) -> str:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence to append, or nothing where no known name is close."""
+    """A "Did you mean" sentence to append to a message. Empty if no known name is close."""
     close = get_close_matches(name, list(known), n=1)
     return f" Did you mean {quoted(close[0])}?" if close else ""
 
 
 def utc(seconds: float) -> str:
-    """As in 2026-03-04T09:30:00Z."""
+    """Unix seconds as text, such as 2026-03-04T09:30:00Z."""
     return f"{datetime.fromtimestamp(0, UTC) + timedelta(seconds=int(seconds)):%Y-%m-%dT%H:%M:%SZ}"

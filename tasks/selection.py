@@ -1,4 +1,4 @@
-"""From the options of a command to its tasks."""
+"""Turns the options of a command into its tasks."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -20,10 +20,12 @@ def pipeline(
     as_of: datetime | str | None = None,
     **parameters: object,
 ) -> Pipeline:
-    """Paths become absolute, so that a rerun command works from any folder."""
+    """The root task. Paths become absolute, so that a rerun command works from any folder."""
     overrides = as_overrides(settings) if isinstance(settings, Mapping) else [*settings]
-    overrides += [] if sample is None else [f"sample={sample}"]
-    overrides += as_overrides({} if as_of is None else {"as_of": as_of})
+    if sample is not None:
+        overrides.append(f"sample={sample}")
+    if as_of is not None:
+        overrides += as_overrides({"as_of": as_of})
     if config and Path(config).is_file() and not (PRESETS / f"{config}.toml").is_file():
         config = Path(config).absolute()
     folders = {"data": str(local_path(data)), "out": str(local_path(out))}
@@ -40,7 +42,7 @@ def named(root: Pipeline, name: str | None) -> list[Step]:
 
 
 def forced(root: Pipeline, name: str | None) -> list[Step]:
-    """The named tasks and all that rest on them. The root only copies, so forcing it rebuilds what it copies."""
+    """The named tasks and all that depend on them. Forcing the root, which only copies, rebuilds its inputs."""
     tasks = named(root, name) if name else []
     names = {task.name for task in (root.needs() if root in tasks else tasks)}
     return [task for task in root.graph.values() if names & task.graph.keys()]

@@ -1,6 +1,6 @@
 """Scores a submission file of either challenge against a file of events.
 
-Breaches of the rules are named, and never stop the scoring: a test fold's targets are not those of the target files.
+Broken rules are reported but never stop the scoring, because a test fold's queries differ from the target files' ids.
 """
 
 from collections import Counter, defaultdict
@@ -29,7 +29,7 @@ LINES_NAMED_PER_RULE = 10
 
 @dataclass(frozen=True)
 class ChallengeRules:
-    target: str  # The column of the events that holds a line's first id.
+    target: str  # The events' column for the query: the id that starts a line.
     entry: str
     longest: int
     target_file: Table
@@ -44,7 +44,7 @@ RULES = {
 
 @dataclass
 class Submission:
-    lists: dict[str, list[str]] = field(default_factory=dict)  # As they count: cut to length, and once per target.
+    lists: dict[str, list[str]] = field(default_factory=dict)  # As scored: cut to length, and one per query.
     breaches: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # By rule.
 
     def messages(self) -> list[str]:
@@ -76,8 +76,8 @@ def score(submission: Path, truth: Path, year: int, data: Path | None = None) ->
     total, messages = _total(read.lists, events, year, premium, paid), read.messages()
     if data is None:
         unknown = ", no user counts as premium and no job as paid" if year == 2017 else ""
-        messages.append(f"Without --data, the target lists are not checked{unknown}.")
-    if "not a target" in read.breaches:
+        messages.append(f"Without --data, the target files are not checked{unknown}.")
+    if "not in the target files" in read.breaches:
         kept = {
             target: [entry for entry in own if entries is None or entry in entries]
             for target, own in read.lists.items()
@@ -116,7 +116,7 @@ def _add_line(
     if len(rest) != 1 or not target or not all(own):
         return [("malformed", "expected an id, a tab, and ids with commas between; the line is skipped")]
     if target in lists:
-        return [("repeated target", f"{quoted(target)} has an earlier line; this one is skipped")]
+        return [("repeated list", f"{quoted(target)} has an earlier line; this one is skipped")]
     lists[target], breaches = own[: rules.longest], []
     if len(own) > rules.longest:
         breaches.append(("too long", f"{len(own):,} entries; the first {rules.longest} count"))
@@ -127,7 +127,7 @@ def _add_line(
     if entries is not None and (outside := [entry for entry in own if entry not in entries]):
         more = f" and {len(outside) - 1} more" if len(outside) > 1 else ""
         strays.append(f"{rules.entry} {quoted(outside[0])}{more}")
-    return breaches + ([("not a target", ", ".join(strays))] if strays else [])
+    return breaches + ([("not in the target files", ", ".join(strays))] if strays else [])
 
 
 def _total(lists: dict[str, list[str]], events: pa.Table, year: int, premium: list[str], paid: list[str]) -> float:
@@ -135,7 +135,7 @@ def _total(lists: dict[str, list[str]], events: pa.Table, year: int, premium: li
     targets, listed = _ids(list(lists)), _ids([entry for own in lists.values() for entry in own])
     rows = IdMap.of(targets).rows(events[rules.target])
     events, rows = events.filter(rows >= 0), rows[rows >= 0]
-    # Unlisted entries of the truth need a column too, since recall divides by them.
+    # Ground-truth entries that are in no list need a column too, since they count in recall's denominator.
     pool = pa.chunked_array([pa.chunked_array(listed.chunks + events[rules.entry].cast(pa.string()).chunks).unique()])
     pool_ids = IdMap.of(pool.drop_null())
     best = np.full((len(lists), rules.longest), -1, np.int32)

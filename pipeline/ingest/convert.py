@@ -1,4 +1,4 @@
-"""Gives batches of text the columns and types of their table."""
+"""Converts batches of text to the columns and types of their table."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -40,7 +40,7 @@ _MOST_EVENT_NAMES = 100
 class Converter:
     """Reads one source. `skipped` counts the rows that it leaves out, by reason.
 
-    `lenient` names the status columns in which an unknown value is no error, since a rule or the model deals with them.
+    `lenient` names the status columns that may hold unknown values, because a rule or the model handles them.
     """
 
     def __init__(
@@ -105,7 +105,7 @@ class Converter:
         return pc.and_not(keep, rows)
 
     def _profiles(self, columns: Columns, side: SideName) -> pa.Table:
-        """The dates and the live flag that the source has, typed, and its other columns as text."""
+        """A users or items batch, with its dates and `active` flag typed and its other columns as text."""
         typed, used = {"id": columns["id"]}, {}
         for name, text in columns.items():
             if name != "id" and (found := self._liveness(name, text, side)):
@@ -119,7 +119,10 @@ class Converter:
         return marks.with_left_out(pa.table(typed | others), used)
 
     def _liveness(self, name: str, text: pa.Array, side: SideName) -> tuple[str, pa.Array] | None:
-        """If a column bears on whether a row may be listed: `created_at`, `closes_at` or `active`, and its values."""
+        """Reads a column that affects whether a row may be listed as `created_at`, `closes_at` or `active`.
+
+        Returns that name and the typed values, or None for any other column.
+        """
         stated = {squeezed(column): live for column, live in self.settings.live.get(side, {}).items()}
         if isinstance(live := stated.get(squeezed(name)), list):
             return "active", status.live_by_values(text, live)
@@ -186,7 +189,7 @@ class Converter:
         return ids | {"kind": kinds, "time": times, "rating": ratings}, keep
 
     def _refuse_overlooked_kinds(self, columns: Columns) -> None:
-        """Read as clicks, applications and deletes would bring back the very jobs that they rule out."""
+        """Refuse an unmapped event column. Applications and deletes would count as clicks, and their jobs be listed."""
         for name in sorted(columns.keys() - {*REQUIRED["interactions"], "rating"}):
             values = columns[name].drop_null().unique()
             if are_event_names(values) and {"apply", "delete"} & set(map(guess_event, values.to_pylist())):
@@ -194,7 +197,7 @@ class Converter:
                     pc.index(columns[name].is_valid(), True).as_py(),
                     f"column {quoted(name)} seems to hold event names ({listed(sorted(values.to_pylist()))}), "
                     "which would all count as clicks. Name it in the setting "
-                    "data.columns.interactions.interaction_type, or run `jobrec init`.",
+                    "data.columns.interactions.interaction_type. For files, `jobrec init` can suggest it.",
                 )
 
     def _kinds(self, names: pa.Array, keep: pa.Array) -> pa.Array:
@@ -243,7 +246,7 @@ class Converter:
 
 
 def _both(one: pa.Array, other: pa.Array) -> pa.Array:
-    """Live unless either flag says no, and null only where both are."""
+    """Logical AND that ignores a null. The result is null only where both flags are."""
     return pc.and_(pc.coalesce(one, other), pc.coalesce(other, one))
 
 
@@ -261,7 +264,7 @@ def _small_integers(text: pa.Array) -> NDArray[np.int64]:
 
 def _refuse_rounded(ids: pa.Array, name: str) -> None:
     text = ids.buffers()[2]
-    if text is not None and b"+" in text.to_pybytes():  # Far quicker than the pattern.
+    if text is not None and b"+" in text.to_pybytes():  # A cheap prefilter for the slow regex.
         cause = "was rounded by a spreadsheet or read as a float, which merges ids. Export again, with ids as text"
         cells.refuse(pc.match_substring_regex(ids, _ROUNDED_ID), ids, name, cause)
 

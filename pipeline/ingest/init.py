@@ -27,11 +27,11 @@ from jobrec.pipeline.sources.reader import file_source, open_file
 
 _INTRODUCTION = """\
 # How jobrec reads this folder. Written by `jobrec init`.
-# Commented settings show what is understood with no help; remove the # to change one.
+# Commented settings show what was detected; remove the # to change one.
 # Check each line marked GUESS, and settle each one marked UNDECIDED.
 """
 _RULES = """
-# Examples of rules, which name your own columns. To use one, remove the # from it and from its [heading].
+# Example rules. To use one, put in your own column names and remove the # from it and from its [heading].
 # [rules]
 # max_age_days = 60
 # exclude = ["click", "bookmark", "apply", "delete"]  # seen jobs do not come back
@@ -144,7 +144,8 @@ class _Survey:
             elif ours in REQUIRED[table]:
                 self._show(ours, "", f"UNDECIDED: one of {', '.join(free)}")
             else:
-                self._show(ours, "", "optional; not found" + ", so all are clicks" * (ours == "interaction_type"))
+                effect = ", so all are clicks" if ours == "interaction_type" else ""
+                self._show(ours, "", f"optional; not found{effect}")
         if table in SIDES and (key := id_column(table)) in found:
             self.ids[key] = values[found[key]]
         elif unused := [name for n, name in enumerate(header.names) if name and n not in found.values()]:
@@ -161,7 +162,7 @@ class _Survey:
                 self.settings.events[name] = event
                 self._guess(name, event)
             else:
-                self.settings.events[name] = "click"  # Only so that the other checks get past it.
+                self.settings.events[name] = "click"  # A placeholder, so that the later checks can run.
                 self._show(name, "", f"UNDECIDED: {', '.join(Event.__members__)} or ignore")
 
     def _features(self, side: SideName) -> None:

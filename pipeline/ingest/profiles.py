@@ -1,4 +1,4 @@
-"""Strips a users or items file of all that a run must not keep, before any of it is written to the cache."""
+"""Removes left-out columns and contact details from a users or items table before it is written to the cache."""
 
 import pyarrow as pa
 
@@ -11,13 +11,13 @@ from jobrec.pipeline.schema.personal import is_personal, without_contacts
 from jobrec.pipeline.settings.rules import RuleSettings
 from jobrec.pipeline.settings.schema import Settings
 
-# In a smaller file of a series, the values are too few to show what the whole table's column holds.
+# A file of a series needs this many rows before its values are taken as typical of the whole column.
 MIN_ROWS_TO_JUDGE = 200
 ITEM_COLUMNS = {"created_at": pa.int64(), "closes_at": pa.int64(), "active": pa.bool_()}
 
 
 def stripped(table: pa.Table, side: SideName, layout: Layout, settings: Settings, in_series: bool) -> pa.Table:
-    """Left-out columns keep only their name and the reason, unless a rule reads them. Profiles lose contact details."""
+    """Blanks the left-out columns that no rule reads, noting the reason, and removes users' contact details."""
     latest = latest_versions(table["id"])
     judged = table if latest.all() else table.filter(latest)
     features = settings.features
@@ -38,7 +38,7 @@ def stripped(table: pa.Table, side: SideName, layout: Layout, settings: Settings
 
 
 def _may_hold_contacts(field: fields.Field, table: pa.Table) -> bool:
-    """Whether it holds words that people typed. A personal label is a feature only because the settings ask for it."""
+    """Whether a field holds words that people typed. A personal list or category is exempt: the settings chose it."""
     if field.kind not in ("list", "category"):
         return field.kind == "text"
     sample = whole(table[field.name].drop_null()[:1000])

@@ -28,7 +28,7 @@ _LEARNED = "learned.json"
 def ingest(
     export: ExportFile, layout: Layout, settings: Settings, folder: Path, progress: Progress = no_progress
 ) -> dict[str, int]:
-    """Write the file's rows to `folder`, in order. Counts the rows written, and those skipped under their reason."""
+    """Write the file's rows to `folder`, in order. Returns the counts of rows written, and skipped by reason."""
     table, data = export.table, settings.data
     source = packed_source(export.frame, table, data) if export.frame else file_source(export.path, table, layout, data)
     if table == "users" or table == "items":
@@ -67,7 +67,7 @@ def _write(tables: Iterable[pa.Table], are_events: bool, folder: Path) -> int:
 
 
 def date_order(folders: Sequence[Path]) -> str | None:
-    """How these ingested files wrote 03/04/2026, if they did, and all alike. A later row alone could not show it."""
+    """The day and month order of these ingested files, if they agree. Serving needs it to read a lone 03/04/2026."""
     orders = {order for learned in _learned(folders) for order in learned["date_orders"]}
     return orders.pop() if len(orders) == 1 else None
 
@@ -82,7 +82,7 @@ def _learned(folders: Sequence[Path]) -> list[dict[str, Any]]:
 
 
 class _Parts:
-    """A numbered series of files. Small tables are gathered, so that row groups are worth reading."""
+    """A numbered series of files. Small tables are buffered, since small row groups are slow to read."""
 
     def __init__(self, folder: Path, name: str) -> None:
         self.paths = (folder / f"{name}-{number:05}.parquet" for number in count())

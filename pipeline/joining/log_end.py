@@ -1,4 +1,4 @@
-"""Where a log ends. The events after a pause are either the board coming back to life, or rows with a wrong date."""
+"""Finds where the event log really ends. Events after a long pause are either real activity or wrongly dated rows."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,15 @@ import numpy as np
 from jobrec.pipeline.names import DAY, RECENT_DAYS
 from jobrec.pipeline.numeric.arrays import Array
 
-# A pause lasts at least MIN_PAUSE, and PAUSE_FACTOR times as long as nine in ten of the log's gaps.
+# A pause lasts at least MIN_PAUSE, and PAUSE_FACTOR times the 90th percentile of the gaps between events.
 MIN_PAUSE, PAUSE_FACTOR = 2 * DAY, 5
-# Fewer events before a pause say too little of what is usual.
+# With fewer events than this before a pause, the usual gap is unknown, so the later events are kept.
 MIN_EVENTS = 20
-# Users whose word needs some other evidence beside it, and users who need none.
+# Events after a pause count as real if they come from MANY_USERS, or from SEVERAL_USERS with other evidence.
 SEVERAL_USERS, MANY_USERS = 3, 10
 # On a large board, "many" is this share of a usual week's users.
 MANY_SHARE = 0.05
-# So large a share of the events is real whatever the postings' dates say.
+# If this share of all events follows the pause, they count as real whatever the postings' dates are.
 LARGE_SHARE = 0.2
 # Local times that were read as UTC run up to this far ahead of the clock.
 ZONE_SLACK = DAY
@@ -58,11 +58,11 @@ def _is_real(events: Evidence, start: int, end: int, today: int) -> bool:
         return False
     posted = events.posted[start:end]
     on_new_postings = np.mean((posted > paused) & (posted <= time + DAY)) > 0.5
-    # A few clicks today show that a live board is back, but do not bring history to life.
+    # A few clicks today count only if the pause began recently. They must not make an old log look current.
     is_current = time[-1] >= today - MIN_PAUSE and paused >= today - RECENT_DAYS * DAY
     if users >= SEVERAL_USERS and (on_new_postings or is_current):
         return True
-    # From the middle of the log, since the rows just before the pause may be strays too.
+    # The usual week is taken from the middle of the log, since the rows just before the pause may be misdated too.
     middle = np.searchsorted(events.time, events.time[start // 2] + np.array([-3.5, 3.5]) * DAY)
     many = max(MANY_USERS, MANY_SHARE * events.users_in(*middle))
     return bool(users >= min(many, events.users_in(0, start) / 2))

@@ -1,4 +1,4 @@
-"""Which users or postings a series of files has withdrawn: those that the newest full snapshot lacks."""
+"""Finds withdrawn users or postings in a series of files: those missing from the newest full snapshot."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +15,8 @@ from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.schema import marks
 from jobrec.pipeline.sources.series import batch_of, names_give_order
 
-# Shares of the live rows that a file repeats. A snapshot repeats most. An addition repeats few, or some if it is small.
+# A file is classified by the share of the live rows that it repeats. A full snapshot repeats at least SNAPSHOT.
+# A file of additions repeats at most ADDITION, or SMALL_ADDITION if it has at most half as many rows as are live.
 SNAPSHOT, ADDITION, SMALL_ADDITION = 2 / 3, 0.1, 1 / 3
 
 
@@ -31,7 +32,7 @@ def withdrawn(
     """Whether each known id is withdrawn. The files come oldest first, and `kind` is the setting data.series."""
     if len(files) < 2 or kind == "additions":
         return np.zeros(len(known), bool)
-    # On all ids and not only the known ones, which may be a sample.
+    # The overlap is measured on all ids, since the known ones may be only a sample.
     everyone = pa.chunked_array([_all_ids(files).drop_null().unique()])
     (before, live), *later = _versions(files, everyone)
     has_additions = False

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from jobrec.pipeline.messages import BadValue, quoted
 from jobrec.pipeline.schema.limits import MAX_LIST_LENGTH
 
-# How databases and spreadsheets write a missing value, and what forms put for one. In ids these are values.
+# NULLS are how databases and spreadsheets write a missing value; PLACEHOLDERS adds those of web forms.
+# Neither applies to ids, where "NA" is a real value.
 NULLS = (
     *("\\n", "null", "(null)", "<null>", "[null]", "none", "(none)", "nil", "nan", "nat", "undefined"),
     *("na", "<na>", "n/a", "n.a.", "#n/a", "-", "--", "---", "\u2013", "\u2014", "(blank)", "(not set)"),
@@ -51,7 +52,7 @@ def null_if_in(column: pa.Array, values: tuple[str, ...]) -> pa.Array:
 
 
 def without_placeholders(column: pa.Array, name: str = "") -> pa.Array:
-    """Null for each stand-in for a missing value, so that two of them never match."""
+    """Placeholders such as "unknown" become null, so that two missing values never count as a match."""
     placeholders = [text for text in PLACEHOLDERS if text != "na" or not re.search(_PLACE_CODES, name)]
     return null_where(pc.is_in(pc.ascii_lower(column), pa.array(placeholders)), column)
 
@@ -67,14 +68,14 @@ def map_distinct(column: pa.Array, function: Callable[[Any], object], result: pa
 
 
 def composed(column: pa.Array) -> pa.Array:
-    """One spelling for text that looks the same: accents joined to their letters, and ordinary spaces."""
+    """Unicode NFC normalisation, with ordinary spaces, so that text that looks the same is equal."""
     if pc.all(pc.string_is_ascii(column), min_count=0).as_py():
         return column
     return map_distinct(column, lambda text: unicodedata.normalize("NFC", text).replace("\u00a0", " "), pa.string())
 
 
 def split(column: pa.Array, separator: str, name: str, tidy: Callable[[pa.Array], pa.Array]) -> pa.ListArray:
-    """Each row's entries after `tidy`, less those that it makes null. A null row has none.
+    """Splits each row into entries and applies `tidy`, dropping those that it makes null. A null row has no entries.
 
     A line break always ends an entry, so a list from a frame is split whatever separator the exports had.
     """

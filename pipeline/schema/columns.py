@@ -1,4 +1,4 @@
-"""From the names in a header to ours."""
+"""Maps the column names in a header to jobrec's own."""
 
 import re
 import unicodedata
@@ -90,7 +90,7 @@ def our_names(header: Sequence[str], table: Table, settings: DataSettings, place
     if missing := missing_columns(found, table):
         raise InputError(
             f"{place}: no {missing[0]} column among {listed(header)}. "
-            f"Name yours in the setting data.columns.{table}.{missing[0]}, or run `jobrec init`."
+            f"Name yours in the setting data.columns.{table}.{missing[0]}. For files, `jobrec init` can suggest it."
         )
     ours = {position: "id" if name == id_column(table) else name for name, position in found.items()}
     return [

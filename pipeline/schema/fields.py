@@ -66,7 +66,7 @@ def infer_fields(
 
 
 def _choices(names: list[str], side: SideName, settings: FeatureSettings) -> _Choices:
-    """The kinds that the settings give to these columns. A struct's holds for its fields that have none."""
+    """The kinds that the settings give to these columns. A struct's fields inherit its kind unless given their own."""
     given = sorted((normalise(name), kind) for name, kind in getattr(settings, side).items())
     return {column: kind for name, kind in given for column in names if _covers(name, column)}
 

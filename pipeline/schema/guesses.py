@@ -1,4 +1,4 @@
-"""What unfamiliar names probably mean. `jobrec init` writes each guess down to be checked; a run acts on none."""
+"""What unfamiliar names probably mean. `jobrec init` writes each guess down for review; a run never applies one."""
 
 import re
 from collections.abc import Mapping

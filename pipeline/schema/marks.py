@@ -1,4 +1,4 @@
-"""Notes that travel with an ingested table, in its Arrow metadata."""
+"""The Arrow metadata of an ingested table: its source file, and why columns were left out."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +8,7 @@ _LEFT_OUT, _SOURCE = b"left_out", b"source"
 
 
 def left_out(schema: pa.Schema) -> dict[str, str]:
-    """The columns that are no features, each with the reason."""
+    """The columns that are not features, each with the reason."""
     return {field.name: field.metadata[_LEFT_OUT].decode() for field in schema if _LEFT_OUT in (field.metadata or {})}
 
 
@@ -29,6 +29,6 @@ def with_source(table: pa.Table, name: str) -> pa.Table:
 
 
 def stacked(tables: Sequence[pa.Table]) -> pa.Table:
-    """Tables need not have the same columns. One that any of them leaves out is left out."""
+    """Concatenates tables, whose columns may differ. A column left out of any table is left out of the result."""
     reasons = {name: reason for table in tables for name, reason in left_out(table.schema).items()}
     return with_left_out(pa.concat_tables(tables, promote_options="default"), reasons)

@@ -21,7 +21,7 @@ def parse_numbers(column: pa.Array, decimal: str) -> NDArray[np.float64]:
 
 
 def decide_decimal(column: pa.Array) -> str | None:
-    """The mark under which most values are numbers, or None where both fit and differ, as for 1,234 alone."""
+    """The decimal mark that parses the most values. None if both do but give different numbers, as for 1,234."""
     point, comma = (parse_numbers(column, decimal) for decimal in ".,")
     by_point, by_comma = np.isfinite(point), np.isfinite(comma)
     if by_point.sum() != by_comma.sum():

@@ -22,7 +22,7 @@ _ON_BOTH_SIDES = (
     r"|(^|_)(ceo|(co_?)?founders?)$|^(recruiter|author|poster|interviewer|supervisor)$|(posted|created|updated)_?by"
     r"|(dateof|yearof|placeof)birth|emailaddress|phonenumber|hiring_?manager|contact_?person|ansprechpartner"
 )
-# A posting's name, address, health plan or visa support is not a person's.
+# Personal only in the users table: a posting's address, health plan or visa support is not about a person.
 _OF_USERS = (
     r"^(first|last)$|^d_o_b|^(genre|genere|kon|login|handle)$|^(user|candidate|member)age$"
     r"|(^|_)(age(group|band|range|bracket|years)?|alter|edad|eta|idade|leeftijd|mobile?|cell|handy|ip|yob|pronouns?"
@@ -36,7 +36,7 @@ _OF_USERS = (
     r"|visa(status|type)|immigra|refugee|(work|residence)_?(permit|authori[sz]ation)|right_?to_?work|aufenthalt"
     r"|criminal|convict|politic|(national|tax)_?id|social_?security|emergency_?contact"
 )
-# Of a user, any name is theirs unless it is said to be a thing's.
+# A users column with "name" in it is personal, unless it also has one of _THINGS, as company_name does.
 _NAME = r"name|(^|_)(nom|nombre|nome|naam|imie|nazwisko)(_|$)"
 _THINGS = (
     "job|role|title|position|occupation|skill|tag|company|employer|org|team|depart|industry|sector|categor|field"
@@ -50,7 +50,7 @@ _GENDER = (
 )
 _EMAIL = r"[^@\s,;|]+@[^@\s,;|]+\.[^@\s,;|]+"
 _GAP = r"[\p{Zs}\p{Pd}()./]{0,3}"
-# Seven digits or more, which also takes the odd range of years or of pay out of free text.
+# Seven digits or more. This also removes some ranges of years or of pay from free text.
 _LONG_NUMBER = rf"\+?\(?\p{{Nd}}({_GAP}\p{{Nd}}){{6,}}"
 _PHONE = rf"[+(]\d({_GAP}\d){{7,}}|\b0({_GAP}\d){{9,}}|\b\d{{3}}[-. ]?\d{{3}}[-. ]?\d{{4}}\b"
 
@@ -73,6 +73,6 @@ def is_personal(name: str, sample: pa.Array, side: SideName) -> bool:
 
 
 def without_contacts(text: pa.Array, is_free_text: bool) -> pa.Array:
-    """Without e-mail addresses and phone numbers. In a label, a number goes only if it is written as a phone's is."""
+    """Removes e-mail addresses and phone numbers. Outside free text, only numbers formatted like a phone's go."""
     pattern = f"{_EMAIL}|{_LONG_NUMBER if is_free_text else _PHONE}"
     return trimmed(pc.replace_substring_regex(text, pattern, " "))

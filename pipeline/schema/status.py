@@ -1,4 +1,4 @@
-"""Columns that say whether a posting or a user is live: flags, status words, and the dates of going up and closing."""
+"""Columns that say whether a posting or a user is live: flags, status words, and posting and closing dates."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _SUBJECT = (
 )
 _ACTIVE = "active|aktiv|acti[fv][oa]?|enabled"
 _REMOVED = "inactive|del|deleted|removed|discarded|closed|archived|suspended|banned|blocked|deactivated"
-# The words that make a flag. Of a person, most of a posting's mean something else, such as being online just now.
+# Column names that are yes/no flags. Users have fewer: for a person, words such as "online" mean something else.
 _ON: dict[SideName, str] = {
     "users": _ACTIVE,
     "items": f"{_ACTIVE}|published|open|live|visible|listed|approved|public|online|available|acceptingapplications",
@@ -74,7 +74,7 @@ def is_ending_date(name: str, side: SideName) -> bool:
 
 
 def flag_meaning(name: str, side: SideName) -> bool | None:
-    """What "yes" means in a flag such as `is_active` or `deleted`. None if the name is no flag's."""
+    """What "yes" means in a flag such as `is_active` or `deleted`. None if the column is not such a flag."""
     for words, means in ((_ON[side], True), (_OFF[side], False)):
         if _is(rf"(is|has)?(soft|fivetran)?{_SUBJECT}(is|has)?({words})(flag|flg|ind|yn|c)?", name):
             return means
@@ -109,7 +109,9 @@ def live_by_name(text: pa.Array, name: str, side: SideName, lenient: bool) -> pa
     is_doubtful = not is_status and (_is(".*(status|state).*", name) if side == "items" else _is("isdisabled", name))
     if not (is_status or is_doubtful):
         return None
-    text, yes_means = cells.without_nulls(text), False if is_doubtful and side == "users" else yes_means
+    if is_doubtful and side == "users":
+        yes_means = False
+    text = cells.without_nulls(text)
     live = cells.map_distinct(text, lambda value: _meaning(value, yes_means, side), pa.bool_())
     is_word = pc.greater(pc.utf8_length(text), 3)  # `NO` and `DEL` are places.
     if _is(_PLACE, name) and not pc.and_(live.is_valid(), is_word).true_count:
@@ -121,20 +123,23 @@ def live_by_name(text: pa.Array, name: str, side: SideName, lenient: bool) -> pa
         row = pc.index(unclear, True).as_py()
         raise BadValue(
             row,
-            f"{name} {quoted(text[row].as_py())} does not say for sure whether the row may be listed. Values found: "
+            f"{name} {quoted(text[row].as_py())} does not show whether the row may be listed. Values found: "
             f"{listed(sorted(text.drop_null().unique().to_pylist()), 12)}. In the setting data.live.{side}.{name}, "
-            'list those that may, as in ["open"], or write "any" if the column is about something else.',
+            'list the values that allow it, as in ["open"], or write "any" if the column is not a status.',
         )
     return live if is_status else None
 
 
 def _meaning(value: str, yes_means: bool | None, side: SideName) -> bool | None:
-    # In a status column a number is a code, and 0 is the live one as often as 1 is.
-    digit = None if yes_means is None else _DIGITS.get(value)
-    flag = True if value.lower() in _YES else False if value.lower() in _NO else digit
+    # Digits count only in a yes/no flag. In a status column they are codes, and 0 means live as often as 1 does.
+    flag = None if yes_means is None else _DIGITS.get(value)
+    if value.lower() in (*_YES, *_NO):
+        flag = value.lower() in _YES
     if flag is not None:
         return flag == (yes_means is not False)
-    return True if _is(_LIVE[side], value) else False if _is(_GONE[side], value) else None
+    if _is(_LIVE[side], value):
+        return True
+    return False if _is(_GONE[side], value) else None
 
 
 def _is(pattern: str, text: str) -> bool:

@@ -52,7 +52,7 @@ _NEVER = (
     r"(?i)^(\+?inf(inity)?|never|open|open[ -]ended|asap|ongoing|rolling|(open )?until filled|\+?\d{5,6}-\d\d-\d\d.*)$"
 )
 _NO_DATE = r"(?i)^(0|-1|-inf(inity)?|0000-00-00.*)$"
-# Before this, a posting's date is some system's zero: 0001-01-01, 1753-01-01, 1899-12-30, or 1970-01-01 in any zone.
+# An earlier posting date is a placeholder for "none": 0001-01-01, 1753-01-01, 1899-12-30, or 1970-01-01 in any zone.
 _EARLIEST = 2 * DAY
 LAST_DAY = "9999-12-31"
 
@@ -68,7 +68,10 @@ def without_zero_dates(seconds: pa.Array) -> pa.Array:
 
 
 def parse_times(column: pa.Array, name: str, order: Callable[[], DateOrder | None], end_of_day: bool) -> pa.Array:
-    """Nullable int64 seconds. `order` is asked only about dates such as 03/04/2026."""
+    """Nullable int64 seconds. `order` is called only for dates such as 03/04/2026.
+
+    With `end_of_day`, a date without a time means that day's last second.
+    """
     if column.null_count == len(column):
         return pa.nulls(len(column), pa.int64())
     if (seconds := _parse_uniform(column, order, end_of_day)) is not None:
@@ -94,7 +97,10 @@ def parse_times(column: pa.Array, name: str, order: Callable[[], DateOrder | Non
                 refuse(pa.array(unclear), column, name, cause)
             first, second = ("month", "day") if chosen == "month_first" else ("day", "month")
             parts |= {first: parts["one"], second: parts["two"]}
-        seconds[here], read[here] = (_from_unix(parts["unix"]), True) if "unix" in parts else _join(parts, end_of_day)
+        if "unix" in parts:
+            seconds[here], read[here] = _from_unix(parts["unix"]), True
+        else:
+            seconds[here], read[here] = _join(parts, end_of_day)
     unread = pa.array(~read & mask(column.is_valid()))
     refuse(unread, column, name, "is not a date. Write it as 2026-01-31 14:30:00 or as Unix seconds")
     return pa.array(seconds, mask=~read)
@@ -186,12 +192,12 @@ def _part(text: str) -> int:
 
 
 def _from_unix(numbers: Integers) -> Integers:
-    """Seconds, milliseconds, microseconds or nanoseconds: the first unit that puts the time before about 11000."""
+    """Seconds, milliseconds, microseconds or nanoseconds: the first unit that puts the time before the year 11500."""
     return numbers // 1000 ** np.searchsorted([3 * 10**11, 3 * 10**14, 3 * 10**17], numbers)
 
 
 def _join(parts: dict[str, Integers], end_of_day: bool) -> tuple[Integers, NDArray[np.bool_]]:
-    """The seconds for calendar parts, and whether they name a real moment."""
+    """The seconds for calendar parts, and whether the parts are a valid date and time."""
     year, month, day = parts["year"], parts["month"], parts["day"]
     absent = np.full(len(year), -1)
     hour, minute, second, zone_hour, zone_minute, west = (

@@ -1,4 +1,4 @@
-"""What the two XING layouts fix."""
+"""The fixed columns and codes of the two XING layouts."""
 
 MISSING = ("NULL", "null")
 TERM_LISTS = ("jobroles", "title", "tags")
@@ -16,7 +16,7 @@ CODES_WITH_UNKNOWN = (
 CATEGORIES = (*CODES_WITH_UNKNOWN, "country", "experience_n_entries_class", "wtcj", "premium", "is_paid")
 UNKNOWN = "0"
 
-# Enough of each header to tell XING's files from an export that borrows a name or two.
+# Enough of each header to tell XING's files from an export that shares only a name or two.
 USER_COLUMNS = frozenset({"jobroles", "career_level", "discipline_id", "industry_id", "experience_n_entries_class"})
 ITEM_COLUMNS = frozenset({"title", "career_level", "discipline_id", "industry_id", "tags"})
 ONLY_IN_2017 = frozenset({"wtcj", "premium", "is_paid"})

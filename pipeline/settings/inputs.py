@@ -9,9 +9,11 @@ from jobrec.pipeline.settings.base import Section, Text
 
 
 class DataSettings(Section):
-    """Where the exports are, and what their names mean."""
+    """Where the exports are, and what their column and event names mean."""
 
-    layout: Layout | None = Field(None, description="`plain`, `xing2016` or `xing2017`. By default the headers decide.")
+    layout: Layout | None = Field(
+        None, description="`plain`, `xing2016` or `xing2017`. By default detected from the headers."
+    )
     files: dict[Table, str | list[str]] = Field(
         {}, description='File names or patterns for a table, relative to DATA: `items = "vacancies.csv"`.'
     )
@@ -23,27 +25,28 @@ class DataSettings(Section):
     )
     live: dict[SideName, dict[str, list[Text] | Literal["any"]]] = Field(
         {},
-        description='The values of a column under which a row may be listed: `items.status = ["open"]`. '
-        '`"any"` says that the column has no bearing on it.',
+        description='The values of a status column that allow a row to be listed: `items.status = ["open"]`. '
+        '`"any"` means that the column is not a status.',
     )
     series: dict[SideName, Literal["snapshots", "additions"]] = Field(
         {},
-        description="Whether each file of a series is the whole table or adds to it. By default the overlap decides.",
+        description="Whether each file of a series is the whole table (`snapshots`) or adds to it (`additions`). "
+        "By default inferred from how many ids the files share.",
     )
     unused: list[str] = Field([], description="Names or patterns of files in DATA that belong to no table.")
     encoding: str | None = Field(None, description="The text encoding of the files. By default it is detected.")
     date_order: Literal["day_first", "month_first"] | None = Field(
-        None, description="How to read 03/04/2026, where no other date in the column decides it."
+        None, description="How to read 03/04/2026, if no other date in the column shows the order."
     )
 
 
 class FeatureSettings(Section):
-    """The kind of each feature column. Columns that are not listed have theirs inferred."""
+    """The kind of each feature column. It is inferred for columns that are not listed."""
 
     users: dict[str, FieldKind | Literal["ignore"]] = Field(
         {}, description="`category`, `list`, `number`, `coordinates`, `text` or `ignore`, for each user column."
     )
     items: dict[str, FieldKind | Literal["ignore"]] = Field({}, description="The same for each posting column.")
     decimal: Literal[".", ","] | None = Field(
-        None, description="The decimal mark of 1,234 or 1.234, where no other number in the column decides it."
+        None, description="The decimal mark of 1,234 or 1.234, if no other number in the column shows it."
     )

@@ -1,4 +1,4 @@
-"""Settings from their layers: presets, DATA/jobrec.toml, --config, then --set."""
+"""Merges the settings from their layers, in order: presets, DATA/jobrec.toml, --config, then --set."""
 
 import difflib
 import json
@@ -35,7 +35,7 @@ def user_layers(data: Path | None, config: str | None, overrides: Sequence[str])
 
 
 def as_overrides(settings: Mapping[str, object]) -> list[str]:
-    """Python values as `--set` takes them. For these, JSON is TOML."""
+    """Python values as `--set` takes them. Strings, numbers, booleans and lists are the same in JSON and TOML."""
     return [f"{key}={json.dumps(value, default=str)}" for key, value in settings.items()]
 
 
@@ -85,7 +85,7 @@ def _override(text: str) -> Layer:
     try:
         value = tomllib.loads(f"value = {raw}")["value"]
     except tomllib.TOMLDecodeError:
-        value = raw.strip()  # The shell has taken the quotes off a word.
+        value = raw.strip()  # A string whose quotes the shell has removed.
     for part in reversed(key.strip().split(".")):
         value = {part: value}
     return dict(value)

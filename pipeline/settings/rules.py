@@ -17,28 +17,28 @@ class MatchSettings(Section):
     )
     items: str | None = Field(None, description="The same for postings.")
     within: float | None = Field(None, ge=0, description="The largest difference between two numbers or levels.")
-    within_km: float | None = Field(None, ge=0, description="The largest distance over the globe.")
+    within_km: float | None = Field(None, ge=0, description="The largest great-circle distance, in kilometres.")
     levels: list[Text] = Field([], description="The names of the levels in order, where the columns hold no numbers.")
-    unknown: list[Text] = Field([], description="Values that count as missing, beside an empty cell.")
-    missing: Literal["allow", "bar"] = Field("allow", description="What becomes of a pair that lacks either value.")
+    unknown: list[Text] = Field([], description="Values that count as missing, as an empty cell does.")
+    missing: Literal["allow", "bar"] = Field("allow", description="`allow` or `bar` a pair that lacks either value.")
 
     @model_validator(mode="after")
     def _one_kind(self) -> "MatchSettings":
         if self.within_km is not None and (self.within is not None or self.levels):
-            raise ValueError("within_km goes with neither within nor levels")
+            raise ValueError("within_km cannot be combined with within or levels")
         if self.levels and self.within is None:
             raise ValueError("levels needs within")
         return self
 
 
 class BlockSettings(Section):
-    """Block lists. Values are a list, or the name of a file, relative to DATA, that has a column of them."""
+    """Block lists. Give the values, or the name of a file in DATA that has a column of them."""
 
     users: dict[str, list[Text] | str] = Field({}, description='Users to leave out, by column: `user_id = "gone.csv"`.')
     items: dict[str, list[Text] | str] = Field(
         {}, description='Postings to leave out, by column: `company = ["Acme"]`.'
     )
-    pairs: list[tuple[Text, Text]] = Field([], description="User and job ids, beside those in `blocked.csv`.")
+    pairs: list[tuple[Text, Text]] = Field([], description="Pairs of a user id and a job id, added to `blocked.csv`.")
 
     def files(self, data: Path) -> list[Path]:
         return [data / name for name in (*self.users.values(), *self.items.values()) if isinstance(name, str)]

@@ -1,4 +1,4 @@
-"""Rows on their way in."""
+"""What every reader produces: a source, and its batches of rows as text."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Source:
-    """A file or a frame. It can be read again, for questions about a whole column."""
+    """A file or a frame. `batches` can be called again, for checks that need a whole column."""
 
     names: list[str]
     batches: Callable[[], Iterator[Batch]]

@@ -1,7 +1,7 @@
 """Streams delimited text in blocks of whole lines.
 
-pyarrow parses each block. It cannot name a line, and swallows whatever follows an unclosed quote, so a block that it
-refuses or may have misread goes to the standard library's strict reader instead.
+pyarrow parses each block. It gives no line numbers and does not report an unclosed quote, so a block that it rejects
+or may have misread is parsed again by the standard library's strict reader.
 """
 
 import csv

@@ -26,7 +26,7 @@ STEMS: dict[Table, tuple[str, ...]] = {
     "blocked": ("blocked",),
 }
 _EXTENSION = re.compile(r"(\.(csv|tsv|txt)(\.gz|\.zip)?|\.gz|\.zip|\.parquet)$", re.IGNORECASE)
-# Forms that jobrec does not read, alone or compressed. The last are logrotate's and unfinished downloads'.
+# Formats that jobrec does not read, compressed or not. The last group is rotated logs and unfinished downloads.
 OTHER_FORMS = re.compile(
     r"\.(jsonl?|ndjson|xls[xmb]?|ods|xml|avro|orc|feather|arrow|pq|tab|psv|dat|db|sqlite3?|bz2|xz|zstd?|lz4|snappy|7z"
     r"|rar|tar|tgz|gpg|pgp|(csv|tsv)\.(\d+|part|crdownload))(\.gz|\.zip)?$",
@@ -95,7 +95,8 @@ def exports(data: Path) -> list[tuple[str, list[Path]]]:
             found.append((path.name, [path]))
         elif is_readable(path):
             name = series.SUFFIX.sub("", _stem(path))
-            # A day's events add to a full export, since repeats count once. A dated profile file may replace one.
+            # An undated events file joins the dated ones as a series, since repeated events count once.
+            # An undated users or items file stays separate, since a dated one may be its replacement.
             if name == _stem(path) and squeezed(name) not in (*STEMS["interactions"], *STEMS["impressions"]):
                 found.append((name, [path]))
             else:

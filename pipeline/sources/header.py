@@ -32,7 +32,7 @@ class Header:
 
 
 def read_header(path: Path, table: Table | None, settings: DataSettings) -> Header:
-    """With no table, or none of its columns in sight, the row that looks most like a header."""
+    """The header row. If `table` is None or its columns are not found, the row that looks most like a header."""
     if is_parquet(path):
         from jobrec.pipeline.sources.typed import column_names, open_parquet  # Too slow an import for a cached run.
 
@@ -56,7 +56,7 @@ def find_header(head: str, table: Table | None, settings: DataSettings) -> Heade
     if table is not None:
         for row in sorted((row for split in rows.values() for row in split), key=lambda r: (r.line, -len(r.names))):
             found = match_columns(row.names, table, settings)
-            # Below a row that could be the header, a lone ID is more likely Idaho or Indonesia.
+            # Below a row that could be the header, a cell "ID" is more likely a value (Idaho, Indonesia).
             in_body = row.line > body[0].line and len(body[0].names) > 1
             if not missing_columns(found, table) and not (
                 in_body and {row.names[n].lower() for n in found.values()} == {"id"}
@@ -87,8 +87,12 @@ def _without_titles(rows: list[Header]) -> list[Header]:
 
 
 def _are_bare_ids(rows: list[Header]) -> bool:
-    """Whether this is one column, whose first row looks like the others rather than like a title."""
+    """Whether this is a single column of ids with no header: its first row looks like the others."""
     if any(rows[0].names[1:]):
         return False
-    first, *others = [(" " in row.names[0], not re.search(r"\d", row.names[0])) for row in rows]
-    return not others or not any(odd and not any(other[n] for other in others) for n, odd in enumerate(first))
+    first, *others = [row.names[0] for row in rows]
+    if not others:
+        return True
+    only_first_has_space = " " in first and not any(" " in other for other in others)
+    only_first_lacks_digits = not re.search(r"\d", first) and all(re.search(r"\d", other) for other in others)
+    return not (only_first_has_space or only_first_lacks_digits)

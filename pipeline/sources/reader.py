@@ -15,7 +15,7 @@ from jobrec.pipeline.sources.typed import parquet_batches
 
 
 def file_source(path: Path, table: Table, layout: Layout, settings: DataSettings, complete: bool = True) -> Source:
-    """A file that need not be complete may lack optional columns that the settings name."""
+    """Unless `complete`, the file may lack optional columns that the settings name."""
     header, batches = open_file(path, table, layout, settings)
     if complete:
         check_mapped(header.names, table, settings, header.place(path))

@@ -37,7 +37,7 @@ SUFFIX = re.compile(
 
 
 def in_order(paths: Iterable[Path], folder: Path, date_order: str | None, matters: bool) -> list[Path]:
-    """Oldest first. If the order `matters` and dates such as 03-04-2026 leave it open, that is an error."""
+    """Oldest first. If the order `matters` and dates such as 03-04-2026 make it ambiguous, that is an error."""
     names = {path: str(path.relative_to(folder) if path.is_relative_to(folder) else path) for path in paths}
     orders = {}
     for order in ("day_first", "month_first", "year_first"):
@@ -58,13 +58,16 @@ def in_order(paths: Iterable[Path], folder: Path, date_order: str | None, matter
 
 
 def batch_of(name: str) -> str:
-    """Equal for files that may be parts of one export: those with the same date, or else the same numbered folder."""
+    """A key shared by files that may be parts of one export: the date in the name, or else the folder's number."""
     found = _find_date(name) or re.search(r"\d+(?=[^/]*/)", name)
     return found[0] if found else ""
 
 
 def names_give_order(one: str, other: str) -> bool:
-    """Whether two names differ in their dates, or else only in a number. 12-31 and 01-04 are dates without a year."""
+    """Whether two names show which file is newer: they differ in their dates, or else only in a number.
+
+    Dates without a year, such as 12-31 and 01-04, do not show it.
+    """
     dates = [found and found[0] for found in map(_find_date, (one, other))]
     if any(dates) and dates[0] != dates[1]:
         return all(dates)
@@ -97,7 +100,7 @@ def _date(name: str, order: str) -> date:
 
 
 def _natural(name: str) -> list[tuple[str, int]]:
-    """9 before 10, whatever stands between the name and the number, and a file before its "(1)"."""
+    """A natural sort key: 9 before 10, punctuation ignored, and a file before its "(1)" copy."""
     stem = re.sub(r"(\.[a-z]+)+$", "", name.casefold())
     return [
         *((re.sub(r"[\W_]", "", text), int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", stem)),

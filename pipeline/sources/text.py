@@ -16,7 +16,7 @@ from jobrec.pipeline.messages import listed
 
 _BLOCK = 1 << 16
 _SAMPLE = 1 << 20
-# A lone accent among ids and dates fits every code page. Below this confidence, a rare one is only a guess.
+# A single accented letter fits every code page. Below this chardet confidence, only Windows-1252 is accepted.
 _NO_EVIDENCE = 0.02
 
 
@@ -50,9 +50,9 @@ def detect_encoding(path: Path, head_only: bool = False) -> str:
         lines = (block + stream.read(_SAMPLE)).splitlines(keepends=True)
     import chardet  # Loading its models takes longer than the rest of a cached run's reading.
 
-    # One ASCII line before each telling one hints at the language; all of them would outvote it.
+    # Keep each non-ASCII line and the line before it, which hints at the language. More ASCII would dilute the sample.
     sample = b"".join(line for line, after in pairwise([*lines, b""]) if not (_is_ascii(line) and _is_ascii(after)))
-    if _is_damaged_utf8(sample):  # Every byte means something in a code page, so the damage would pass unseen.
+    if _is_damaged_utf8(sample):  # A legacy code page accepts any byte, and so would hide the damage.
         return "utf-8"
     found = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
     if found["encoding"] is None:
@@ -63,7 +63,7 @@ def detect_encoding(path: Path, head_only: bool = False) -> str:
 
 
 def _is_damaged_utf8(content: bytes) -> bool:
-    """Whether some characters are broken, but no more than are whole. The reader then names the line."""
+    """Whether some non-ASCII characters are invalid UTF-8, but at most half. The reader then reports the line."""
     text = content.decode(errors="replace")
     return b"\0" not in content and 0 < 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore"))
 
@@ -87,7 +87,7 @@ def _open_bytes(path: Path) -> Iterator[tuple[BinaryIO, Callable[[], float]]]:
 
 
 def _check_one_member(path: Path) -> None:
-    """fsspec opens an archive's first entry, and would pass over the others in silence."""
+    """fsspec opens an archive's first entry, and would silently ignore the others."""
     with zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if not member.filename.startswith("__MACOSX/")]
         if len(members) != 1 or members[0] is not archive.infolist()[0]:

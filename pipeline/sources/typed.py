@@ -116,14 +116,14 @@ def _as_text(column: pa.Array) -> pa.Array:
         column = column.cast(pa.float32()) if pa.types.is_float16(kind) else column
         column = pc.if_else(pc.is_nan(column), None, column)
         with suppress(pa.ArrowInvalid):  # Whole numbers beside a blank arrive as floats, and id 7 is not "7.0".
-            if (pc.max(pc.abs(column)).as_py() or 0) <= 2**53:  # A larger one has lost digits, and must look so.
+            if (pc.max(pc.abs(column)).as_py() or 0) <= 2**53:  # Larger ones lost digits: keep them as floats.
                 return column.cast(pa.int64()).cast(pa.string())
         return number_text(column.cast(pa.string()))
     return column.cast(pa.string())
 
 
 def _bytes_text(raw: bytes) -> str:
-    """Text if it is such, else a UUID if it has that length, else hexadecimal."""
+    """The bytes as UTF-8 text if they are text, else as a UUID if there are 16, else as hexadecimal."""
     with suppress(UnicodeDecodeError):
         if (text := str(raw, "utf-8")).isprintable() or len(raw) != 16:
             return text

@@ -27,7 +27,7 @@ _BACKUP = re.compile(
 def unread_files(
     data: Path, files: Mapping[Table, list[Path]], others: Collection[Path], out: Path, settings: DataSettings
 ) -> list[str]:
-    """Their names, with one for a whole folder. `others` are read too, though not as tables."""
+    """The unread files' names. A wholly unread folder is named once. `others` are files read as block lists."""
     read = {*others, *(path for paths in files.values() for path in paths)}
     names: list[str] = []
     faults: list[str] = []
@@ -52,8 +52,8 @@ def unread_files(
 
 
 def _data_files(data: Path, out: Path) -> Iterator[tuple[Path, list[Path]]]:
-    """By entry of DATA, without jobrec's own outputs."""
-    # The tables pass over names that start with an underscore, which are Spark's own only inside a folder.
+    """Each entry of DATA with the data files in it. jobrec's own outputs are skipped."""
+    # No table reads a name that starts with an underscore. Inside a folder that is Spark metadata; here it may be data.
     for entry in (*entries_of(data), *filter(Path.is_file, sorted(data.glob("_*")))):
         if entry.is_dir():
             is_output = out.is_relative_to(entry) or any((entry / name).is_dir() for name in ("cache/runs", "runs"))
@@ -73,7 +73,7 @@ def _has_header(path: Path) -> bool:
 
 
 def _table_of(path: Path, data: Path, files: Mapping[Table, list[Path]], settings: DataSettings) -> Table | None:
-    """The table that a file seems to belong to. Where the settings list a table's files, they have decided."""
+    """The table that a file seems to belong to. A table whose files are listed in data.files is never chosen."""
     name = str(path.relative_to(data))
     if _BACKUP.search(name):
         return None
@@ -93,7 +93,10 @@ def _table_of(path: Path, data: Path, files: Mapping[Table, list[Path]], setting
 
 
 def _fits(path: Path, table: Table, is_named: bool, known: list[Path] | None, settings: DataSettings) -> bool:
-    """By its name, it needs the table's required columns. By its columns alone, it needs all that the table has."""
+    """Whether a file's header fits the table. It must have the required columns.
+
+    For users and items it must also have over half of the table's columns if named like the table, or else the same.
+    """
     with suppress(InputError):
         names = read_header(path, table, settings).names
         if missing_columns(match_columns(names, table, settings), table):

@@ -1,4 +1,4 @@
-"""The `jobrec` command. Each command imports its own heavy parts, so that a cached run starts at once."""
+"""The `jobrec` command. Slow imports are inside the commands, so that a cached run starts at once."""
 
 import shlex
 import signal
@@ -30,7 +30,7 @@ AsOf = Annotated[
     str | None,
     Option(help="Make the lists for this time (2026-03-04T09:30Z) or now. By default now, unless the log is old."),
 ]
-Only = Annotated[str | None, Option(help="Only this task, and what it lacks.")]
+Only = Annotated[str | None, Option(help="Run only this task, and the uncached tasks that it needs.")]
 Force = Annotated[str | None, Option(help="Rebuild this task, and what depends on it.")]
 Ignored = Annotated[str | None, Option(hidden=True)]
 app = typer.Typer(
@@ -60,15 +60,22 @@ def run(
     settings: Overrides = None,
     sample: Sample = None,
     as_of: AsOf = None,
-    workers: Annotated[int | None, Option(min=1, help="Tasks at once. By default, from the cores and memory.")] = None,
-    memory: Annotated[int | None, Option(min=1, help="Gigabytes that tasks share. By default, 80% of all.")] = None,
+    workers: Annotated[
+        int | None, Option(min=1, help="How many tasks run at once. By default, as many as the cores and memory allow.")
+    ] = None,
+    memory: Annotated[
+        int | None, Option(min=1, help="Gigabytes of memory for all running tasks. By default, 80% of the machine's.")
+    ] = None,
     task: Only = None,
     force: Force = None,
     fail_under: Annotated[
-        float | None, Option(min=0, help="Publish only if the test score is at least this many times popularity's.")
+        float | None,
+        Option(min=0, help="Publish only if the test score is at least this many times the popularity baseline's."),
     ] = None,
-    scheduler_url: Annotated[str | None, Option(help="The address of a luigid.")] = None,
-    dask_address: Annotated[str | None, Option(help="The scheduler of a Dask cluster that shares the folders.")] = None,
+    scheduler_url: Annotated[str | None, Option(help="The address of a Luigi scheduler (luigid).")] = None,
+    dask_address: Annotated[
+        str | None, Option(help="The scheduler address of a Dask cluster whose workers can reach --out.")
+    ] = None,
     verbose: Annotated[bool, Option("--verbose", help="Show Luigi's log.")] = False,
 ) -> None:
     """Make the lists, the metrics and the report. Finished tasks are reused."""
@@ -121,7 +128,7 @@ def show_status(
 
 @app.command()
 def clean(out: Out = Path("output")) -> None:
-    """Drop the cache entries that neither the latest run, the published outputs nor a run in progress uses."""
+    """Delete old cache entries. Keeps those of the latest run, the published outputs and runs in progress."""
     with refusing_os_errors(out):
         terminal.console.print(
             f"Freed {ledger.clean(local_path(out)) / 1e6:,.1f} MB in {out / 'cache'}", soft_wrap=True
@@ -137,7 +144,7 @@ def tune(
     minutes: Annotated[float, Option(min=0, help="No trial starts after this long.")] = 10,
     trials: Annotated[int | None, Option(min=1, help="Stop after this many trials, if time is left.")] = None,
 ) -> None:
-    """Search model and ensemble settings on the tune folds. Run it again to go on searching."""
+    """Search model and ensemble settings on the validation folds. Run it again to continue the search."""
     from jobrec.tasks import tuning
 
     written = tuning.tune(data, out, config, settings or [], minutes * 60, trials, terminal.console.print)
@@ -161,7 +168,7 @@ def synth(
     scale: Annotated[float, Option(help="1 is the size of the XING challenges.")] = 0.01,
     seed: int = 0,
 ) -> None:
-    """Generate exports in the shape of a job board's."""
+    """Generate synthetic exports of a simulated job board."""
     from jobrec.pipeline.synth.generate import generate
 
     with terminal.progress_bars() as progress:
@@ -178,7 +185,7 @@ def score(
     submission: Annotated[Path, Argument(help="On each line an id, a tab, and its list with commas between.")],
     truth: Annotated[Path, Argument(help="A file of the events that followed.")],
     metric: Annotated[Year, Option(help="The year of the challenge.")],
-    data: Annotated[Path | None, Option(help="The exports, for premium and paid flags and the target lists.")] = None,
+    data: Annotated[Path | None, Option(help="The exports, for premium and paid flags and the target files.")] = None,
 ) -> None:
     """Score a submission, and name the lines that break the challenge's rules. The last line is the total."""
     from jobrec.pipeline.evaluation import submissions
@@ -191,7 +198,7 @@ app.add_typer(serving_commands.app)
 
 
 def main() -> None:
-    # As an exception, so that the tasks are stopped and the cursor is back before the command ends.
+    # Turn SIGTERM into an exception, so that cleanup code stops the tasks and restores the cursor.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         app()

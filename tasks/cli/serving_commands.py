@@ -1,4 +1,4 @@
-"""The commands that use a saved model. Each imports its own heavy parts, so that a cached run starts at once."""
+"""The commands that use a saved model. Slow imports are inside them, so that a cached run starts at once."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def recommend(
         else:
             frame = load(model).candidates_for(given[0], count=count)
     if frame.empty:
-        print("jobrec: Nothing is listed: nothing that fits is open and within the rules.", file=sys.stderr)
+        print("jobrec: Nothing is listed: no match is both open and allowed by the rules.", file=sys.stderr)
     sources = [*model.iterdir(), *filter(None, (profiles, events, postings))]
     _write(frame, out, sources)
 
@@ -66,8 +66,10 @@ def recommend(
 @app.command()
 def explain(
     model: ModelFolder,
-    user: Annotated[str | None, Option(help="The user whose list it is, or with --candidate, the entry.")] = None,
-    job: Annotated[str | None, Option(help="The entry, or with --candidate, the posting whose list it is.")] = None,
+    user: Annotated[str | None, Option(help="The user whose jobs to explain. With --candidate, the candidate.")] = None,
+    job: Annotated[
+        str | None, Option(help="The job to explain. With --candidate, the job whose candidates to explain.")
+    ] = None,
     candidate: Annotated[
         bool, Option("--candidate", help="Explain a posting's candidates, not a user's jobs.")
     ] = False,
@@ -76,25 +78,25 @@ def explain(
     postings: Postings = None,
     at: At = None,
 ) -> None:
-    """Show the parts of a score. With no entry named, the strongest parts for the whole list."""
+    """Show what contributes to a score. Given only a user or only a job, show the top parts for its whole list."""
     with _notes():
         if candidate or postings or not (user or profiles):
-            if (target := postings or job) is None or (postings and job) or profiles or events or at:
+            if (query := postings or job) is None or (postings and job) or profiles or events or at:
                 raise InputError("Give --user or --users for a user's jobs, or one of --job and --jobs for candidates.")
-            frame, entry = load(model).explain_candidate(target, user), user
+            frame, entry = load(model).explain_candidate(query, user), user
         elif user and profiles:
             raise InputError("Give one of --user and --users.")
         else:
             frame, entry = load(model).explain_job(profiles or str(user), job, events, at=at), job
-    for (target_id, entry_id, rank, score), parts in frame.groupby(list(frame.columns[:4]), sort=False):
-        print(f"{frame.columns[0]} {target_id!r}, {frame.columns[1]} {entry_id!r}: rank {rank}, score {score:.4g}")
+    for (query_id, entry_id, rank, score), parts in frame.groupby(list(frame.columns[:4]), sort=False):
+        print(f"{frame.columns[0]} {query_id!r}, {frame.columns[1]} {entry_id!r}: rank {rank}, score {score:.4g}")
         for part in (parts if entry else parts[:3]).itertuples():
             print(f"  {part.contribution:+10.4f}  {part.part!s:<28} {part.reason}".rstrip())
 
 
 @contextmanager
 def _notes() -> Iterator[None]:
-    """Python's warnings, as the command's own messages."""
+    """Prints Python warnings as plain `jobrec:` messages."""
     with warnings.catch_warnings(record=True) as notes:
         yield
     for note in notes:
@@ -107,7 +109,7 @@ def _check_out(out: Path, model: Path, inputs: list[Path | None]) -> None:
         raise InputError(f"--out {out}: the name must end in .csv or .parquet.")
     if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
         raise InputError(f"--out {out}: that is an input of this command. Choose another file.")
-    # Writing through a run's link would change its release and its cache too.
+    # A run's outputs are symlinks, so writing to one would change the published release.
     if out.is_symlink() and out.resolve().parent == model.resolve().parent:
         raise InputError(f"--out {out}: that is an output of the run. Choose another file.")
 

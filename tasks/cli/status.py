@@ -34,9 +34,9 @@ def _reasons(task: Step) -> Iterator[str]:
     if isinstance(task, Pipeline):
         published = task.output().current.record().get("entries")
         is_other = published and (published != task.labels or task.output().current.exists())
-        yield "the outputs are not this run's" if is_other else "outputs are missing or damaged"
+        yield "the published outputs are from a different run" if is_other else "outputs are missing or damaged"
     elif task.entry.exists():
-        yield "time has passed: a posting has closed or gone up, or the log has aged"
+        yield "time has passed: a posting has closed or opened, or the log has aged"
     elif task.entry.folder.exists():
         yield "its files in the cache are missing or damaged"
     elif earlier := task.earlier_records.get(task.name):

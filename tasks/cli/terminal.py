@@ -16,17 +16,14 @@ from jobrec.tasks.runner import Result
 from jobrec.tasks.runtime.events import TaskEvent
 
 TITLES = {"jobs": "Jobs for each user", "push": "Candidates for each job"}
+QUERIES = {"jobs": "users", "push": "jobs"}
 COLUMNS = ("score_2016", "score_2017", "precision", "recall", "ndcg", "map", "coverage")
-NO_TARGETS = {
-    "jobs": "No target user is known and free of blocks.",
-    "push": "No open posting is a target. Those of the last horizon are, or those that target_items.csv names.",
-}
 CLOCKS = {
-    "history": f"That is over {RECENT_DAYS} days ago, so it is run as history: the lists are as of its end.",
-    "real": "The lists follow the real clock, and were made as of {}.",
+    "history": f"That is over {RECENT_DAYS} days ago, so the lists are made as of the log's end.",
+    "real": "The lists are as of the time that they were made, {}.",
     "fixed": "The lists are as of {}.",
 }
-EMPTY = "Closing dates, rules, caps or earlier events leave them nothing."
+EMPTY = "Every possible entry is ruled out by closing dates, rules, caps or earlier events."
 STYLES = {"cached": "dim", "due": "", "failed": "red"}
 WAITING = "Waiting: luigid has given the remaining tasks, or their resources, to another run, or is paused."
 console = Console(markup=False, highlight=False, emoji=False)
@@ -47,7 +44,8 @@ def task_progress() -> Iterator[Callable[[TaskEvent], None]]:
 
         def listen(event: TaskEvent) -> None:
             nonlocal previous
-            name, is_repeat, previous = event.get("task", ""), event["event"] == previous, event["event"]
+            name, is_repeat = event.get("task", ""), event["event"] == previous
+            previous = event["event"]
             if event["event"] == "waiting" and not is_repeat:
                 console.print(WAITING, soft_wrap=True)
             elif event["event"] == "due":
@@ -67,12 +65,13 @@ def task_progress() -> Iterator[Callable[[TaskEvent], None]]:
 
 def show_result(result: Result) -> None:
     summary, scores = json.loads((result.out / "summary.json").read_text()), result.metrics
-    for direction, exported in summary["exported"].items():
+    for direction, published in summary["exported"].items():
         if scores[direction]["final"]["ndcg"] is not None:
-            console.print(_table(direction, scores[direction], exported))
+            console.print(_table(direction, scores[direction], published))
         else:
             console.print(
-                f"{TITLES[direction]}: not tested, since too few test targets had an event; final is {exported}"
+                f"{TITLES[direction]}: not tested, since too few {QUERIES[direction]} had an event in the test period; "
+                f"final is {published}"
             )
     notes = [f"Column {name} is {kind}." for name, kind in summary["columns"].items() if kind.startswith("left out")]
     notes += [f"{name} is left out: {lack}." for name, lack in summary["left_out"].items()]
@@ -85,7 +84,7 @@ def show_result(result: Result) -> None:
         notes.append(f"{rows:,} {'row is' if rows == 1 else 'rows are'} in rejects.csv ({why}).")
     for direction, lists in summary["lists"].items():
         if not lists["targets"]:
-            notes.append(f"{TITLES[direction]}: no lists. {NO_TARGETS[direction]}")
+            notes.append(_why_no_lists(direction, result))
         elif lists["empty"]:
             notes.append(f"{TITLES[direction]}: {lists['empty']:,} of {lists['targets']:,} lists are empty. {EMPTY}")
     notes += [f"{path} changed after it was read. Run again to take in the change." for path in result.changed]
@@ -99,8 +98,18 @@ def show_statuses(statuses: Iterable[Status]) -> None:
         console.print(f"{each.state:<7} {each.task:<32} {each.why}".rstrip(), style=STYLES[each.state], soft_wrap=True)
 
 
-def _table(direction: str, models: dict[str, Any], exported: str) -> Table:
-    title = f"{TITLES[direction]}: {models['final']['targets']:,} test targets; final is {exported}"
+def _why_no_lists(direction: str, result: Result) -> str:
+    if direction == "jobs":
+        return "No job lists were made: every user who should get one is unknown, blocked, inactive or withdrawn."
+    days = json.loads((result.out / "run.json").read_text())["settings"]["folds"]["horizon_days"]
+    return (
+        f"No candidates were made: no open job was posted in the last {days:g} {'day' if days == 1 else 'days'}. "
+        "To choose the jobs, list them in target_items.csv."
+    )
+
+
+def _table(direction: str, models: dict[str, Any], published: str) -> Table:
+    title = f"{TITLES[direction]}: {models['final']['targets']:,} test {QUERIES[direction]}; final is {published}"
     table = Table(title=title, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False)
     table.add_column("model", no_wrap=True)
     shown = [name for name in COLUMNS if name != ("score_2017" if direction == "jobs" else "score_2016")]

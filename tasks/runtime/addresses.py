@@ -7,7 +7,7 @@ from jobrec.pipeline.errors import InputError
 
 
 def local_path(given: str | Path) -> Path:
-    """Absolute. A URL would otherwise become a local folder called `s3:`."""
+    """The absolute path. A URL is refused, since it would become a local folder called `s3:`."""
     if scheme := re.match(r"([a-z][a-z0-9+.-]+):/", str(given), re.IGNORECASE):
         raise InputError(
             f"{scheme[1]}://...: jobrec reads and writes local folders only. Use one, and copy from there."
@@ -27,7 +27,7 @@ def redacted(text: str, address: str | None) -> str:
 
 
 def unreachable(server: str, address: str, error: Exception, option: str) -> InputError:
-    # A parser's complaint may quote any piece of the address.
+    # A parsing error may quote part of the password, so it is not shown.
     cause = error if isinstance(error, OSError) or "@" not in address else "not a valid address"
     return InputError(
         redacted(f"No {server} answers at {address} ({cause}). Start one, or leave out {option}.", address)

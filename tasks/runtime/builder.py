@@ -40,7 +40,7 @@ def build(order: Order) -> None:
     while due := order.due():
         if order.scheduler_url:
             luigi.RemoteScheduler(order.scheduler_url).update_resources(**capacities)
-        # A complete task hides a damaged one above it, so each task that no other due one rests on is asked for.
+        # Luigi does not look upstream of a complete task, so ask for every due task that no other due task needs.
         covered = {name for task in due for name in task.upstream}
         tops = [task for task in due if task.name not in covered]
         if not luigi.build(tops, workers=workers, log_level="INFO" if order.verbose else "CRITICAL", **where):
@@ -50,9 +50,9 @@ def build(order: Order) -> None:
 
 
 def _worker_id(order: Order) -> str:
-    """The same run keeps its id, so luigid hands back at once the tasks of an attempt that was killed.
+    """A stable id for the run, so that after a kill luigid reassigns its tasks at once, with no timeout.
 
-    An id that has been disabled stays so for as long as it is used, so the next run takes another.
+    luigid keeps a disabled id disabled while it is in use, so such ids are skipped.
     """
     name = f"jobrec-{socket.gethostname()}-{digest([task.task_id for task in order.wanted])}"
     disabled = _disabled_workers(order.scheduler_url) if order.scheduler_url else set()
@@ -65,7 +65,7 @@ def _disabled_workers(url: str | None) -> set[str]:
 
 
 def _wait(order: Order, worker: str) -> None:
-    """Luigi returns when it is given no work. Another run may soon finish ours, but none will run a disabled task."""
+    """Wait while another run holds our tasks. Exit if luigid has disabled a task or this worker, as that never ends."""
     if worker in _disabled_workers(order.scheduler_url):
         sys.exit("this run's worker was disabled on luigid's page. Run again to resume.")
     disabled = luigi.RemoteScheduler(order.scheduler_url).task_list(status="DISABLED", limit=False)
@@ -86,7 +86,7 @@ def _preload(order: Order) -> None:
 
 
 def _die_with_parent() -> None:
-    """Standard input ends when the command does, however it was killed. Tasks share this process group."""
+    """Kill this process group, tasks included, when standard input closes: that means the parent has ended."""
     os.read(0, 1)
     os.killpg(0, signal.SIGKILL)
 

@@ -1,4 +1,4 @@
-"""A cache entry is a folder named by its key. It appears with one rename, whole, with a record of what it holds."""
+"""A cache entry is a folder named by its key. It is created by an atomic rename, with a record of its files."""
 
 import contextlib
 import json
@@ -30,11 +30,11 @@ class Entry(luigi.Target):  # type: ignore[misc]
         return str(self.folder)
 
     def record(self) -> dict[str, Any]:
-        """Empty if there is none to read."""
+        """The entry's record.json, or an empty dict if it is missing or unreadable."""
         return read_table(self.folder / RECORD)
 
     def exists(self) -> bool:
-        """False too if a file has been deleted or damaged since.
+        """Whether the entry is built, and none of its files has been deleted or damaged since.
 
         A file is read only if it was touched after it was recorded, or if the machine has restarted: the cache is
         not synced, so a power cut may have lost what was written.
@@ -53,14 +53,14 @@ class Entry(luigi.Target):  # type: ignore[misc]
         return True
 
     def build(self, make: Callable[[Path], dict[str, Any]], is_done: Callable[[], bool] | None = None) -> None:
-        """`make` fills a scratch folder and returns its part of the record. Of two rivals, the second finds it done."""
+        """`make` fills a scratch folder and returns its part of the record. A lock stops two runs building it."""
         with FileLock(self.lock):
             if (is_done or self.exists)():
                 return
             try:
                 self._fill_scratch(make)
             except Exception:
-                # Only a kill keeps its checkpoints: here they may be the cause, or what filled the disk.
+                # Checkpoints survive only a kill. After an error they may be its cause, or have filled the disk.
                 shutil.rmtree(self.scratch, ignore_errors=True)
                 raise
             shutil.rmtree(self.folder, ignore_errors=True)
@@ -69,8 +69,11 @@ class Entry(luigi.Target):  # type: ignore[misc]
     def _fill_scratch(self, make: Callable[[Path], dict[str, Any]]) -> None:
         resume = self.scratch / "resume"
         resume.mkdir(parents=True, exist_ok=True)
-        for litter in set(self.scratch.iterdir()) - {resume}:
-            shutil.rmtree(litter) if litter.is_dir() else litter.unlink()
+        for leftover in set(self.scratch.iterdir()) - {resume}:
+            if leftover.is_dir():
+                shutil.rmtree(leftover)
+            else:
+                leftover.unlink()
         record = make(self.scratch)
         shutil.rmtree(resume.rename(self.scratch / "resumed"))  # Renamed, so that a kill leaves no half checkpoint.
         files = {
@@ -82,13 +85,13 @@ class Entry(luigi.Target):  # type: ignore[misc]
         (self.scratch / RECORD).write_text(json.dumps(record))
 
     def invalidate(self) -> None:
-        """The next build starts from nothing."""
+        """Deletes the entry and its checkpoints, so that the next build starts afresh."""
         with FileLock(self.lock):
             for folder in (self.folder, self.scratch):
                 shutil.rmtree(folder, ignore_errors=True)
 
     def discard(self) -> int:
-        """Deletes the files in its record, and no others, and returns their bytes. Nobody may be using it."""
+        """Deletes the files in its record, and no others, and returns their bytes. It must not be in use."""
         record = self.record()
         recorded = [self.folder / name for name in (*record["files"], RECORD)] if "files" in record else []
         freed = 0
@@ -99,7 +102,7 @@ class Entry(luigi.Target):  # type: ignore[misc]
         shutil.rmtree(self.scratch, ignore_errors=True)
         inner = {folder for path in recorded for folder in path.parents if folder.is_relative_to(self.folder)}
         for folder in sorted(inner, reverse=True):
-            with contextlib.suppress(OSError):  # It holds somebody's own file.
+            with contextlib.suppress(OSError):  # It holds a file that jobrec did not write.
                 folder.rmdir()
         return freed
 
@@ -129,7 +132,7 @@ def own_paths(parent: Path) -> list[Path]:
 
 
 def read_table(path: Path) -> dict[str, Any]:
-    """A JSON file of the cache. One that is missing or cut short is empty, and gets written again."""
+    """A JSON file of the cache. Empty if it is missing or cut short, so that it gets written again."""
     try:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError):

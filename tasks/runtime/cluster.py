@@ -14,8 +14,8 @@ from jobrec.tasks.runtime.addresses import unreachable
 from jobrec.tasks.runtime.fingerprints import code_digests, library_versions
 
 CONNECT_SECONDS = 4
-# How long a task waits on a cluster that has lost all its workers: a nanny restarts one in a few seconds.
-DESERTED_SECONDS = 60
+# How long a task waits on a cluster that has lost all its workers: Dask restarts one in a few seconds.
+NO_WORKER_SECONDS = 60
 # The modules that workers run.
 REMOTE = ("jobrec.pipeline.joining.partitions", "jobrec.tasks.steps.distributed_search")
 
@@ -32,21 +32,21 @@ class Cluster:
         """The results of Dask's delayed calls. The scheduler repeats those of a worker that dies."""
         from distributed import wait
 
-        futures, manned = self.client.compute(list(calls)), time.monotonic()
+        futures, last_had_workers = self.client.compute(list(calls)), time.monotonic()
         while True:
             try:
                 wait(futures, timeout=1)  # type: ignore[no-untyped-call]
                 return list(self.client.gather(futures))
             except TimeoutError:
                 if self.threads:
-                    manned = time.monotonic()
-                elif time.monotonic() - manned > DESERTED_SECONDS:
-                    raise RuntimeError(f"the Dask cluster has had no worker for {DESERTED_SECONDS} seconds") from None
+                    last_had_workers = time.monotonic()
+                elif time.monotonic() - last_had_workers > NO_WORKER_SECONDS:
+                    raise RuntimeError(f"the Dask cluster has had no worker for {NO_WORKER_SECONDS} seconds") from None
 
 
 @contextmanager
 def connect(address: str) -> Iterator[Cluster]:
-    from distributed import Client  # A run without a cluster is spared the import.
+    from distributed import Client  # A slow import, needed only with a cluster.
     from distributed.comm.addressing import get_address_host_port
 
     try:
@@ -59,7 +59,7 @@ def connect(address: str) -> Iterator[Cluster]:
 
 
 def check(address: str, folder: Path) -> None:
-    """Refuse a cluster that cannot do the work, or whose results would be cached under the key of other code."""
+    """Refuse a cluster that cannot do the work, or whose code differs from ours and so from the cache keys'."""
     with connect(address) as cluster:
         try:
             cluster.client.wait_for_workers(1, timeout=CONNECT_SECONDS)

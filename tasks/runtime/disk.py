@@ -1,4 +1,4 @@
-"""Keeps what is written safe: on the disk before anything points to it, and no more open than the exports."""
+"""Durability and permissions: flushes files to disk, and keeps outputs as private as the exports."""
 
 import os
 import stat
@@ -10,7 +10,7 @@ GROUP, OTHERS = 0o070, 0o007
 
 
 def sync(path: Path) -> None:
-    """A file's content, or a folder's names."""
+    """Flushes a file's content, or a folder's entries, to disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -24,11 +24,11 @@ def sync_tree(folder: Path) -> None:
 
 
 def private_bits(sources: Iterable[Path], target: Path) -> int:
-    """The permissions that files made from these must not have: those of whoever cannot read them all."""
+    """The umask bits for files made from `sources`: the group's or others', if they cannot read every source."""
     target = next(path for path in (target.resolve(), *target.resolve().parents) if path.is_dir())
     own_group = target.stat().st_gid if target.stat().st_mode & stat.S_ISGID else os.getegid()
     files = {path.resolve() for path in sources}
-    # A closed folder hides the files in it, but one that holds the target too hides both.
+    # A private parent folder makes a source private. One that also holds the target already protects both.
     folders = {folder for path in files for folder in path.parents if not target.is_relative_to(folder)}
     bits = 0
     for path in files | folders:
@@ -51,7 +51,7 @@ def keeping_private(bits: int) -> Iterator[None]:
 
 
 def tighten(path: Path, bits: int) -> None:
-    """For a file or folder from when the exports were more open. A folder goes last, as it tells whether it is done."""
+    """Removes these permission bits, recursively. A folder is changed last, so its mode shows that it is done."""
     with suppress(FileNotFoundError):  # Another run may be at work here.
         if not path.is_symlink() and (mode := stat.S_IMODE(path.stat().st_mode)) & bits:
             for child in path.iterdir() if path.is_dir() else ():

@@ -40,7 +40,7 @@ def stamp(path: Path) -> list[int]:
 
 
 def file_digests(paths: list[Path], memo: Memo) -> tuple[dict[Path, str], Memo]:
-    """Content hashes, and the memo for next time, by which an unchanged file is not read again."""
+    """Content hashes, and a memo that lets the next call skip the files that have not changed."""
     digests, settled = {}, {}
     for path in paths:
         now, known = stamp(path), memo.get(str(path))
@@ -57,7 +57,7 @@ def file_digests(paths: list[Path], memo: Memo) -> tuple[dict[Path, str], Memo]:
 
 @cache
 def code_digests(*modules: str) -> dict[str, str]:
-    """For each of these modules, of the project modules that they import, and of the packages that hold those."""
+    """Source hashes of these modules, of the project modules that they import, and of their parent packages."""
     imported = {*modules, *(name for module in modules for name in _imports().find_upstream_modules(module))}
     packages = {name.rsplit(".", depth)[0] for name in imported for depth in range(1, name.count("."))}
     return {module: _source_digest(module) for module in sorted(imported | packages)}

@@ -1,4 +1,4 @@
-"""What must hold before outputs are published: the quality gate, and a nightly folder's export being fresh."""
+"""Checks before publishing: the quality gate (--fail-under), and that a nightly run's export is not stale."""
 
 from datetime import datetime
 from pathlib import Path
@@ -13,13 +13,14 @@ from jobrec.tasks.runtime.request import Request
 
 
 def check(exported: Path, report: Path, bound: float) -> None:
-    """The test score of the lists as they are published, caps and all, as a multiple of recent popularity's."""
+    """Raise unless the published lists, with caps applied, score `bound` times the popularity baseline in the test."""
     scores, made, misses = read_table(exported / "metrics.json"), read_table(exported / "summary.json")["lists"], []
     for direction, metric in CHALLENGE_SCORE.items():
         if direction in made and made[direction]["targets"]:
             ours, baseline = (scores[direction][model][metric] for model in ("final", BASELINE))
             if ours is None:
-                few = f"fewer than {MIN_TEST_TARGETS} of its targets had an event in the test fold"
+                queries = "users" if direction == "jobs" else "jobs"
+                few = f"fewer than {MIN_TEST_TARGETS} {queries} had an event in the test fold"
                 misses.append(f"{direction} is not tested ({few}; set {direction}.enabled = false to do without it)")
             # The 2017 score can be zero or less, and then only beating it means anything.
             elif not (ours >= bound * baseline if baseline > 0 else ours > baseline):
@@ -32,9 +33,9 @@ def check(exported: Path, report: Path, bound: float) -> None:
 
 
 def check_fresh(request: Request, log_end: int) -> bool:
-    """Refuse an old log in a nightly folder: the export has stopped, not the board. Returns whether it is nightly now.
+    """Refuse an old log in a nightly output folder, since the export job has probably broken.
 
-    A folder is nightly from the first time that it gets lists from a recent log by the real clock.
+    A folder becomes nightly when it first gets lists for the current time from a recent log. Returns whether it is.
     """
     age, was_nightly = (request.now - log_end) / DAY, _is_nightly(request.out)
     if isinstance(request.settings.as_of, datetime):
@@ -42,7 +43,7 @@ def check_fresh(request: Request, log_end: int) -> bool:
     if age >= RECENT_DAYS and was_nightly:
         raise InputError(
             f"The export is stale: its events end at {utc(log_end)}, {age:,.0f} days ago, and the lists in "
-            f"{request.out} follow the real clock. Repair the export. To run it as history, use another --out, "
+            f"{request.out} are kept up to date. Repair the export. To use the old log anyway, pass another --out, "
             f"or --as-of {utc(log_end)}."
         )
     return age < RECENT_DAYS
@@ -52,5 +53,5 @@ def _is_nightly(out: Path) -> bool:
     run, model = read_table(out / "current" / "run.json"), read_table(out / "current" / "model" / "manifest.json")
     if "nightly" in run or not (run and model):
         return bool(run.get("nightly"))
-    # Outputs of 0.1 do not say, but their dates do.
+    # Version 0.1 did not record the flag, so infer it from the dates.
     return (datetime.fromisoformat(run["published"]) - datetime.fromisoformat(model["as_of"])).days < RECENT_DAYS

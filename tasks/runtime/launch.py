@@ -1,4 +1,4 @@
-"""Starts the process that runs Luigi, passes on what its tasks say, and leaves none of them behind."""
+"""Starts the process that runs Luigi, relays its tasks' events, and kills any task left running."""
 
 import contextlib
 import json
@@ -32,7 +32,7 @@ class Order:
 
 
 def launch(order: Order, listener: Callable[[events.TaskEvent], None]) -> None:
-    last_words: deque[str] = deque(maxlen=1)
+    last_line: deque[str] = deque(maxlen=1)
     with subprocess.Popen(
         [sys.executable, "-P", "-m", "jobrec.tasks.runtime.builder"],
         stdin=subprocess.PIPE,
@@ -42,7 +42,7 @@ def launch(order: Order, listener: Callable[[events.TaskEvent], None]) -> None:
         env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ, events.LISTENING: "1"},
         start_new_session=True,
     ) as builder:
-        log = threading.Thread(target=_read_log, args=(builder.stderr, order, last_words), daemon=True)
+        log = threading.Thread(target=_read_log, args=(builder.stderr, order, last_line), daemon=True)
         log.start()
         try:
             _follow(builder, order, listener)
@@ -52,15 +52,15 @@ def launch(order: Order, listener: Callable[[events.TaskEvent], None]) -> None:
     if builder.returncode < 0:
         raise TaskError(f"Luigi's process was killed by signal {-builder.returncode}. Run again to resume.")
     if builder.returncode:
-        raise TaskError(f"Luigi stopped: {''.join(last_words).strip()}\nRun with --verbose for more.")
+        raise TaskError(f"Luigi stopped: {''.join(last_line).strip()}\nRun with --verbose for more.")
 
 
-def _read_log(lines: Iterable[bytes], order: Order, last_words: deque[str]) -> None:
-    """Luigi's log quotes the scheduler's address, password and all."""
+def _read_log(lines: Iterable[bytes], order: Order, last_line: deque[str]) -> None:
+    """Relays Luigi's log, without the password in the scheduler's address."""
     for line in lines:
-        last_words.append(redacted(line.decode(errors="replace"), order.scheduler_url))
+        last_line.append(redacted(line.decode(errors="replace"), order.scheduler_url))
         if order.verbose:
-            sys.stderr.write(last_words[-1])
+            sys.stderr.write(last_line[-1])
 
 
 def _follow(builder: subprocess.Popen[bytes], order: Order, listener: Callable[[events.TaskEvent], None]) -> None:
@@ -72,7 +72,7 @@ def _follow(builder: subprocess.Popen[bytes], order: Order, listener: Callable[[
 
     threading.Thread(target=end_orphans, daemon=True).start()
     with contextlib.suppress(BrokenPipeError), open(builder.stdin.fileno(), "wb", closefd=False) as pipe:
-        pickle.dump(order, pipe)  # With its keys, so both processes mean the same files whatever changes meanwhile.
+        pickle.dump(order, pipe)  # Includes the cache keys, so both processes agree even if a file changes.
     for line in builder.stdout:
         if line.startswith(b'{"task"'):
             listener(json.loads(line))

@@ -1,4 +1,4 @@
-"""Which entries each recent run uses: what the cache keeps, and what a new run is compared with.
+"""Records the cache entries of each recent run, for pruning the cache and for comparing a new run with earlier ones.
 
 A run is a file in cache/runs that maps task names to entries. A process that works on it holds a shared lock on it.
 """
@@ -29,7 +29,10 @@ def hold(out: Path, labels: Labels) -> Iterator[None]:
             if is_new:  # Before writing anything, since the disk may be full.
                 _prune(out, KEPT_RUNS - 1, labels)
             fcntl.flock(held.enter_context(own.open("a+")), fcntl.LOCK_SH)
-            own.write_text(json.dumps(labels)) if is_new else own.touch()
+            if is_new:
+                own.write_text(json.dumps(labels))
+            else:
+                own.touch()
         yield
 
 

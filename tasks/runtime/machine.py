@@ -1,4 +1,4 @@
-"""How much of this machine a run may use, and the Luigi resources that hold tasks to it."""
+"""How much of this machine a run may use, and the Luigi resources that enforce the limits."""
 
 import math
 import socket
@@ -10,7 +10,7 @@ USABLE_MEMORY = 0.8
 
 
 def cores() -> int:
-    """Dask's count, like its memory limit, heeds a container's. Both are too slow an import for a cached run."""
+    """Dask's core count and memory limit respect container limits. They are imported late, as the import is slow."""
     from dask.system import CPU_COUNT
 
     return int(CPU_COUNT)
@@ -31,7 +31,7 @@ def capacities(gigabytes: int) -> dict[str, int]:
 
 
 def claims(threads: int, gigabytes: float, gpu: bool) -> dict[str, int]:
-    """Never more than there is, or the task would wait for ever."""
+    """The Luigi resources that a task asks for. Capped at the capacity, or the task would wait for ever."""
     declared = luigi.configuration.get_config().getintdict("resources")
     if _resource("cores") in declared:
         wanted = {"cores": threads, "memory_gb": gigabytes, "gpu": gpu}

@@ -1,4 +1,4 @@
-"""The outputs under --out are links through `current`, so that one rename replaces them all."""
+"""Atomic publishing. The outputs under --out are symlinks through `current`, so one rename replaces them all."""
 
 import json
 import shutil
@@ -16,7 +16,7 @@ from jobrec.tasks.runtime.disk import sync, sync_tree
 from jobrec.tasks.runtime.fingerprints import digest
 
 RELEASES, RUN_RECORD = "releases", "run.json"
-# Where outputs published by 0.1 lie. `cp -r out/*` passed over it.
+# Where version 0.1 kept its releases. It was renamed because `cp -r out/*` skips hidden folders.
 HIDDEN_RELEASES = ".releases"
 
 
@@ -57,7 +57,7 @@ class Release(luigi.Target):  # type: ignore[misc]
             self._switch(release.folder.name, names)
 
     def _check_copies(self, release: Entry) -> None:
-        """Against the checksums that the files had when they were made."""
+        """Compares the copies with the checksums that the files had when they were made."""
         copied = release.record()["checksums"]
         for entry in self.entries:
             for name, (checksum, _) in entry.record()["checksums"].items():
@@ -80,7 +80,7 @@ class Release(luigi.Target):  # type: ignore[misc]
                 link.unlink()
 
     def _sources(self) -> dict[str, float | None]:
-        """With their times, so that a task that was forced is published again."""
+        """The source entries with their build times, so that a forced rebuild is published again."""
         return {entry.folder.name: entry.record().get("built") for entry in self.entries}
 
     def _is_ours(self, link: Path) -> bool:

@@ -38,7 +38,7 @@ class Request:
     unread: list[str]  # The other data files in DATA.
     settings: Settings
     now: int  # The real clock, read once.
-    private: int  # The permission bits that nothing written may have.
+    private: int  # Umask bits that keep the outputs as private as the exports.
     stamps: dict[Path, list[int]]
     digests: dict[Path, str]
     memo: Memo
@@ -61,8 +61,8 @@ class Request:
         try:
             yield
         finally:
-            for path in filter(self.has_changed, paths):
-                raise InputError(f"{path} changed during the run. Run again once it is complete.")
+            if changed := [path for path in paths if self.has_changed(path)]:
+                raise InputError(f"{changed[0]} changed during the run. Run again once it is complete.")
 
     def remember_hashes(self) -> None:
         # Not atomic: if the file is left half-written, the next run just hashes the inputs again.

@@ -79,7 +79,7 @@ def test_a_cached_run_imports_nothing_heavy(tmp_path):
     found(tmp_path, *USUAL)
     code = """
 import pathlib, sys
-from jobrec.pipeline.reading import files, layout
+from jobrec.pipeline.sources import files, layout
 settings = files.DataSettings()
 layout.detect_layout(files.find_files(pathlib.Path(sys.argv[1]), settings), settings)
 assert not {"numpy", "pandas", "pyarrow"} & set(sys.modules)

@@ -6,7 +6,6 @@ import pytest
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.ingest import writer
 from jobrec.pipeline.ingest.frames import read_file
-from jobrec.pipeline.ingest.writer import ingest
 from jobrec.pipeline.settings.inputs import DataSettings
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.sources import delimited
@@ -43,7 +42,7 @@ def test_events_are_split_from_impressions(tmp_path):
 
 def test_parts_keep_the_order_and_progress_ends(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_LENGTH", 1)
-    monkeypatch.setattr(ingest, "PART_ROWS", 1)
+    monkeypatch.setattr(writer, "PART_ROWS", 1)
     ids, shares = [str(n) for n in range(129)], []
     writer.ingest(
         ExportFile(write(tmp_path, "\n".join(["id", *ids])), "target_users", "ids"),
@@ -89,7 +88,7 @@ def test_an_unknown_event_lists_every_name(tmp_path, monkeypatch):
         ("interactions", EVENTS + "a,1,click,", "created_at is empty"),
         ("interactions", EVENTS + "a,1,,1700000001", "event name is empty"),
         ("interactions", "user_id,item_id,created_at,rating\na,1,1700000001,good", "rating 'good' is not a number"),
-        ("items", "id,active\n1,maybe", "active 'maybe' does not say"),
+        ("items", "id,active\n1,maybe", "active 'maybe' does not show"),
         ("impressions", tabs("user_id year week items", "1 2016 53 7"), "'2016 53' is not an ISO week"),
     ],
 )

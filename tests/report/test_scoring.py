@@ -63,7 +63,7 @@ def test_breaches_are_named_by_line_and_earn_nothing(tmp_path: Path) -> None:
     result = scored(tmp_path, "\r\n".join(lines), [(1, 5, 1), (2, 30, 1), (3, 5, 1), (4, 5, 1)])
     assert [message.split(": ")[:2] for message in result.messages[:-1]] == [
         ["Line 2", "repeated entry"],
-        ["Line 3", "repeated target"],
+        ["Line 3", "repeated list"],
         ["Line 4", "too long"],
         ["Line 5", "malformed"],
         ["Line 7", "malformed"],
@@ -76,7 +76,10 @@ def test_ids_that_are_not_targets_count_and_the_total_without_them_is_given(tmp_
     (tmp_path / "target_items.csv").write_text("item_id\n7\n")
     result = pushed(tmp_path, "7\tC,D\n8\tC\n", paid=0)
     assert result.total == 66 and result.messages[-1].endswith("it would be 26.0000.")
-    assert result.messages[:2] == ["Line 1: not a target: user_id 'D'.", "Line 2: not a target: item_id '8'."]
+    assert result.messages[:2] == [
+        "Line 1: not in the target files: user_id 'D'.",
+        "Line 2: not in the target files: item_id '8'.",
+    ]
 
 
 @pytest.mark.parametrize(("lines", "events"), [("", [(1, 5, 1)]), ("1\t5\n", []), ("", [])])

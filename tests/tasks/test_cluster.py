@@ -76,7 +76,7 @@ def processes(tmp_path_factory):
 
 def test_a_cluster_with_no_workers_is_refused_and_never_waited_on_for_ever(processes, tmp_path, monkeypatch):
     address = processes.staffed(0)
-    monkeypatch.setattr(cluster, "DESERTED_SECONDS", 0)
+    monkeypatch.setattr(cluster, "NO_WORKER_SECONDS", 0)
     with cluster.connect(address) as client, pytest.raises(RuntimeError, match="no worker"):
         client.compute([dask.delayed(abs)(1)])
     with pytest.raises(InputError, match="has no workers"):

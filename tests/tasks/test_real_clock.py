@@ -59,7 +59,7 @@ def test_lists_and_the_saved_model_follow_the_clock_and_a_rerun_waits_for_a_chan
     assert run(data, out, settings=SETTINGS).ran == []
     wait(5)
     assert served() == {"since", "later"} and len(model.candidates_for("later"))
-    assert "closed or gone up" in status_of(selection.pipeline(data, out, None, SETTINGS).upstream["Split"]).why
+    assert "closed or opened" in status_of(selection.pipeline(data, out, None, SETTINGS).upstream["Split"]).why
     ran = run(data, out, settings=SETTINGS).ran
     assert {"Split", "Pipeline"} <= set(ran) and not {"Plan", "JoinFeatures", "TrainFM:fm"} & set(ran)
     assert published(out) == [{"since", "later"}] * 2
@@ -96,7 +96,7 @@ def test_the_command_says_which_time_it_went_by(tmp_path):
         "jobs.per_user=100",
     ]
     said = command("run", *options).stdout
-    assert "The log ends at 2026-04-11T00:00:01Z" in said and "run as history" in said
+    assert "The log ends at 2026-04-11T00:00:01Z" in said and "as of the log's end" in said
     assert published(tmp_path / "out")[0] == {"j78", "j79"}
     assert (
         "The lists are as of 2026-04-21T07:00:00Z"

@@ -36,7 +36,10 @@ def test_status_names_the_code_that_changed(board, monkeypatch):
         return {name: "other" if name == edited else code for name, code in real(*modules).items()}
 
     monkeypatch.setattr(base, "code_digests", after_an_edit)
-    assert reasons(*board) == {"Report": f"code in {edited} changed", "Pipeline": "the outputs are not this run's"}
+    assert reasons(*board) == {
+        "Report": f"code in {edited} changed",
+        "Pipeline": "the published outputs are from a different run",
+    }
 
 
 def test_status_names_damage(board):

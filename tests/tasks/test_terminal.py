@@ -9,6 +9,7 @@ def test_empty_lists_and_an_empty_test_fold_are_said_in_words(first_run, tmp_pat
     assert summary["lists"]["jobs"]["targets"] > summary["lists"]["jobs"]["empty"] == 0
     summary["lists"] = {"jobs": {"targets": 40, "empty": 39}, "push": {"targets": 0, "empty": 0}}
     (tmp_path / "summary.json").write_text(json.dumps(summary))
+    (tmp_path / "run.json").write_text((first_run / "out/run.json").read_text())
     untested = {"final": {"targets": 0, "ndcg": None}}
     show_result(
         SimpleNamespace(
@@ -16,5 +17,5 @@ def test_empty_lists_and_an_empty_test_fold_are_said_in_words(first_run, tmp_pat
         )
     )
     shown = capsys.readouterr().out
-    for words in ("user: not tested", "39 of 40 lists are empty", "job: no lists"):
+    for words in ("user: not tested", "39 of 40 lists are empty", "no open job was posted in the last 7 days"):
         assert words in shown
