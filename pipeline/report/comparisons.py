@@ -1,4 +1,4 @@
-"""What the test fold says beyond its totals: how sure the lift is, who is served, and who is shown."""
+"""What the test fold says beyond its totals: the lift's interval, results by group, and exposure."""
 
 from collections.abc import Mapping
 
@@ -30,11 +30,15 @@ def _estimate(value: float, resampled: Array) -> Estimate:
 
 def user_groups(events: Array) -> dict[str, Array]:
     heavy = events >= HEAVY_EVENTS
-    return {"Cold users": events == 0, "Light users": (events > 0) & ~heavy, "Heavy users": heavy}
+    return {
+        "Users with no events": events == 0,
+        f"Users with 1 to {HEAVY_EVENTS - 1} events": (events > 0) & ~heavy,
+        f"Users with {HEAVY_EVENTS} or more events": heavy,
+    }
 
 
 def job_groups(events: Array) -> dict[str, Array]:
-    return {"New jobs": events == 0, "Old jobs": events > 0}
+    return {"Jobs with no events": events == 0, "Jobs with events": events > 0}
 
 
 def target_segments(groups: Mapping[str, Array], points: Mapping[str, Array]) -> list[Segment]:

@@ -26,11 +26,11 @@ class Lift:
 
 @dataclass(frozen=True)
 class Segment:
-    """Some users or jobs. Targets are judged by their mean points, and ranked entries by recall."""
+    """Some users or jobs. A group of targets is judged by its mean score, and a group in the pool by recall."""
 
     name: str
     of_targets: bool
-    size: int  # Targets, or true pairs.
+    size: int  # Targets, or pairs with a positive event.
     values: dict[str, float]  # By model.
 
 
@@ -43,26 +43,26 @@ class Exposure:
 
 @dataclass(frozen=True)
 class Spread:
-    """Counts over some lists."""
+    """How full a set of lists is, and how many different entries it holds."""
 
     places: int
     full: int
     empty: int
     entries: int  # Distinct ones.
-    most: int  # Lists that hold the most listed entry.
+    most: int  # The most lists that any one entry is in.
 
 
 @dataclass(frozen=True)
 class Capping:
     cap: int
     cost: Lift | None  # Of the capped lists over the uncapped, on the test fold.
-    spreads: dict[str, Spread]  # Of the exported lists without the cap and with it, by caption.
+    spreads: dict[str, Spread]  # Of the published lists without the cap and with it, by caption.
     exposure: dict[str, Exposure]
 
 
 @dataclass(frozen=True)
 class Blend:
-    """An ensemble. A member's weight is None if this kind goes by order alone."""
+    """An ensemble. A member's weight is None if this kind of ensemble has no weights."""
 
     kind: str
     weights: dict[str, float | None]
@@ -86,7 +86,7 @@ class Outcome:
     metrics: dict[str, dict[str, float]]
     tested: bool = True
     lift: Lift | None = None
-    exported: int = 0  # Targets of the exported lists.
+    exported: int = 0  # Targets of the published lists.
     short: int = 0  # Those of them whose list is not full.
     capping: Capping | None = None
     validation: dict[str, float] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Matplotlib figures, each as the address of an inline SVG image. Margins are fixed: a layout engine draws twice."""
+"""Matplotlib figures, each as an SVG image in a data URL. Margins are fixed, as automatic layout is slow."""
 
 import base64
 import io
@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
 
-from jobrec.pipeline.report.facts import Blend, Exposure
+from jobrec.pipeline.report.facts import Exposure
 
 Line = tuple[Sequence[float], Sequence[float]]
 
@@ -29,7 +29,7 @@ STYLE: dict[Any, Any] = {
     "axes.edgecolor": "#9aa3ad",
     "legend.frameon": False,
 }
-LONGEST_LABEL = 28
+LONGEST_LABEL = 48
 
 
 @contextmanager
@@ -48,59 +48,21 @@ def curves(lines: Mapping[str, Line], x_label: str, y_label: str) -> str:
 
 
 def losses(by_name: Mapping[str, Sequence[float]]) -> str:
-    axes = _lines({name: (range(1, len(each) + 1), each) for name, each in by_name.items()}, "Epoch", "Loss")
+    axes = _lines(
+        {name: (range(1, len(each) + 1), each) for name, each in by_name.items()}, "Pass over the data (epoch)", "Loss"
+    )
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     return _address(axes)
 
 
 def concentration(exposures: Mapping[str, Exposure], entries: str) -> str:
     lines = {name: exposure.curve for name, exposure in exposures.items()}
-    axes = _lines(lines, f"Share of the {entries}, most listed first", "Share of all places in lists")
+    axes = _lines(lines, f"Share of the {entries}, most often listed first", "Their share of all places in the lists")
     axes.set(xscale="log", ylim=(0, 1.02))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
     axes.xaxis.set_minor_locator(NullLocator())
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     return _address(axes)
-
-
-def stack(blends: Mapping[str, Blend]) -> str:
-    """A tree, with each member's share of its ensemble's weight."""
-    rows = _tree(blends)
-    axes = Figure(figsize=(WIDTH, 0.22 * len(rows) + 0.05)).add_axes((0, 0, 1, 1))
-    axes.set(xlim=(0, 1), ylim=(len(rows) - 0.4, -0.6))
-    axes.set_axis_off()
-    indent = min(0.045, 0.25 / max(depth + 1 for _, depth, _, _ in rows))
-    for row, (name, depth, parent, share) in enumerate(rows):
-        left, blend = 0.01 + indent * depth, blends.get(name)
-        label = f"{_label(name)} ({blend.kind})" if blend and blend.kind != name else _label(name)
-        axes.text(left, row, label, va="center", weight="bold" if blend else "normal", size=8.5)
-        if depth:
-            stem = left - 0.75 * indent
-            axes.plot([stem, stem, left - 0.008], [parent + 0.45, row, row], color="#9aa3ad", linewidth=0.8)
-        if share is not None:
-            bar = [0.72, 0.72 + 0.19 * share], [row, row]
-            axes.plot(*bar, color=COLOURS[(depth - 1) % len(COLOURS)], linewidth=8, solid_capstyle="butt")
-            axes.text(0.705, row, f"{share:.0%}", va="center", ha="right", size=8.5)
-    return _address(axes)
-
-
-def _tree(blends: Mapping[str, Blend]) -> list[tuple[str, int, int, float | None]]:
-    """Name, depth, parent's row and share. An ensemble that is a member twice is opened once."""
-    rows: list[tuple[str, int, int, float | None]] = []
-
-    def add(name: str, depth: int, parent: int, share: float | None) -> None:
-        opens, row = name in blends and all(name != earlier[0] for earlier in rows), len(rows)
-        rows.append((name, depth, parent, share))
-        if opens:
-            weights = blends[name].weights
-            total = sum(abs(weight or 0) for weight in weights.values()) or 1
-            for member, weight in weights.items():
-                add(member, depth + 1, row, None if weight is None else weight / total)
-
-    for name in reversed(list(blends)):  # The deepest come last in fitting order.
-        if not any(name in blend.weights for blend in blends.values()):
-            add(name, 0, 0, None)
-    return rows
 
 
 def _lines(lines: Mapping[str, Line], x_label: str, y_label: str) -> Axes:

@@ -1,19 +1,41 @@
 """From facts to one self-contained page."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from jobrec.pipeline.messages import utc
 from jobrec.pipeline.names import MIN_TEST_TARGETS, UNCAPPED
-from jobrec.pipeline.report import figures
-from jobrec.pipeline.report.comparisons import HEAVY_EVENTS, RESAMPLES
-from jobrec.pipeline.report.facts import BASELINE, Facts
+from jobrec.pipeline.report import figures, labels
+from jobrec.pipeline.report.comparisons import RESAMPLES
+from jobrec.pipeline.report.facts import BASELINE, Blend, Facts
 
-WORDS = {
-    "jobs": {"title": "Jobs for each user", "targets": "users", "entries": "jobs", "score": "2016 score"},
-    "push": {"title": "Candidates for each job", "targets": "jobs", "entries": "users", "score": "2017 score"},
-}
+
+class TreeRow(NamedTuple):
+    name: str
+    depth: int
+    share: float | None  # Of the weight in the ensemble above it. None at the top, or if that ensemble has no weights.
+
+
+def blend_tree(blends: Mapping[str, Blend]) -> list[TreeRow]:
+    """Each ensemble followed by its members. An ensemble that appears twice has its members listed only once."""
+    rows: list[TreeRow] = []
+
+    def add(name: str, depth: int, share: float | None) -> None:
+        is_first = all(name != row.name for row in rows)
+        rows.append(TreeRow(name, depth, share))
+        if name in blends and is_first:
+            weights = blends[name].weights
+            total = sum(abs(weight or 0) for weight in weights.values()) or 1
+            for member, weight in weights.items():
+                add(member, depth + 1, None if weight is None else weight / total)
+
+    for name in reversed(list(blends)):  # The ensembles with the most layers are fitted last.
+        if not any(name in blend.weights for blend in blends.values()):
+            add(name, 0, None)
+    return rows
 
 
 def render(facts: Facts) -> str:
@@ -33,14 +55,19 @@ def render(facts: Facts) -> str:
         "change": "{:+,.0%}".format,
         "date": lambda seconds: utc(seconds)[:10],
         "utc": utc,
+        "model_label": labels.model_label,
+        "task_label": labels.task_label,
+        "by_label": lambda by_name: {labels.model_label(name): value for name, value in by_name.items()},
+        "blend_tree": blend_tree,
     }
     templates.globals |= {
         "figures": figures,
-        "WORDS": WORDS,
+        "DIRECTIONS": labels.DIRECTIONS,
+        "MODELS": labels.MODELS,
+        "BLEND_KINDS": labels.BLEND_KINDS,
         "BASELINE": BASELINE,
         "UNCAPPED": UNCAPPED,
         "MIN_TEST_TARGETS": MIN_TEST_TARGETS,
-        "HEAVY_EVENTS": HEAVY_EVENTS,
         "RESAMPLES": RESAMPLES,
     }
     with figures.style():

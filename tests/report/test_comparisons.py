@@ -46,4 +46,7 @@ def test_recall_by_group_ignores_deletes() -> None:
     truth = metrics.outcomes(np.array([0, 0, 1, 1]), np.array([0, 2, 0, 2]), kinds, (2, 3))
     groups = comparisons.job_groups(np.array([0, 0, 4]))
     segments = comparisons.pool_segments(groups, {"model": np.array([[0, 1], [0, 2]])}, truth)
-    assert [(s.name, s.size, s.values["model"]) for s in segments] == [("New jobs", 1, 1), ("Old jobs", 2, 0.5)]
+    assert [(s.name, s.size, s.values["model"]) for s in segments] == [
+        ("Jobs with no events", 1, 1),
+        ("Jobs with events", 2, 0.5),
+    ]

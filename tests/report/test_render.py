@@ -1,5 +1,6 @@
 import base64
 import re
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -7,9 +8,11 @@ from xml.etree import ElementTree
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from jobrec.models.registry import RECOMMENDERS
 from jobrec.pipeline.report.census import Census, commonest
-from jobrec.pipeline.report.facts import Blend, Cost, Estimate, Example, Facts, Lift, Outcome, Segment
-from jobrec.pipeline.report.render import render
+from jobrec.pipeline.report.facts import Blend, Cost, Estimate, Example, Exposure, Facts, Lift, Outcome, Segment
+from jobrec.pipeline.report.labels import MODELS, task_label
+from jobrec.pipeline.report.render import blend_tree, render
 
 TEXT = '<script>"$\\x$\x01求'
 SCORES = dict.fromkeys(["score_2016", "score_2017", "precision", "recall", "ndcg", "map", "coverage"], 0.5)
@@ -42,7 +45,7 @@ def test_users_text_is_escaped_in_the_page_and_its_figures() -> None:
             generated=TEXT,
             left_out={TEXT: TEXT},
             training={TEXT: [{"training": 1, "held_out": float("nan")}]},
-            classifier={"splits": {"time": {"fm": curves}}, "sweep": {"0.01": [2, 1]}},
+            classifier={"splits": {"time": {TEXT: curves}}, "sweep": {"0.01": [2, 1]}},
             charts={TEXT: [(TEXT, 1)]},
             columns={TEXT: TEXT},
             rules=[(TEXT, TEXT)],
@@ -53,8 +56,58 @@ def test_users_text_is_escaped_in_the_page_and_its_figures() -> None:
     assert "<script" not in page and "&lt;script&gt;&#34;" in page
     assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
     images = [ElementTree.fromstring(base64.b64decode(data)) for data in re.findall(r'base64,([^"]*)', page)]
-    stack = "".join(images[0].itertext())
-    assert len(images) == 5 and '<script>"$\\x$求 (linear)' in stack and "75%" in stack
+    assert len(images) == 4 and '<script>"$\\x$求' in "".join(images[1].itertext())
+
+
+def test_every_model_of_the_presets_has_a_label_of_its_own() -> None:
+    names = set(RECOMMENDERS)
+    for path in (Path(__file__).parents[2] / "configs").glob("*.toml"):
+        preset = tomllib.loads(path.read_text())
+        names.update(preset.get("use", []), preset.get("ensembles", []))
+    assert "cf_cb" in names and names <= set(MODELS)
+    assert len({model.label for model in MODELS.values()}) == len(MODELS)
+
+
+def test_models_are_shown_by_label_and_a_users_own_name_as_it_is() -> None:
+    names = ["popular", "cf_cb", "concept_items", "fm", "my_model"]
+    ones = dict.fromkeys(names, 1)
+    candidates = {"true_pairs": 1, "held": 1, "per_target": 1, "listed": ones, "alone": ones}
+    feature = "Job: distinct users in the last 28 days, as a share of all the users who were active"
+    full = replace(
+        outcome(5, *names),
+        chosen="cf_cb",
+        validation={"cf_cb": 0.1},
+        segments=[Segment("Users with no events", True, 1, ones | {"final": 1})],
+        exposure={name: Exposure(0.5, 0.5, ([0.1, 1], [0.5, 1])) for name in ("final", *names)},
+        blends={"cf_cb": Blend("linear", {"concept_items": 1, "fm": 3})},
+        ranker={"candidates": candidates, "importance": {feature: 1}},
+    )
+    page = render(replace(facts(full), left_out={"concept_items": "no text"}, costs=[Cost("Recommend:fm", 1, 1, 1)]))
+    text = re.sub(r'<small class="name">.*?</small>|<[^>]*>', " ", page.partition("<body>")[2])
+    assert not re.search(r"\b(cf_cb|concept_items|fm|final|ranker)\b", text)
+    assert 'Behaviour and content blend <small class="name">cf_cb</small>' in page.partition("<nav>")[0]
+    assert "<th>my_model</th>" in page and feature in page
+    legend = "".join(ElementTree.fromstring(base64.b64decode(re.findall(r'base64,([^"]*)', page)[0])).itertext())
+    assert "Published lists" in legend and "Recent popularity" in legend and "Learned preferences" not in legend
+
+
+def test_tasks_are_shown_by_label() -> None:
+    assert task_label("Recommend:user_knn") == "Make lists: Similar users"
+    assert task_label("Ingest:popular") == "Read a file: popular"
+    assert task_label("Unknown:fm") == "Unknown:fm"
+
+
+def test_the_tree_gives_shares_and_lists_an_ensembles_members_once() -> None:
+    blends = {"inner": Blend("linear", {"a": 1, "b": 3}), "left": Blend("mixed", {"inner": None})}
+    blends["top"] = Blend("linear", {"left": 1, "inner": 1})
+    assert blend_tree(blends) == [
+        ("top", 0, None),
+        ("left", 1, 0.5),
+        ("inner", 2, None),
+        ("a", 3, 0.25),
+        ("b", 3, 0.75),
+        ("inner", 1, 0.5),
+    ]
 
 
 def test_opens_with_the_lift_and_says_when_it_is_noise() -> None:
@@ -66,7 +119,7 @@ def test_opens_with_the_lift_and_says_when_it_is_noise() -> None:
 
 def test_says_why_there_is_no_lift() -> None:
     assert "Not tested" in render(facts(replace(outcome(0, "popular"), tested=False)))
-    assert "<code>popular</code> did not run" in render(facts(outcome(5)))
+    assert 'Recent popularity <small class="name">popular</small> did not run' in render(facts(outcome(5)))
 
 
 def test_charts_account_for_every_row() -> None:

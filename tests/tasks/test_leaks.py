@@ -65,7 +65,7 @@ def test_candidates_reasons_tell_of_no_history_but_explain_does(private):
 
 def test_the_report_names_no_user(private):
     page = (private[1] / "report.html").read_text()
-    assert "One of the heavy users" in page and not re.search(r"seeker\d", page)
+    assert "One of the users with 10 or more events" in page and not re.search(r"seeker\d", page)
 
 
 def open_to_others(folder):
