@@ -18,7 +18,7 @@ K, FACTORS, USERS, JOBS = 100, 32, 10_000, 330_000
 
 
 def rows(export: Export, threads: int) -> Iterator[str]:
-    jobs = round(JOBS * export.scale) if export.scale else len(export.fold("final").jobs)
+    jobs = round(JOBS * export.scale) if export.scale else len(export.artifacts.fold("final").jobs)
     users, pool = (np.random.default_rng(size).standard_normal((size, FACTORS), np.float32) for size in (USERS, jobs))
     ours, lists = timed(lambda: DotScorer.dot(users, pool).top(K, PairFilter.nothing(USERS, jobs), threads))
     peers = {}

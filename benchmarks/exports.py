@@ -5,12 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from jobrec.pipeline.data.fold import Fold
-from jobrec.pipeline.numeric import store
 from jobrec.pipeline.synth.generate import generate
 from jobrec.tasks import Pipeline, run
+from jobrec.tasks.steps.artifacts import Artifacts
 
 KEPT = Path("output/bench")
 JOBS_ONLY = ["push.enabled=false"]
@@ -38,13 +36,9 @@ class Export:
     def kept(self, purpose: str) -> Path:
         return KEPT / f"{self.location.resolve().name}-{purpose}"
 
-    def load(self, task: str, stem: str) -> Any:
-        """A result of one of the pipeline's first tasks."""
-        run(self.folder, self.kept("out"), settings=JOBS_ONLY, task=task)
+    @cached_property
+    def artifacts(self) -> Artifacts:
+        """The results of the pipeline's first tasks, up to Split."""
+        run(self.folder, self.kept("out"), settings=JOBS_ONLY, task="Split")
         tasks = Pipeline(data=str(self.folder), out=str(self.kept("out")), overrides=JOBS_ONLY).upstream
-        return store.load(tasks[task].output().folder / stem)
-
-    def fold(self, name: str) -> Fold:
-        features, log = self.load("EncodeFeatures", "features"), self.load("JoinFeatures", "log")
-        timeline = self.load("Plan", "timeline")
-        return Fold.of(timeline, name, log, features)
+        return Artifacts(tasks["Ensemble"].context(self.kept("out")))

@@ -41,9 +41,9 @@ OWN_GRID = [
 
 class Case:
     def __init__(self, export: Export, threads: int) -> None:
-        log, self.threads = _with_deletes(export.load("JoinFeatures", "log")), threads
+        log, self.threads = _with_deletes(export.artifacts.dataset), threads
         settings = ClassifierSettings(max_rows=MOST_ROWS, targets_only=False)
-        self.table = labelled(log, export.load("EncodeFeatures", "features"), settings, threads)
+        self.table = labelled(log, settings, threads)
         self.train, self.test = self.table.splits(settings.test_share, settings.seed)["random"]
 
     def auc(self, scores: np.ndarray) -> float:

@@ -10,8 +10,9 @@ from lightfm import LightFM
 
 from benchmarks.exports import Export
 from benchmarks.results import Reached, noted, once, race, until_no_gain
-from jobrec.models.engine.scorer import DotScorer
+from jobrec.models.engine.scorer import DenseScorer
 from jobrec.models.recommenders import priors
+from jobrec.models.recommenders.base import Training
 from jobrec.models.recommenders.fm.recommender import FM
 from jobrec.models.recommenders.fm.training import Trainer
 from jobrec.pipeline.data.entities import Entities
@@ -31,17 +32,17 @@ PEER_PRIORS = (0, 0.25, 0.5, 1)
 
 class Case:
     def __init__(self, export: Export, threads: int) -> None:
-        self.fold, self.threads = export.fold("test"), threads
-        self.table = export.load("Split", "priors")["jobs"]["test"]
-        self.closes = export.load("JoinFeatures", "log").closes
-        eval_set = export.load("Split", "eval_sets")["jobs"]["test"]
+        self.fold, self.threads = export.artifacts.fold("test"), threads
+        self.table = export.artifacts.prior_weights("test")["jobs"]
+        self.closes = export.artifacts.dataset.closes
+        eval_set = export.artifacts.eval_sets["jobs"]["test"]
         kept = np.random.default_rng(0).permutation(len(eval_set.queries))[:MOST_TARGETS]
         self.queries, self.pool = self.fold.users.take(eval_set.queries[kept]), self.fold.jobs.take(eval_set.pool)
         self.pair_filter, self.ground_truth = eval_set.pair_filter.take(kept), eval_set.ground_truth[kept]
         self.prior = priors.rates(self.table, self.pool, self.fold.cutoff, self.fold.horizon)
 
     def recall(self, users: Array, jobs: Array, prior: float) -> float:
-        lists = DotScorer.dot(users, jobs).weighted(self.prior**prior).top(K, self.pair_filter, self.threads)
+        lists = DenseScorer.of(users, jobs).with_odds(self.prior**prior).top(K, self.pair_filter, self.threads)
         hits = metrics.listed_hits(lists.best, self.ground_truth).sum(axis=1)
         return float((hits / metrics.relevant_counts(self.ground_truth)).mean())
 
@@ -62,7 +63,8 @@ def _jobrec(case: Case, epochs: int) -> Reached:
     """A whole fit as the pipeline makes it: on one thread, and with building the inputs in its time."""
     torch.set_num_threads(1)
     settings, model = FMSettings(max_epochs=epochs, device="cpu"), FM(ModelSettings())
-    seconds, state = once(lambda: Trainer(case.fold, settings, seed=0).fit({"jobs": case.table}, case.closes))
+    seconds, state = once(lambda: Trainer(case.fold, Training(settings, 0, {"jobs": case.table}, case.closes)).fit())
+    state = model.prepare(state, case.fold)
     recall = case.recall(model.user_rows(state, case.queries), model.job_rows(state, case.pool), prior=1)
     return Reached(seconds, recall, f"max_epochs={epochs}")
 

@@ -9,22 +9,21 @@ import torch
 from benchmarks.results import line, once
 from jobrec.models.engine import torch_search
 from jobrec.models.engine.gpu import choose_device
-from jobrec.models.engine.scorer import DotScorer
+from jobrec.models.engine.scorer import DotScorer, cpu_top_k
 from jobrec.models.recommenders import priors
+from jobrec.models.recommenders.base import Training
 from jobrec.models.recommenders.fm.training import Trainer
-from jobrec.pipeline.data.entities import Entities
-from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.fold import Fold
-from jobrec.pipeline.data.history import History
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.names import DAY, Event
+from jobrec.pipeline.names import DAY
 from jobrec.pipeline.numeric.sparse import from_pairs
 from jobrec.pipeline.rules.pair_filter import PairFilter
 from jobrec.pipeline.settings.models import FMSettings
+from tests.folds import fold_of_clicks
 
 ROWS, EVENTS, TARGETS, POOL = 1_350_000, 8_000_000, 150_000, 330_000  # At scale 1.
 TRADES, WORDS_PER_TRADE, WORDS_PER_ROW = 50, 100, 12
-WEEK, NOW = 7 * DAY, 84 * DAY
+NOW = 84 * DAY
 
 
 def random_fold(size: int, events: int) -> Fold:
@@ -32,13 +31,10 @@ def random_fold(size: int, events: int) -> Fold:
     random, rows = np.random.default_rng(0), np.arange(size, dtype=np.int32)
     user = random.integers(size, size=events, dtype=np.int32)
     job = random.integers(size // TRADES, size=events, dtype=np.int32) * TRADES + user % TRADES
-    kind, time = np.full(events, Event.click, np.int8), np.sort(random.integers(NOW, size=events))
-    owner, terms, blank = rows.repeat(WORDS_PER_ROW), np.arange(TRADES * WORDS_PER_TRADE), np.zeros((size, 0))
+    time, owner = np.sort(random.integers(NOW, size=events)), rows.repeat(WORDS_PER_ROW)
     words = owner % TRADES * WORDS_PER_TRADE + random.integers(WORDS_PER_TRADE, size=len(owner))
-    tokens = from_pairs(owner, words, (size, len(terms))).sign()
-    side = Features(tokens, ["words"], 0 * terms, terms, code_of=terms, terms=len(terms), numbers=blank, places=blank)
-    by_user, by_job = (History.of(*pair, kind, time, (size, size), NOW) for pair in ((user, job), (job, user)))
-    return Fold(NOW, WEEK, Entities(rows, by_user, side), Entities(rows, by_job, side, posted=np.zeros(size)), 0 * time)
+    tokens = from_pairs(owner, words, (size, TRADES * WORDS_PER_TRADE)).sign()
+    return fold_of_clicks(user, job, time, tokens, tokens, np.zeros(size), NOW)
 
 
 def training(scale: float, name: str) -> str:
@@ -46,7 +42,9 @@ def training(scale: float, name: str) -> str:
     tables, closes = {"jobs": priors.fit(fold, "jobs")}, np.full(len(fold.jobs), np.nan)
 
     def fit(on: str) -> float:
-        return Trainer(fold, FMSettings(max_epochs=1, device=on), 0).fit(tables, closes)["curve"][0]["held_out"]
+        return Trainer(fold, Training(FMSettings(max_epochs=1, device=on), 0, tables, closes)).fit()["curve"][0][
+            "held_out"
+        ]
 
     (on_cpu, expected), (on_device, loss) = (once(partial(fit, on)) for on in ("cpu", name))
     np.testing.assert_allclose(loss, expected, rtol=0.01)
@@ -56,7 +54,7 @@ def training(scale: float, name: str) -> str:
 def searching(scale: float, name: str, threads: int) -> str:
     sizes = round(TARGETS * scale), round(POOL * scale)
     scorer = DotScorer.dot(*(np.random.default_rng(size).standard_normal((size, 32), np.float32) for size in sizes))
-    searches = DotScorer.top, partial(torch_search.top, torch.device(name))
+    searches = cpu_top_k, partial(torch_search.top, torch.device(name))
     (on_cpu, expected), (on_device, found) = (
         once(partial(top, scorer, 100, PairFilter.nothing(*sizes), threads)) for top in searches
     )

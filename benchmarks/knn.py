@@ -22,7 +22,7 @@ CHECKED_ROWS = 2000
 
 
 def rows(export: Export, threads: int) -> Iterator[str]:
-    pairs = export.load("JoinFeatures", "log").by_user.matrix(ALL_EVENTS).sign()
+    pairs = export.artifacts.dataset.by_user.matrix(ALL_EVENTS).sign()
     ratings = scaled(pairs, columns=np.log(pairs.nnz / np.maximum(column_counts(pairs), 1)))
     for work, matrix in (("item kNN", ratings.T.tocsr()), ("user kNN", ratings)):
         matrix = matrix[np.diff(matrix.indptr) > 0]

@@ -36,7 +36,7 @@ def new_postings(catalogue: Catalogue, rows: np.ndarray) -> pd.DataFrame:
             columns |= dict(zip(field.columns, places, strict=True))
         else:
             tokens = features.tokens_of(field.name)
-            labels = vocabulary.labels.take(features.term_of[tokens.indices]).to_numpy(zero_copy_only=False)
+            labels = vocabulary.terms.ids.take(features.term_of[tokens.indices]).to_numpy(zero_copy_only=False)
             cells = np.split(labels, tokens.indptr[1:-1])
             columns[field.name] = [field.separator.join(label.partition("=")[2] for label in cell) for cell in cells]
     return pd.DataFrame(columns)
@@ -50,7 +50,7 @@ def main(folder: str) -> None:
     print(f"{len(users):,} users, {len(jobs):,} jobs; loading and checking took {time.perf_counter() - started:.2f} s")
     allowed = np.flatnonzero(~catalogue.rules.users.blocked)
     active = allowed[users.events.sizes[allowed] > 0]
-    first, *ids = catalogue.ids["users"].take(random.choice(active, USERS + 1)).to_pylist()
+    first, *ids = users.ids.ids.take(random.choice(active, USERS + 1)).to_pylist()
     print(f"first call: {timed(lambda: model.jobs_for(first))[0]:.2f} s")
     wall, cpu = 1000 * np.array([timed(lambda user=user: model.jobs_for(user)) for user in ids]).T
     print(

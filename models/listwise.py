@@ -1,4 +1,4 @@
-"""The loss that ensemble weights and the ranker both minimise: a softmax over each target's candidates."""
+"""The loss that ensemble weights and the ranker both minimise: a softmax over each query's candidates."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from jobrec.pipeline.numeric.jit import kernel
 @dataclass(frozen=True)
 class Listwise:
     starts: I64
-    wanted: F32  # Each true pair's share of its target's weight.
-    offsets: F32  # The log of how many candidates each sampled one stands for.
+    wanted: F32  # Each positive pair's share of its query's weight.
+    offsets: F32  # The logQ correction: minus the log of each pair's sampling probability.
 
     @classmethod
     def of(cls, groups: Array, hits: Array, offsets: Array) -> Listwise:
-        """Pairs of one group are adjacent. A target weighs the square root of its number of true pairs."""
+        """Pairs of one group are adjacent. A query's weight is the square root of its number of positives."""
         starts = np.flatnonzero(np.diff(groups, prepend=-1, append=-1))
         group = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
         wanted = hits / np.sqrt(np.maximum(np.bincount(group, hits), 1))[group]
@@ -30,12 +30,12 @@ class Listwise:
 
 
 def sample(rows: Array, hits: Array, negatives: int, random: np.random.Generator) -> tuple[Array, Array]:
-    """Pairs to learn from, and their offsets: every true one, and some false ones of the targets that have one.
+    """Pairs to learn from, and their offsets: every positive, and sampled negatives of the queries that have one.
 
-    A target's first candidates are the hard ones, so they are the likelier to be kept.
+    A query's first candidates are the hard negatives, so they are more likely to be kept.
     """
-    place = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    weight = 1 / (place + negatives / 2)
+    position = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    weight = 1 / (position + negatives / 2)
     probability = np.where(hits, 1, np.minimum(weight * negatives / np.bincount(rows, weight)[rows], 1))
     kept = np.flatnonzero((random.random(len(rows)) < probability) & (np.bincount(rows, hits)[rows] > 0))
     return kept, -np.log(probability[kept])

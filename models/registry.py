@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 from jobrec.models.recommenders.fm import FM_SPEC, MF_SPEC
 from jobrec.models.recommenders.spec import Spec, location
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.settings.loading import suggestion
+from jobrec.pipeline.settings.loading import suggest_choice
 from jobrec.pipeline.settings.models import ModelSettings
 from jobrec.pipeline.settings.schema import Settings
 
@@ -46,7 +46,7 @@ def model_settings(settings: Settings, name: str) -> ModelSettings:
 def kind_of(settings: Settings, name: str) -> str:
     kind = model_settings(settings, name).kind or name
     if kind not in RECOMMENDERS:
-        raise InputError(f"Unknown recommender {kind}.{suggestion(kind, RECOMMENDERS)}")
+        raise InputError(f"Unknown recommender {kind}.{suggest_choice(kind, RECOMMENDERS)}")
     return kind
 
 

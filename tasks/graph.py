@@ -11,7 +11,6 @@ from jobrec.models.recommenders.spec import Spec, location
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import DIRECTIONS, SIDES, Table
 from jobrec.pipeline.report.facts import BASELINE
-from jobrec.pipeline.report.origin import generated_note
 from jobrec.pipeline.sources.files import ExportFile
 from jobrec.tasks.runtime import gate
 from jobrec.tasks.runtime.cache import read_table
@@ -225,7 +224,7 @@ class Report(Step):
         return _results(self)
 
     def key_parts(self) -> dict[str, Any]:
-        return super().key_parts() | {"generated": generated_note(self.request.data)}
+        return super().key_parts() | {"generated": self.request.generated}
 
 
 class Pipeline(Step):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
 from os import PathLike
@@ -20,7 +20,7 @@ from jobrec.tasks.runtime import cluster
 from jobrec.tasks.runtime.addresses import login_of, redacted, unreachable
 from jobrec.tasks.runtime.events import TaskEvent
 from jobrec.tasks.runtime.launch import Order, launch
-from jobrec.tasks.runtime.request import reading_frames
+from jobrec.tasks.runtime.request import Frames
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -111,10 +111,9 @@ def run(
         GateError: The lists did not meet `fail_under`.
     """
     bound = None if fail_under is None else float(fail_under)
-    with _input_folder(data) as folder:
-        root = selection.pipeline(
-            folder, out, config, settings, sample, as_of, fail_under=bound, dask_address=dask_address or ""
-        )
+    folder, frames = _inputs(data)
+    options = {"frames": frames, "fail_under": bound, "dask_address": dask_address or ""}
+    root = selection.pipeline(folder, out, config, settings, sample, as_of, **options)
     wanted, forced = selection.named(root, task), selection.forced(root, force)
     order = Order(wanted, workers, memory, scheduler_url, verbose)
     if scheduler_url:
@@ -133,20 +132,17 @@ def run(
     return Result(request.out, ran, list(filter(request.has_changed, request.stamps)), request.unread)
 
 
-@contextmanager
-def _input_folder(data: str | Path | Mapping[str, pd.DataFrame]) -> Iterator[str | Path]:
-    """Yields DATA. For frames that is the current folder, and tasks created in the block read the frames."""
+def _inputs(data: str | Path | Mapping[str, pd.DataFrame]) -> tuple[str | Path, Frames | None]:
+    """DATA, and the frames if any. With frames, DATA is the current folder, where block lists are looked for."""
     if isinstance(data, str | PathLike):
-        yield data
-    elif isinstance(data, Mapping):
-        from jobrec.pipeline.ingest.frames import pack_frames  # Imports pandas, which a cached folder run avoids.
-
-        with reading_frames(pack_frames(data)):
-            yield Path.cwd()
-    else:
+        return data, None
+    if not isinstance(data, Mapping):
         raise InputError(
             'data must be a folder, or frames by table name: {"users": ..., "items": ..., "interactions": ...}.'
         )
+    from jobrec.pipeline.ingest.frames import pack_frames  # Imports pandas, which a cached folder run avoids.
+
+    return Path.cwd(), pack_frames(data)
 
 
 def _build(root: Pipeline, order: Order, listener: Callable[[TaskEvent], None]) -> list[str]:

@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.settings.loading import PRESETS, as_overrides, suggestion
+from jobrec.pipeline.settings.loading import PRESETS, as_overrides, suggest_choice
 from jobrec.tasks.graph import Pipeline
 from jobrec.tasks.runtime.addresses import local_path
 from jobrec.tasks.runtime.step import Step
@@ -37,7 +37,7 @@ def named(root: Pipeline, name: str | None) -> list[Step]:
     asked = "ensemble" if name in root.request.settings.ensembles else (name or root.name).lower()
     found = [task for own, task in root.graph.items() if asked in (own.lower(), *own.lower().split(":", 1))]
     if not found:
-        raise InputError(f"Unknown task {name}.{suggestion(str(name), root.graph)}")
+        raise InputError(f"Unknown task {name}.{suggest_choice(str(name), root.graph)}")
     return found
 
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from jobrec.pipeline.settings.models import ModelSettings
 from jobrec.pipeline.settings.reference import reference
-from tests.worlds import EVENTS, build, csv, day
+from tests.worlds import EVENTS, build, csv, day, fitted, retrieve
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -23,5 +23,5 @@ def test_the_architecture_pages_recommender_lists_the_jobs_of_a_company_that_the
     }
     world, model = build(tables, features={"items": {"company": "category"}}), page["SameCompany"](ModelSettings())
     fold, eval_set = world.fold(), world.eval_set()
-    lists, _ = model.recommend(model.fit(fold), fold, "jobs", eval_set, world.prior(), 3)
+    lists = retrieve(fitted(model, fold), "jobs", eval_set, 3).lists
     assert np.take(world.items, eval_set.pool[lists.best[lists.best >= 0]]).tolist() == ["c"]

@@ -1,29 +1,33 @@
 """Small worlds, built from CSV files by the real ingest, plan, join and encode steps."""
 
+import io
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
 from jobrec.models.recommenders import priors
+from jobrec.models.recommenders.base import Recommender
+from jobrec.models.recommenders.retrieval import FittedRecommender, Pool, Retrieval
 from jobrec.pipeline.data.dataset import Dataset
-from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.data.id_maps import IdMaps
 from jobrec.pipeline.data.timeline import Timeline
-from jobrec.pipeline.data.vocabulary import Vocabulary, encode
-from jobrec.pipeline.evaluation.eval_sets import EvalSet
-from jobrec.pipeline.ingest.tables import read_rows
+from jobrec.pipeline.data.vocabulary import encode
+from jobrec.pipeline.evaluation.eval_sets import EvalSet, EvalSets
 from jobrec.pipeline.ingest.writer import ingest
 from jobrec.pipeline.joining.join import join, on_threads
 from jobrec.pipeline.joining.plan import Plan, plan
-from jobrec.pipeline.names import DAY, Direction, Layout, SideName
+from jobrec.pipeline.names import DAY, SIDES, Direction, Layout
 from jobrec.pipeline.numeric import store
 from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.rules.availability import Availability, availability_in
 from jobrec.pipeline.rules.loading import read_rules
 from jobrec.pipeline.rules.rulebook import Rules
 from jobrec.pipeline.settings.loading import combine, preset
@@ -40,22 +44,46 @@ class World:
     settings: Settings
     timeline: Timeline
     dataset: Dataset
-    features: dict[SideName, Features]
-    vocabulary: Vocabulary
-    users: list[str]  # Ids, by row number.
-    items: list[str]
     rejects: pd.DataFrame
     rules: Rules
     plan: Plan
 
+    @cached_property
+    def users(self) -> list[str]:
+        """Ids, by row number."""
+        return self.dataset.ids["users"].ids.to_pylist()
+
+    @cached_property
+    def items(self) -> list[str]:
+        return self.dataset.ids["items"].ids.to_pylist()
+
+    @property
+    def availability(self) -> Availability:
+        return availability_in("final", self.dataset, self.timeline, self.rules)
+
     def fold(self, name: str = "final") -> Fold:
-        return Fold.of(self.timeline, name, self.dataset, self.features)
+        return Fold.of(self.dataset, self.timeline, name)
 
     def eval_set(self, fold: str = "final", direction: Direction = "jobs") -> EvalSet:
-        return build_eval_set(self.dataset, self.timeline, fold, direction, self.settings, self.rules)
+        return EvalSets(fold, self.dataset, self.timeline, self.rules, self.settings).build(direction)
 
-    def prior(self, fold: str = "final", direction: Direction = "jobs") -> Array:
+    def prior_weights(self, fold: str = "final", direction: Direction = "jobs") -> Array:
         return priors.fit(self.fold(fold), direction)
+
+
+def pool_of(fold: Fold, direction: Direction, rows: Array) -> Pool:
+    ranked = fold.sides(direction)[1].take(rows)
+    return Pool(direction, fold, rows, priors.rates(priors.fit(fold, direction), ranked, fold.cutoff, fold.horizon))
+
+
+def fitted(model: Recommender, fold: Fold) -> FittedRecommender:
+    return FittedRecommender.of(type(model).__name__, model, fold, model.fit(fold))
+
+
+def retrieve(recommender: FittedRecommender, direction: Direction, eval_set: EvalSet, depth: int) -> Retrieval:
+    fold = recommender.fold
+    retriever = recommender.retriever(pool_of(fold, direction, eval_set.pool))
+    return retriever.retrieve(fold.sides(direction)[0].take(eval_set.queries), eval_set.pair_filter, depth)
 
 
 def day(number: float) -> int:
@@ -89,21 +117,15 @@ def build(
                 path.write_text(text, encoding="utf-8")
                 ingest(ExportFile(path, table, path.name, not isinstance(texts, str)), layout, settings, parts)
                 ingested.setdefault(table, []).append(parts)
-        made = plan(ingested, settings, now)
-        join(ingested, made.timeline, made.crawlers, layout, settings, folder, on_threads(2))
-        targets = read_rows(ingested["target_users"]) if "target_users" in ingested else None
-        users = user_rows(read_rows(ingested["users"]), targets, settings.sample)
-        features, vocabulary = encode(
-            {"users": users, "items": item_rows(read_rows(ingested["items"]))}, layout, settings.features
-        )
-        ids = (pd.read_parquet(folder / f"{side}.parquet")["id"].tolist() for side in ("users", "items"))
-        rejects = pd.read_parquet(folder / "rejects.parquet")
+        id_maps = IdMaps.of(ingested, settings.sample)
+        made = plan(ingested, id_maps, settings, now)
+        join(ingested, id_maps, made.timeline, made.crawlers, layout, settings, folder, on_threads(2))
+        encoded = encode({side: id_maps.read(ingested, side) for side in SIDES}, layout, settings.features)
+        dataset = Dataset.of(id_maps, store.load(folder / "joined"), *encoded)
         for name, text in (files or {}).items():
             (folder / name).write_text(text, encoding="utf-8")
-        rules = read_rules(ingested, pq.read_table(folder / "set_aside.parquet"), folder, layout, settings)
-        return World(
-            settings, made.timeline, store.load(folder / "log"), features, vocabulary, *ids, rejects, rules, made
-        )
+        rules = read_rules(ingested, id_maps, pq.read_table(folder / "set_aside.parquet"), folder, layout, settings)
+        return World(settings, made.timeline, dataset, pd.read_parquet(folder / "rejects.parquet"), rules, made)
 
 
 @cache
@@ -118,3 +140,17 @@ def generated_tables(scale: float = 0.001, seed: int = 0, layout: Layout = "plai
 def generated(scale: float = 0.001, seed: int = 0, layout: Layout = "plain") -> World:
     """Shared between tests: do not change it."""
     return build(generated_tables(scale, seed, layout), layout)
+
+
+def edited_future(layout: Layout) -> dict[str, str]:
+    """The generated export, with other users, jobs, types and times in the events after the test cutoff, and fewer."""
+    tables, original, random = generated_tables(layout=layout), generated(layout=layout), np.random.default_rng(0)
+    cutoff = original.timeline.cutoffs["test"]
+    separator, cutoff = (",", str(np.datetime64(cutoff, "s"))) if layout == "plain" else ("\t", str(cutoff))
+    events = pd.read_csv(io.StringIO(tables["interactions"]), sep=separator, dtype=str)
+    past, future = events[events.created_at < cutoff], events[events.created_at >= cutoff].iloc[:-200].copy()
+    future["user_id"] = random.choice(original.users, len(future))
+    future["item_id"] = random.choice(original.items, len(future))
+    future["interaction_type"] = random.permutation(future.interaction_type.to_numpy())
+    future.loc[future.index[:100], "created_at"] = cutoff
+    return {**tables, "interactions": pd.concat([future, past]).to_csv(sep=separator, index=False)}

@@ -16,7 +16,7 @@ from jobrec.pipeline.numeric.sparse import lookup
 
 @dataclass(frozen=True)
 class CandidateSet:
-    """Pairs in order of target, then of their best rank in any list."""
+    """Pairs in order of query, then of their best rank in any list."""
 
     queries: int
     rows: I32
@@ -25,7 +25,7 @@ class CandidateSet:
 
     @classmethod
     def of(cls, members: Sequence[TopK], limit: int | None = None) -> CandidateSet:
-        """With a limit, a target keeps only its first so many pairs, with their ranks at any depth."""
+        """With a limit, a query keeps only its first so many pairs, with their ranks at any depth."""
         best = np.stack([lists.best for lists in members], axis=2)
         flat = best.reshape(len(best), best.shape[1] * len(members))
         return cls(len(best), *_union(flat, len(members), limit or flat.shape[1]))

@@ -37,10 +37,10 @@ def _rounded(rows: F32x2, extra: F32, row_scales: F64, factor_scales: F64, width
     """The rows as `prefilter` reads them: `extra` as a last factor, in groups of `width`, two factors an entry."""
     packed = np.zeros((-(-len(rows) // width), rows.shape[1] // 2 + 1, width, 2), np.int16)
     for row in range(len(rows)):
-        group, place = divmod(row, width)
+        group, position = divmod(row, width)
         for factor in range(len(factor_scales)):
             value = _factor(rows, extra, row, factor) * row_scales[row] * factor_scales[factor]
-            packed[group, factor >> 1, place, factor & 1] = np.rint(max(value, -UNIT))
+            packed[group, factor >> 1, position, factor & 1] = np.rint(max(value, -UNIT))
     return packed.ravel().view(np.int32)
 
 
@@ -77,11 +77,11 @@ def top(
             while lines:
                 line = lowest_bit(lines)
                 lines &= lines - 1
-                row, places = group * ROWS + line, above[line]
+                row, positions = group * ROWS + line, above[line]
                 size = sizes[row]
-                while places:
-                    column = panel * PANEL + lowest_bit(places)
-                    places &= places - 1
+                while positions:
+                    column = panel * PANEL + lowest_bit(positions)
+                    positions &= positions - 1
                     if column < len(pool) and passes_rules(rules, row, column):
                         score = dot(queries, row, pool, column, factors) + bias[column]
                         keys[row, size] = key_of(score, column)

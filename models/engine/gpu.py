@@ -11,7 +11,7 @@ MIN_FREE_BYTES = 3e9
 
 
 def choose_device(name: str) -> torch.device:
-    """`auto` takes a GPU only if it works and has room."""
+    """`auto` takes a GPU only if it works and has enough free memory."""
     if name == "cpu":
         return torch.device("cpu")
     free = free_gpu_bytes()

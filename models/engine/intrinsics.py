@@ -99,8 +99,8 @@ def prefilter(builder: Any, left: Any, group: Any, right: Any, panel: Any, steps
     vector = ir.VectorType(INT32, LANES)
     halves, widened = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
 
-    def offset(block: Any, step: Any, width: int, place: int) -> Any:
-        return builder.add(builder.mul(builder.add(builder.mul(block, steps), step), INT64(width)), INT64(place))
+    def offset(block: Any, step: Any, width: int, position: int) -> Any:
+        return builder.add(builder.mul(builder.add(builder.mul(block, steps), step), INT64(width)), INT64(position))
 
     def entry(array: Any, at: Any) -> Any:
         return _broadcast(builder, builder.load(builder.gep(array, [at])), LANES)
@@ -108,20 +108,20 @@ def prefilter(builder: Any, left: Any, group: Any, right: Any, panel: Any, steps
     def products_of(*two: Any) -> Any:
         # LLVM knows this pattern as one instruction, which does twice the work of a float multiply-add.
         products = builder.mul(*(builder.sext(builder.bitcast(pairs, halves), widened) for pairs in two))
-        places = (vector(list(range(first, 2 * LANES, 2))) for first in (0, 1))
-        return builder.add(*(builder.shuffle_vector(products, products, chosen) for chosen in places))
+        positions = (vector(list(range(first, 2 * LANES, 2))) for first in (0, 1))
+        return builder.add(*(builder.shuffle_vector(products, products, chosen) for chosen in positions))
 
     def over(sums: Any, floor: Any) -> Any:
         return builder.zext(builder.bitcast(builder.icmp_signed(">", sums, floor), ir.IntType(LANES)), INT64)
 
-    places, panels = range(0, PANEL, LANES), INT64(TILE // PANEL)
+    positions, panels = range(0, PANEL, LANES), INT64(TILE // PANEL)
     tile, right = (
         builder.udiv(panel, panels),
         builder.gep(right, [builder.mul(builder.urem(panel, panels), INT64(PANEL))]),
     )
-    totals = [[cgutils.alloca_once_value(builder, vector(None)) for _ in places] for _ in range(ROWS)]
+    totals = [[cgutils.alloca_once_value(builder, vector(None)) for _ in positions] for _ in range(ROWS)]
     with cgutils.for_range(builder, steps) as loop:
-        starts = [offset(tile, loop.index, TILE, place) for place in places]
+        starts = [offset(tile, loop.index, TILE, position) for position in positions]
         columns = [builder.load(_vector_at(builder, right, start, INT32, LANES), align=4) for start in starts]
         for row, line in enumerate(totals):
             own = entry(left, offset(group, loop.index, ROWS, row))
@@ -132,7 +132,9 @@ def prefilter(builder: Any, left: Any, group: Any, right: Any, panel: Any, steps
         floor, sums = entry(floors, builder.add(first_row, INT64(row))), [builder.load(total) for total in line]
         highest = reduce(partial(_call, builder, f"llvm.smax.v{LANES}i32", vector), sums)
         with builder.if_then(builder.icmp_unsigned("!=", over(highest, floor), INT64(0)), likely=False):
-            bits = (builder.shl(over(own, floor), INT64(place)) for place, own in zip(places, sums, strict=True))
+            bits = (
+                builder.shl(over(own, floor), INT64(position)) for position, own in zip(positions, sums, strict=True)
+            )
             builder.store(reduce(builder.or_, bits), builder.gep(above, [INT64(row)]))
             builder.store(builder.or_(builder.load(found), INT64(1 << row)), found)
     return builder.load(found)

@@ -27,7 +27,7 @@ SORTING = 100
 
 @dataclass(frozen=True)
 class DotScorer(ABC):
-    """A vector for each query and each entry of the pool. A pair's score rests on the dot product of its two."""
+    """A vector for each query and each entry of the pool. A pair is scored by their dot product."""
 
     queries: Any
     pool: Any

@@ -1,8 +1,8 @@
-"""The pieces of a kernel that keep a row's best entries, without a heap's unpredictable branches.
+"""Keeps a row's best entries inside a kernel. It uses a buffer, because a heap's branches are hard to predict.
 
-An entry is one integer, its key: a higher score has a higher key, and of equal scores the lower column.
-Keys are gathered in a buffer, which is thinned whenever it is full. The last key dropped is a floor for later ones.
-A buffer needs WORD places after its last key, and `spare` is WORD places of scratch.
+An entry is packed into one integer, its key: a higher score has a higher key, and a tie goes to the lower column.
+When the buffer is full it is thinned, and the highest key dropped becomes a floor that later keys must exceed.
+A buffer needs WORD slots after its last key, and `spare` is WORD slots of scratch.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ LAST_COLUMN = 2**31 - 1
 NO_FLOOR = -(2**63)
 # Thinning looks for a floor among this many keys.
 SAMPLE = 16
-# The most keys that are added between two looks at whether a buffer is full.
+# At most this many keys are added before the buffer is checked again.
 STRETCH = 256
 
 
@@ -64,7 +64,7 @@ def keep_above(keys: I64, first: int, end: int, floor: int) -> int:
 
 @inline
 def thin(keys: I64, size: int, length: int, floor: int, spare: I64) -> tuple[int, int]:
-    """Drop keys, but none of the best `length`, until few more are left. Returns the size and the floor."""
+    """Drop keys until little more than the best `length` are left. Returns the size and the floor."""
     sample, ranks = spare[:SAMPLE], spare[SAMPLE:]
     while size > length + length // 4 + SAMPLE:
         for at in range(SAMPLE):
@@ -96,12 +96,12 @@ def write_list(keys: I64, size: int, spare: I64, best: I32, scores: F32) -> None
             key, rank = keys[np.uint64(first) + at], np.uint64(spare[at])
             if rank < len(best):
                 best[rank], scores[rank] = column_of(key), score_of(key)
-    for place in range(np.uint64(size), np.uint64(len(best))):
-        best[place], scores[place] = -1, -np.inf
+    for position in range(np.uint64(size), np.uint64(len(best))):
+        best[position], scores[position] = -1, -np.inf
 
 
 @inline
 def find(columns: I32, low: int, end: int, column: int) -> int:
-    """The place of a column in a sorted stretch, or -1."""
-    place = lower_bound(columns, low, end, column)
-    return place if place < end and columns[place] == column else -1
+    """The position of a column in a sorted stretch, or -1."""
+    position = lower_bound(columns, low, end, column)
+    return position if position < end and columns[position] == column else -1

@@ -60,7 +60,7 @@ def top(
         visits = 0
         for entry in range(starts[row], starts[row + 1]):
             visits += posting_starts[terms[entry] + 1] - posting_starts[terms[entry]]
-        # A row with more postings than the pool has rows reads back the whole pool, and need not note where it went.
+        # If a row visits more entries than the pool has, scanning the whole pool is cheaper than tracking them.
         crowded, count = visits >= len(norm), np.uint64(0)
         for entry in range(starts[row], starts[row + 1]):
             weight, term = weights[entry], terms[entry]
@@ -77,12 +77,12 @@ def top(
         size, floor, own_slope, own_intercept = 0, key_of(0, 0), slope[row], intercept[row]
         for first in range(0, min(visits, len(norm)), STRETCH):
             fresh = min(STRETCH, min(visits, len(norm)) - first)
-            for place in range(np.uint64(fresh)):
-                at = np.uint64(first) + place
+            for position in range(np.uint64(fresh)):
+                at = np.uint64(first) + position
                 column = np.uint32(at) if crowded else touched[at]
                 dot, sums[column] = sums[column], 0  # A column that comes again then has no score.
                 score = dot * scale[column] / (own_slope * norm[column] + own_intercept)
-                keys[np.uint64(size) + place] = key_of(score, int(column)) * (dot > 0)
+                keys[np.uint64(size) + position] = key_of(score, int(column)) * (dot > 0)
             kept, size = size, keep_above(keys, size, size + fresh, floor)
             if rules.has_rules:
                 for slot in range(kept, size):
@@ -114,9 +114,9 @@ def pairs(order: I64, left: RowSlices, right: RowSlices, scattered: F32) -> F32:
         low, high, dot = other_starts[pair], other_ends[pair], np.float32(0)
         if high - low > 16 * (end - first):
             for entry in range(first, end):
-                place = find(other_terms, low, high, terms[entry])
-                if place >= 0:
-                    dot += weights[entry] * other_weights[place]
+                position = find(other_terms, low, high, terms[entry])
+                if position >= 0:
+                    dot += weights[entry] * other_weights[position]
         else:
             for entry in range(np.uint64(low), np.uint64(high)):
                 dot += scattered[np.uint32(other_terms[entry])] * other_weights[entry]

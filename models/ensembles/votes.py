@@ -18,15 +18,15 @@ EVALUATION_POINTS = np.array([0, 37.83, 27.83, 22.83, 21.17, 20.67])
 
 def linear(ranks: Array, weights: Array, decays: Array) -> Array:
     """Each list votes weight - rank x decay."""
-    return _tally(ranks, weights - _places(ranks)[:, None] * decays)
+    return _tally(ranks, weights - _all_ranks(ranks)[:, None] * decays)
 
 
 def evaluation_score(ranks: Array, weights: Array) -> Array:
     """Each list votes its points per listed entry, times the worth of the rank."""
-    return _tally(ranks, EVALUATION_POINTS[np.searchsorted(EVALUATION_RANKS, _places(ranks)), None] * weights)
+    return _tally(ranks, EVALUATION_POINTS[np.searchsorted(EVALUATION_RANKS, _all_ranks(ranks)), None] * weights)
 
 
-def _places(ranks: Array) -> Array:
+def _all_ranks(ranks: Array) -> Array:
     return np.arange(ranks.max(initial=0) + 1)
 
 

@@ -4,7 +4,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from jobrec.models.registry import RECOMMENDERS
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.settings.loading import suggestion
+from jobrec.pipeline.settings.loading import suggest_choice
 from jobrec.pipeline.settings.schema import Settings
 
 RESERVED = ("final", "ranker")
@@ -23,9 +23,11 @@ def wiring(settings: Settings) -> dict[str, list[str]]:
     for name, own in members.items():
         for member in own:
             if member not in known:
-                raise InputError(f"Ensemble {name}: unknown member {member}.{suggestion(member, known)}")
+                raise InputError(f"Ensemble {name}: unknown member {member}.{suggest_choice(member, known)}")
         for member in settings.ensembles[name].weights.keys() - own:
-            raise InputError(f"Ensemble {name}: a weight for {member}, which is no member.{suggestion(member, own)}")
+            raise InputError(
+                f"Ensemble {name}: a weight for {member}, which is no member.{suggest_choice(member, own)}"
+            )
     try:
         return {name: members[name] for name in TopologicalSorter(members).static_order() if name in members}
     except CycleError as error:

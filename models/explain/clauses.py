@@ -1,4 +1,4 @@
-"""Words one part of a score as a clause, such as "like Barista, which you viewed". If nothing true can be said, none."""
+"""Words one part of a score as a clause, such as "like Barista, which you viewed", if a true one exists."""
 
 from __future__ import annotations
 

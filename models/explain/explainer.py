@@ -112,7 +112,7 @@ class Explainer:
         return Pairs(user, job, query, entry, feature)
 
     def _word(self, wanted: Array, hide_history: bool = False) -> Reason:
-        """`wanted` has a row for each entry, of positions in `parts` or SKIPPED. Each array of the result has its shape."""
+        """`wanted` has a row for each entry, of positions in `parts` or SKIPPED. The result has the same shape."""
         arrays = np.full((len(Reason._fields), *wanted.shape), NO_CLAUSE)
         for position in np.unique(wanted[wanted != SKIPPED]):
             part, (entries, slots) = self.parts[position], np.nonzero(wanted == position)

@@ -64,9 +64,13 @@ def largest_terms(left: CsrArrays, right: CsrArrays, rows: I32, others: I32) -> 
             short, short_weights, long, long_weights = long, long_weights, short, short_weights
         largest = 0.0
         for entry, term in enumerate(short):
-            place = np.searchsorted(long, term)
-            if place < len(long) and long[place] == term and short_weights[entry] * long_weights[place] > largest:
-                found[pair], largest = term, short_weights[entry] * long_weights[place]
+            position = np.searchsorted(long, term)
+            if (
+                position < len(long)
+                and long[position] == term
+                and short_weights[entry] * long_weights[position] > largest
+            ):
+                found[pair], largest = term, short_weights[entry] * long_weights[position]
     return found
 
 

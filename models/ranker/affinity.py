@@ -80,11 +80,11 @@ def _by_field(
     own = zeros[4 * len(idf) : 4 * (len(idf) + len(token_starts))].reshape(len(token_starts), 4)
     totals, sums, mass = np.zeros(4, np.float32), np.zeros((fields, 6), np.float32), np.zeros(fields, np.float32)
     weight = np.zeros(4, np.float32)
-    for place, pair in enumerate(order):
+    for position, pair in enumerate(order):
         user, job = users[pair], jobs[pair]
         if start[user] == end[user]:
             continue
-        if place == 0 or users[order[place - 1]] != user:
+        if position == 0 or users[order[position - 1]] != user:
             totals[:] = 0
             for event in range(end[user] - 1, start[user] - 1, -1):
                 past, days, liked = other[event], (now - time[event]) / DAY, kind[event] != DELETE
@@ -120,7 +120,7 @@ def _by_field(
                 rest = max(totals[channel] - own[job, channel], 0.0) + 0.1
                 found[pair, field, channel] = sums[field, channel] / (max(mass[field], 1e-6) * rest)
             found[pair, field, 4], found[pair, field, 5] = sums[field, 4], sums[field, 5]
-        if place + 1 == len(order) or users[order[place + 1]] != user:
+        if position + 1 == len(order) or users[order[position + 1]] != user:
             for event in range(start[user], end[user]):
                 past = other[event]
                 if own[past, 0] > 0 or own[past, 3] > 0:
@@ -136,9 +136,9 @@ def _by_field(
 def _by_pair(events: EventArrays, width: int, pairs: UserJobPairs, zeros: F32) -> F32x2:
     (start, end, other, kind, time, now), (users, jobs, order) = events, pairs
     found, seen = np.empty((len(users), 7), np.float32), zeros[: 7 * (width + 1)].reshape(width + 1, 7)
-    for place, pair in enumerate(order):
+    for position, pair in enumerate(order):
         user = users[pair]
-        if place == 0 or users[order[place - 1]] != user:
+        if position == 0 or users[order[position - 1]] != user:
             for event in range(start[user], end[user]):
                 seen[other[event], kind[event]] += 1
                 seen[other[event], 6] = (now - time[event]) / DAY
@@ -146,7 +146,7 @@ def _by_pair(events: EventArrays, width: int, pairs: UserJobPairs, zeros: F32) -
             found[pair, column] = seen[jobs[pair], column]
         if found[pair, 6] == 0:
             found[pair, 6] = np.nan
-        if place + 1 == len(order) or users[order[place + 1]] != user:
+        if position + 1 == len(order) or users[order[position + 1]] != user:
             for event in range(start[user], end[user]):
                 for column in range(7):
                     seen[other[event], column] = 0

@@ -98,7 +98,7 @@ def fit(examples: Examples, trees: int, settings: RankerSettings, seed: int, thr
 
 
 def cross_validate(halves: Sequence[Examples], settings: RankerSettings, seed: int, threads: int) -> list[Forest]:
-    """For each of two halves, trees trained on the other. Both stop growing when their joint held-out loss stops falling."""
+    """For each of two halves, trees trained on the other. Early stopping goes by their joint held-out loss."""
     scores, losses = [np.zeros(len(own.hits), np.float32) for own in halves], [own.loss() for own in halves]
     curve: list[float] = []
 

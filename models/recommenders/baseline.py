@@ -1,4 +1,4 @@
-"""XING's 2016 baseline. Its conditions are crossed into the terms, so a search meets only jobs that score."""
+"""XING's 2016 baseline. Its conditions are feature crosses, so a search visits only jobs that score."""
 
 from typing import ClassVar
 

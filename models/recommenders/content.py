@@ -1,4 +1,4 @@
-"""Matching by what postings and profiles say. These models need no events for a job."""
+"""Content-based recommenders, on the words of postings and profiles. These models need no events for a job."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar

@@ -1,4 +1,4 @@
-"""People return to jobs that they have met: history x identity, ordered by recency and count."""
+"""Lists the jobs that a user has already seen, by recency and count, since people return to them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar

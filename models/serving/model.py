@@ -30,7 +30,7 @@ BLOCK = 512
 class Model:
     """A trained model, from `jobrec.models.load`. It remembers nothing between calls, and threads may share it.
 
-    Users and postings are given as an id, a list of ids, or a frame or a file's `Path` with the columns of their export.
+    Users and postings are given as an id, a list of ids, or a frame or a file's `Path` with their export's columns.
     A row with an unknown id is a new user or posting. A row with a known id updates it for that call.
 
     The run's rules hold, but not its caps. A user or posting that is blocked, inactive or not open gets no rows, and a
@@ -181,7 +181,7 @@ def _eligible(queries: QueryBatch) -> QueryBatch:
     if queries.eligible.all():
         return queries
     left_out = listed(queries.ids.filter(~queries.eligible).to_pylist(), 5)
-    warnings.warn(f"These get no list, since they are blocked, inactive or not open: {left_out}.", stacklevel=4)
+    warnings.warn(f"Blocked, inactive or not open, so they get no list: {left_out}.", stacklevel=4)
     return queries.take(np.flatnonzero(queries.eligible))
 
 

@@ -63,7 +63,7 @@ def job_queries(catalogue: Catalogue, subjects: Subjects) -> QueryBatch:
     attributes, cutoff, now = _attributes(catalogue, table, rows, "items"), catalogue.fold.cutoff, catalogue.now()
     opens, closes, active = (_column(table, name, catalogue.stated("items", name, rows)) for name in OPTIONAL["items"])
     availability = Availability(opens, closes, active != 0, attributes.blocked, catalogue.rules.max_age_days)
-    if catalogue.clock == "history":  # Its time stands still, so a new job counts as up whatever its date.
+    if catalogue.clock == "history":  # Its clock never advances, so a new job counts as up whatever its date.
         is_scheduled = catalogue.stated("items", "created_at", rows) > cutoff
         up_by, span = np.where(is_scheduled, now, np.inf), catalogue.fold.horizon
     else:

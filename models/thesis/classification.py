@@ -1,4 +1,4 @@
-"""How well predicted chances tell positive events from deletes."""
+"""How well predicted probabilities tell positive events from deletes."""
 
 from typing import Any
 

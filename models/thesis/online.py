@@ -1,4 +1,4 @@
-"""The classifier's quick way to learn: an Adagrad step after every row, on the CPU.
+"""Online training for the classifier: an Adagrad step after every row, on the CPU.
 
 A row has a few dozen features, and gathering them into batches costs PyTorch several times the arithmetic.
 """

@@ -13,7 +13,7 @@ from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import POSITIVE, Event
 from jobrec.pipeline.numeric.arrays import Array, Sparse
 from jobrec.pipeline.numeric.sparse import entry_rows, from_pairs, scaled
-from jobrec.pipeline.settings.loading import suggestion
+from jobrec.pipeline.settings.loading import suggest_choice
 from jobrec.pipeline.settings.models import ClassifierSettings
 
 _BOTH_SIDES = ["career_level", "discipline_id", "industry_id", "region"]
@@ -100,7 +100,9 @@ def _one_hot(features: Features, side: str, fields: list[str] | None, dataset: D
     """Each row's tokens in the chosen fields, then its id."""
     for name in fields or []:
         if name not in features.fields:
-            raise InputError(f"Setting classifier.{side}_fields: no feature {name}.{suggestion(name, features.fields)}")
+            raise InputError(
+                f"Setting classifier.{side}_fields: no feature {name}.{suggest_choice(name, features.fields)}"
+            )
     if fields is None and dataset.layout != "plain":
         fields = THESIS_FIELDS[side]
     ids = sp.eye_array(features.tokens.shape[0], dtype=np.float32, format="csr")

@@ -12,7 +12,7 @@ class Timeline:
     horizon: int
     cutoffs: dict[str, int]  # By fold name, oldest first: validation-NN, ..., test, final.
     clock: Clock
-    as_of: int  # The time for which the exported lists are made.
+    as_of: int  # The time for which the published lists are made.
 
     @property
     def log_end(self) -> int:

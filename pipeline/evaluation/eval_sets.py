@@ -103,7 +103,7 @@ class EvalSets:
 
 
 def final_jobs(dataset: Dataset, availability: Availability, as_of: int) -> Array:
-    """The final pool of jobs. Scheduled ones are in it but filtered out, so that the saved model can list them later."""
+    """The final pool of jobs. Scheduled ones are in it but filtered out, so the saved model can list them later."""
     listable = availability.is_open(as_of, ignoring=["not up yet"])
     return (
         np.flatnonzero(listable)

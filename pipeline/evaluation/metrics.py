@@ -38,7 +38,7 @@ def relevant_counts(truth: Sparse) -> Array:
 
 
 def score_2016(hits: Array, relevant: Array) -> Array:
-    """Each target's points in the 2016 challenge."""
+    """Each query's points in the 2016 challenge."""
     at = {k: hits[:, :k].sum(axis=1) for k in (2, 4, 6, 20, 30)}
     recall = at[30] / np.maximum(relevant, 1)
     return np.asarray(20 * (at[2] / 2 + at[4] / 4 + recall + (at[30] > 0)) + 10 * (at[6] / 6 + at[20] / 20))
@@ -72,7 +72,7 @@ def average_precision(hits: Array, relevant: Array) -> Array:
 
 
 def per_query(lists: Array, truth: Sparse, premium: Array, paid: Array) -> dict[str, Array]:
-    """Every metric for every target. `premium` is per column of `truth`, and `paid` per row."""
+    """Every metric for every query. `premium` is per column of `truth`, and `paid` per row."""
     bits, relevant = listed_outcomes(lists, truth), relevant_counts(truth)
     hits = bits & POSITIVE_BITS > 0
     return {
@@ -86,7 +86,7 @@ def per_query(lists: Array, truth: Sparse, premium: Array, paid: Array) -> dict[
 
 
 def summarise(figures: dict[str, Array], lists: Array, pool_size: int) -> dict[str, float]:
-    """The challenge scores are sums; the rest are means, in which a target with no list counts as zero."""
+    """The challenge scores are sums; the rest are means, in which a query with no list counts as zero."""
     targets = max(len(lists), 1)
     summary = {name: float(each.sum()) / (1 if name.startswith("score") else targets) for name, each in figures.items()}
     return summary | {"coverage": len(np.unique(lists[lists >= 0])) / max(pool_size, 1), "targets": len(lists)}

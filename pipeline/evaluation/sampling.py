@@ -28,7 +28,7 @@ def push_queries(
     may_open = availability.is_open(cutoff, ignoring=["not up yet", "inactive or withdrawn"])
     upcoming = np.flatnonzero(may_open & (posted >= cutoff) & (posted < cutoff + horizon) & (past.sizes == 0))
     if dataset.target_items is None:
-        # The saved model is also asked about jobs that arrive after training, so the validation folds include such jobs.
+        # The saved model is also asked about jobs that arrive after training, so validation folds include such jobs.
         latest = np.flatnonzero(is_open & (age <= horizon))
         return latest if fold == "test" else np.union1d(latest, upcoming)
     # Stratified: target jobs without events are matched by the next horizon's, and the others by jobs of their age.
@@ -43,7 +43,8 @@ def push_queries(
 def push_pool(dataset: Dataset, cutoff: int, random: np.random.Generator) -> Array:
     """Cold users are down-sampled to their share of the final pool.
 
-    Exports often list only users who acted at some point, so keeping them all would leak the future (survivorship bias).
+    Exports often list only users who acted at some point, so keeping them all would leak the future
+    (survivorship bias).
     """
     sizes = dataset.by_user.sizes
     final_sizes = sizes if dataset.target_users is None else sizes[dataset.target_users]

@@ -14,10 +14,10 @@ from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.schema.cells import mask, whole
 from jobrec.pipeline.settings.schema import CheckSettings
 
-# The latest events are also judged alone, since an outdated table loses them all and few of the whole log.
+# The latest events are also checked alone: an outdated table drops all of those, but a small share of the whole log.
 MIN_RECENT_EVENTS, MAX_RECENT_DROPPED = 20, 0.5
-# Ways in which one id comes to be written differently in two files, each with a spelling that undoes it.
-RESPELLINGS: dict[str, Callable[[pa.Array], pa.Array]] = {
+# Ways in which one id comes to be written differently in two files, each with a function that removes the difference.
+NORMALISERS: dict[str, Callable[[pa.Array], pa.Array]] = {
     "letter case": pc.utf8_lower,
     "a decimal point, as after being read as floats": lambda ids: pc.replace_substring_regex(ids, r"[.,]0+$", ""),
     "leading zeros, which spreadsheets drop": lambda ids: pc.utf8_ltrim(ids, "0"),
@@ -39,12 +39,12 @@ class Lookup:
     def of(cls, ids: pa.ChunkedArray, known: IdMap) -> "Lookup":
         return cls(ids, known.ids, known.rows(ids))
 
-    def respelling(self, lost: Array, holders: str = "the events") -> str | None:
+    def spelling_difference(self, lost: Array, holders: str = "the events") -> str | None:
         """How most of the lost ids differ from known ones, if in one of the usual ways."""
         sample = np.flatnonzero(lost)
         ids = whole(self.ids.take(sample[:: len(sample) // 10_000 + 1]))
-        for difference, respell in RESPELLINGS.items():
-            places = pc.index_in(respell(ids), respell(self.known))
+        for difference, normalise in NORMALISERS.items():
+            places = pc.index_in(normalise(ids), normalise(self.known))
             if 2 * places.null_count < len(ids):
                 first = pc.index(places.is_valid(), True).as_py()
                 theirs = self.known[places[first].as_py()].as_py()
@@ -58,7 +58,7 @@ def check_losses(
     """`counted` marks the events that the run is meant to use, and `end` is the log's, if it has one."""
     no_user, no_item = counted & (users.rows < 0), counted & (users.rows >= 0) & (items.rows < 0)
     stray = counted & ~no_user & ~no_item & (True if end is None else time >= end)
-    if settings.allow_absent_postings and end is not None and no_item.any() and not items.respelling(no_item):
+    if settings.allow_absent_postings and end is not None and no_item.any() and not items.spelling_difference(no_item):
         counted, no_item = counted & ~no_item, np.zeros_like(no_item)
     scopes = [("events", counted, settings.max_dropped if end else 0)]
     if end is not None and (recent := counted & ~stray & (time >= end - horizon)).sum() >= MIN_RECENT_EVENTS:
@@ -101,7 +101,7 @@ def _id_cause(lookup: Lookup, lost: Array, of_users: bool) -> str:
     ids = lookup.ids.filter(lost)
     if 2 * ids.null_count > len(ids):
         return f"They have no {column}. Leave such rows out of the export."
-    if difference := lookup.respelling(lost):
+    if difference := lookup.spelling_difference(lost):
         return f"Their {column} seems to differ from that of the {table} in {difference}."
     absent = f"Their {column}, such as {listed(ids.drop_null().unique()[:3].to_pylist())}, is not among the {table}."
     if of_users:

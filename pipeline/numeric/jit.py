@@ -79,7 +79,7 @@ def scratch(size: int) -> F32:
 
 @inline
 def lower_bound(values: Array, low: int, high: int, bound: int) -> int:
-    """The place in a sorted stretch where `bound` is, or would go."""
+    """The position in a sorted stretch where `bound` is, or would go."""
     while low < high:
         middle = (low + high) // 2
         if values[middle] < bound:

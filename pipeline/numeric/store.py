@@ -27,7 +27,7 @@ def storable(cls: Class) -> Class:
 
 
 def save(stem: Path, tree: Any, plain: bool = False) -> None:
-    """Write dicts with text keys, lists, scalars, arrays, Arrow text, CSR matrices and, unless `plain`, storable classes."""
+    """Write dicts, lists, scalars, arrays, Arrow text, CSR matrices and, unless `plain`, storable classes."""
     with Path(f"{stem}.bin").open("wb") as block:
         block.write(bytes(ALIGNMENT))  # An empty file cannot be mapped.
         outline = _write(tree, _Block(block, plain))

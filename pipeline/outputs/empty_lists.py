@@ -44,7 +44,8 @@ def _cause(direction: Direction, targets: int, dataset: Dataset, timeline: Timel
         )
     if targets:
         return (
-            "The rules exclude every entry of those lists. Check that each rule in rules.match reads the same values on both sides, "
+            "The rules exclude every entry of those lists. "
+            "Check that each rule in rules.match reads the same values on both sides, "
             f"and that the {is_open.sum():,} open postings are all that there should be."
         )
     if direction == "jobs":

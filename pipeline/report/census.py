@@ -35,9 +35,9 @@ class Census:
             "Events by type": [(kind.name, int(counts[kind])) for kind in Event if counts[kind]],
             "Distinct users and jobs": [
                 ("users", len(dataset.by_user.sizes)),
-                ("with an event", int(np.count_nonzero(dataset.by_user.sizes))),
+                ("users with an event", int(np.count_nonzero(dataset.by_user.sizes))),
                 ("jobs", len(dataset.by_job.sizes)),
-                ("with an event", int(np.count_nonzero(dataset.by_job.sizes))),
+                ("jobs with an event", int(np.count_nonzero(dataset.by_job.sizes))),
             ],
         }
         for side, names in self.charted.items():

@@ -1,4 +1,4 @@
-"""A few users' histories beside their exported lists."""
+"""A few users' histories beside their published lists."""
 
 import numpy as np
 

@@ -20,7 +20,7 @@ def rule_effects(
     closed = obstacles["closed"]
     found = [("No closed posting", f"Closed: {closed.sum():,} of {len(closed):,} postings.")]
     if scheduled := obstacles["not up yet"].sum():
-        found.append(("No posting before it is up", f"Scheduled: {scheduled:,}."))
+        found.append(("No posting before its publication date", f"Scheduled: {scheduled:,}."))
     for words, active in (("posting", dataset.active), ("user", dataset.active_users)):
         if active is not None:
             found.append((f"No inactive or withdrawn {words}", f"Excluded: {(~active).sum():,} of {len(active):,}."))
@@ -37,8 +37,8 @@ def rule_effects(
         alone = PairFilter.of(nothing, rules.users.points[:, axes], rules.jobs.points[:, axes], match.limits)
         lacking = [np.mean(~np.isfinite(points[:, 0])) for points in (alone.query_points, alone.pool_points)]
         effect = (
-            f"It excludes {alone.excludes(users, jobs).sum():,} of the {len(users):,} pairs of a user and a job that had "
-            f"a positive event in the last {timeline.horizon / DAY:g} days. "
+            f"It excludes {alone.excludes(users, jobs).sum():,} of the {len(users):,} pairs of a user and a job "
+            f"that had a positive event in the last {timeline.horizon / DAY:g} days. "
             f"{lacking[0]:.1%} of users and {lacking[1]:.1%} of postings have no value, and their pairs are "
         )
         found.append((_in_words(match), effect + ("excluded." if match.missing == "bar" else "allowed.")))

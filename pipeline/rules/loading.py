@@ -66,7 +66,9 @@ def read_rules(
 def _check_spelling(ids: pa.ChunkedArray, known: IdMap, source: str) -> None:
     """Refuse a block list that would block hardly anyone, since its ids are written in another way."""
     lookup = Lookup.of(ids.drop_null(), known)
-    if 2 * (lookup.rows < 0).sum() > len(lookup.rows) and (difference := lookup.respelling(lookup.rows < 0, "they")):
+    if 2 * (lookup.rows < 0).sum() > len(lookup.rows) and (
+        difference := lookup.spelling_difference(lookup.rows < 0, "they")
+    ):
         raise InputError(f"{source}: the ids seem to differ from the exports' in {difference}.")
 
 
@@ -92,16 +94,18 @@ def _check_overlap(match: Match, users: Array, jobs: Array, tables: dict[SideNam
 
 def _read_column(path: Path, name: str, column: str, side: SideName, layout: Layout, settings: Settings) -> list[str]:
     header, batches = open_file(path, side if column == "id" else None, layout, settings.data)
-    places = [at for at, found in enumerate(header.names) if squeezed(found) == squeezed(name)]
+    positions = [at for at, found in enumerate(header.names) if squeezed(found) == squeezed(name)]
     if column == "id":
-        places += [at for ours, at in match_columns(header.names, side, settings.data).items() if ours.endswith("_id")]
-    if not places:
+        positions += [
+            at for ours, at in match_columns(header.names, side, settings.data).items() if ours.endswith("_id")
+        ]
+    if not positions:
         raise InputError(f"{header.place(path)}: no column {quoted(name)} among {listed(header.names)}.")
-    return [value for batch in batches() for value in batch.cells[places[0]].to_pylist()]
+    return [value for batch in batches() for value in batch.cells[positions[0]].to_pylist()]
 
 
 def _pairs(tables: Sequence[pa.Table], inline: list[tuple[str, str]]) -> tuple[Sparse, dict[SideName, F64]]:
-    ids, places = {}, []
+    ids, positions = {}, []
     for at, (side, column) in enumerate(zip(SIDES, ("user_id", "item_id"), strict=True)):
         text = pa.concat_arrays(
             [*(text_of(table, column) for table in tables), pa.array([pair[at] for pair in inline], pa.string())]
@@ -109,5 +113,5 @@ def _pairs(tables: Sequence[pa.Table], inline: list[tuple[str, str]]) -> tuple[S
         if text.null_count:
             raise InputError(f"A blocked pair has no {column}. List whole users and postings in rules.block.")
         ids[side], place = np.unique(fingerprints(text, HASH), return_inverse=True)
-        places.append(place)
-    return from_pairs(places[0], places[1], (len(ids["users"]) + 1, len(ids["items"]) + 1)), ids
+        positions.append(place)
+    return from_pairs(positions[0], positions[1], (len(ids["users"]) + 1, len(ids["items"]) + 1)), ids

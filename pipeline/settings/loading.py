@@ -51,12 +51,14 @@ def combine(layers: Iterable[Layer]) -> Settings:
         first = error.errors()[0]
         path = [str(part) for part in first["loc"]]
         if first["type"] == "extra_forbidden":
-            raise InputError(f"Unknown setting {'.'.join(path)}.{suggestion(path[-1], _names(path[:-1]))}") from None
+            raise InputError(
+                f"Unknown setting {'.'.join(path)}.{suggest_choice(path[-1], _names(path[:-1]))}"
+            ) from None
         raise InputError(f"Setting {'.'.join(path)} = {first['input']!r}: {first['msg']}.") from None
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence to append to a message about an unknown name."""
+def suggest_choice(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message about an unknown name: the closest known one, or else all of them."""
     names = sorted(known)
     close = difflib.get_close_matches(name, names, n=1)
     return f" Did you mean {close[0]}?" if close else f" The choices are {', '.join(names)}."

@@ -17,8 +17,9 @@ class StepContext:
     data: Path
     layout: Layout
     exports: dict[str, ExportFile]  # By the subject of their Ingest task.
-    settings: Settings  # Holds only the sections that are in the task's key.
-    upstream: dict[str, Path]  # The folder of every task that this one rests on, by task name.
+    generated: str | None  # The note of `jobrec synth`, if it wrote the exports.
+    settings: Settings  # Only the sections that are in the task's key can be read.
+    upstream: dict[str, Path]  # The folder of every task that this one depends on, by task name.
     folder: Path  # Where to write. Anything that a killed attempt left in `folder / "resume"` is still there.
     now: int  # The real clock when the run began.
     threads: int
@@ -34,7 +35,7 @@ class StepContext:
         return folders
 
     def expire_at(self, moment: int | None) -> None:
-        """Says when the real clock outdates this task's result, if ever. For the tasks with `reads_clock`."""
+        """Says when this task's result expires, if ever. For the tasks with `reads_clock`."""
         (self.folder / EXPIRY).write_text(json.dumps({"expires": moment}))
 
 

@@ -5,7 +5,6 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from jobrec.models.ensembles.wiring import wiring
 from jobrec.models.registry import kind_of
 from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.pipeline.names import Layout, Table
+from jobrec.pipeline.report.origin import generated_note
 from jobrec.pipeline.settings import loading
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.sources.files import ExportFile, PackedFrame, find_files
@@ -26,7 +26,7 @@ from jobrec.tasks.runtime.disk import private_bits
 from jobrec.tasks.runtime.fingerprints import Memo, file_digests, stamp
 
 HASHES = "cache/hashes.json"
-_frames: ContextVar[dict[Table, PackedFrame] | None] = ContextVar("frames", default=None)
+Frames = dict[Table, PackedFrame]
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,10 @@ class Request:
     def from_frames(self) -> bool:
         return any(export.frame for export in self.exports.values())
 
+    @property
+    def generated(self) -> str | None:
+        return None if self.from_frames else generated_note(self.data)
+
     def has_changed(self, path: Path) -> bool:
         """A frame has no stamp: it was copied, so it cannot change."""
         return path in self.stamps and (not path.exists() or stamp(path) != self.stamps[path])
@@ -70,18 +74,10 @@ class Request:
             (self.out / HASHES).write_text(json.dumps(self.memo))
 
 
-@contextmanager
-def reading_frames(frames: dict[Table, PackedFrame]) -> Iterator[None]:
-    """Tasks created in this block read these frames in place of files. A Luigi parameter could not carry them."""
-    token = _frames.set(frames)
-    try:
-        yield
-    finally:
-        _frames.reset(token)
-
-
-def resolve(data: Path, out: Path, config: str | None, overrides: Sequence[str]) -> Request:
-    data, out, frames = local_path(data), local_path(out), _frames.get()
+def resolve(
+    data: Path, out: Path, config: str | None, overrides: Sequence[str], frames: Frames | None = None
+) -> Request:
+    data, out = local_path(data), local_path(out)
     if not data.is_dir():
         raise InputError(f"{data}: no such folder.")
     default, layers = loading.preset("default"), loading.user_layers(None if frames else data, config, overrides)

@@ -26,7 +26,7 @@ from jobrec.tasks.runtime.disk import keeping_private, tighten
 from jobrec.tasks.runtime.execution import keyed_view, run_step
 from jobrec.tasks.runtime.fingerprints import code_digests, digest, library_versions
 from jobrec.tasks.runtime.release import HIDDEN_RELEASES, RELEASES
-from jobrec.tasks.runtime.request import Request, resolve
+from jobrec.tasks.runtime.request import Frames, Request, resolve
 
 Task = TypeVar("Task", bound="Step")
 HIDDEN = ParameterVisibility.HIDDEN  # luigid names a task by its other parameters.
@@ -51,17 +51,15 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
     step: ClassVar[str]  # The module in `steps` that does the work.
     reads: ClassVar[tuple[str, ...]] = ()  # The settings that it reads, beyond those read upstream.
     threaded: ClassVar[bool] = False  # Whether it takes all the cores.
-    reads_clock: ClassVar[bool] = False  # Whether its step says when the real clock outdates it.
+    reads_clock: ClassVar[bool] = False  # Whether its result depends on the current time. Its step says until when.
 
-    def __init__(self, *args: Any, sibling: Step | None = None, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, sibling: Step | None = None, frames: Frames | None = None, **kwargs: Any) -> None:
+        """`sibling` is a task of the same run. `frames` replace the files; no Luigi parameter can hold them."""
         super().__init__(*args, **kwargs)
-        asked = (
-            Path(self.data),
-            Path(self.out),
-            self.config,
-            [*self.overrides, *as_overrides({"as_of": self.as_of} if self.as_of else {})],
+        overrides = [*self.overrides, *as_overrides({"as_of": self.as_of} if self.as_of else {})]
+        self.request: Request = (
+            sibling.request if sibling else resolve(Path(self.data), Path(self.out), self.config, overrides, frames)
         )
-        self.request: Request = sibling.request if sibling else resolve(*asked)
         self.root: Step = sibling.root if sibling else self
         self.family: dict[tuple[type, str], Step] = sibling.family if sibling else {}
         self.name = f"{self.task_family}:{self.subject}" if self.subject else str(self.task_family)
@@ -75,7 +73,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
 
     def need(self, task: type[Task], subject: str = "") -> Task:
         if (task, subject) not in self.family:
-            shared = {name: self.param_kwargs[name] for name, _ in Step.get_params()}
+            shared: dict[str, Any] = {name: self.param_kwargs[name] for name, _ in Step.get_params()}
             self.family[task, subject] = task(**(shared | {"subject": subject}), sibling=self)
         return cast(Task, self.family[task, subject])
 
@@ -84,7 +82,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
 
     @cached_property
     def upstream(self) -> dict[str, Step]:
-        """Every task that this one rests on, in an order in which they can run."""
+        """Every task that this one depends on, in an order in which they can run."""
         return {name: task for need in self.needs() for name, task in need.graph.items()}
 
     @property
@@ -96,7 +94,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
         return {name: task.label for name, task in self.graph.items()}
 
     def requires(self) -> list[Step]:
-        # All of them, since a step reads far upstream and a complete task hides a damaged one above it.
+        # All of them, since a step may read any. Luigi would not check a damaged task above a complete one.
         return list(self.upstream.values())
 
     def settings_read(self) -> tuple[str, ...]:
@@ -129,18 +127,18 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
         return self.entry
 
     def clocks(self) -> list[Step]:
-        """The tasks upstream whose reading of the clock bears on this one's result."""
+        """The upstream tasks that read the current time in a way that affects this one's result."""
         return [task for task in self.upstream.values() if task.reads_clock]
 
     def complete(self) -> bool:
-        """The clock is in no key, or each run would redo everything. An entry records until when it holds instead."""
+        """The time is in no key, or each run would redo everything. Instead, an entry records when it expires."""
         return bool(self.output().exists()) and not self.is_outdated()
 
     def is_outdated(self) -> bool:
         expiries = self.entry.record().get("expires", {})
         if any(moment is not None and moment <= self.request.now for moment in expiries.values()):
             return True
-        # Another run may have read a later clock meanwhile, and tasks of one run must agree.
+        # Another run may have rebuilt an upstream task at a later time, and this one must match it.
         return any(expiries.get(task.name) != task.expiry() for task in self.clocks())
 
     def expiry(self) -> int | None:
@@ -169,7 +167,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
             return ""
 
     def process_resources(self) -> dict[str, int]:
-        """As much memory as it took last time. After a kill, all there is."""
+        """As much memory as it took last time. If it was killed, all of the memory."""
         peak = self.earlier_records.get(self.name, {}).get("peak_bytes", machine.GIGABYTES_PER_WORKER * 1e9)
         gigabytes = math.inf if self.failure().startswith(KILLED) else peak / 1e9
         device = attrgetter(setting)(self.request.settings) if (setting := self.device_setting()) else "cpu"
@@ -177,7 +175,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Keeps the entries of the whole run from being pruned, and what is written as private as the exports."""
+        """Protects the whole run's entries from pruning, and keeps what is written as private as the exports."""
         request = self.request
         with keeping_private(request.private), ledger.hold(request.out, self.root.labels):
             for folder in (request.cache, request.out / RELEASES, request.out / HIDDEN_RELEASES):
@@ -204,7 +202,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
 
     def fail(self, event: str, cause: str, details: str = "") -> None:
         log = None
-        with suppress(OSError), keeping_private(self.request.private):  # The disk may be the cause.
+        with suppress(OSError), keeping_private(self.request.private):  # A full disk may be the very cause.
             self.entry.log.write_text(f"{cause}\n\n{details}", "utf-8", errors="replace")
             log = str(self.entry.log)
         events.emit(self.name, event, cause=cause, log=log)
@@ -212,15 +210,15 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
     def build(self) -> None:
         self.entry.build(self.make, self.complete)
 
-    def make(self, folder: Path) -> dict[str, Any]:
-        """Does the work in `folder`, and returns the entry's record."""
-        request, expiries = self.request, {task.name: task.expiry() for task in self.clocks()}
+    def context(self, folder: Path) -> StepContext:
+        request = self.request
         sections = {path.split(".")[0] for task in self.graph.values() for path in task.settings_read()}
-        context = StepContext(
+        return StepContext(
             subject=self.subject,
             data=request.data,
             layout=request.layout,
             exports=request.exports,
+            generated=request.generated,
             settings=keyed_view(request.settings, sections),
             upstream={name: task.entry.folder for name, task in self.upstream.items()},
             folder=folder,
@@ -229,8 +227,12 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
             progress=self._tell,
             dask_address=self.dask_address,
         )
-        with request.unchanged(self.files_read()):
-            cost = run_step(self.modules(), context)
+
+    def make(self, folder: Path) -> dict[str, Any]:
+        """Does the work in `folder`, and returns the entry's record."""
+        expiries = {task.name: task.expiry() for task in self.clocks()}
+        with self.request.unchanged(self.files_read()):
+            cost = run_step(self.modules(), self.context(folder))
         if self.reads_clock:
             expiries[self.name] = read_table(folder / EXPIRY).get("expires")
         return {"key": self.key_parts(), "expires": expiries, **cost}

@@ -7,7 +7,6 @@ from jobrec.models.ranking.outcome import Results
 from jobrec.pipeline.names import DAY, Direction
 from jobrec.pipeline.report.census import Census
 from jobrec.pipeline.report.facts import Cost, Facts
-from jobrec.pipeline.report.origin import generated_note
 from jobrec.pipeline.report.render import render
 from jobrec.pipeline.report.rule_effects import rule_effects
 from jobrec.tasks.runtime.cache import Entry
@@ -32,7 +31,7 @@ def gather(artifacts: Artifacts) -> Facts:
         clock=timeline.clock,
         as_of=timeline.as_of,
         crawlers=artifacts.read_json("Plan", "plan.json")["crawlers"],
-        generated=generated_note(context.data),
+        generated=context.generated,
         left_out=artifacts.left_out,
         training=_loss_curves(artifacts),
         classifier=artifacts.read_json("Classify", "curves.json") if "Classify" in context.upstream else None,

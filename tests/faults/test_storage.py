@@ -83,7 +83,7 @@ def test_a_read_only_folder(yesterday, right, disk):
 )
 def test_damaged_cache_files_are_rebuilt_alone(board, right, damage):
     data, out = board
-    for pattern in ("Plan-*/record.json", "Recommend-popular-*/jobs-final.bin", "runs/*.json", "hashes.json"):
+    for pattern in ("Plan-*/record.json", "Recommend-popular-*/final.bin", "runs/*.json", "hashes.json"):
         for path in out.glob(f"cache/{pattern}"):
             damage(path)
     damage(out / "current/recommendations.csv")

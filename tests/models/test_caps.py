@@ -16,12 +16,14 @@ sizes, lengths = st.integers(0, 12), st.integers(1, 5)
 
 
 def random_rules(random, queries, pool):
-    """Named pairs, a rule on one coordinate and one on two, with some values missing; and what they allow."""
+    """Listed pairs, excluded rows, and two pair rules with some values missing; and what they allow."""
     named = random.random((queries, pool)) < 0.15
     points = [random.choice([0, 1, 2, np.nan], (size, 3)) for size in (queries, pool)]
     gaps = (points[0][:, None] - points[1][None]) ** 2
     allowed = ~named & ~(gaps[..., 0] > 1) & ~(gaps[..., 1] + gaps[..., 2] > 2)
-    return PairFilter.of(Sparse(named.astype(np.float32)), *points, np.array([1, CONTINUED, 2])), allowed
+    rows, columns = random.random(queries) < 0.1, random.random(pool) < 0.1
+    pair_filter = PairFilter(Sparse(named.astype(np.float32)), *points, np.array([1, CONTINUED, 2]), rows, columns)
+    return pair_filter, allowed & ~rows[:, None] & ~columns
 
 
 def plain_capped(ranked, length, capacity, allowed, order):
@@ -91,7 +93,7 @@ def test_what_is_left_is_matched_by_the_spare_product_and_not_by_the_order(lengt
     assert found.best[:, 0].tolist() == [1, 0]
 
 
-def test_a_sample_of_the_targets_gets_its_share_of_the_room():
+def test_a_sample_of_the_queries_gets_its_share_of_the_room():
     random = np.random.default_rng(0)
     assert set(caps.share_of(5, 1, 1000, random)) == set(caps.share_of(5, 3, 1000, random)) == {5}
     assert caps.share_of(5, 0.25, 10_000, random).mean() == pytest.approx(1.25, abs=0.02)

@@ -21,7 +21,7 @@ USERS, JOBS = 20, 30
 
 def world(negative="delete", **tables):
     """Users keep the jobs of their own colour, which no model without pairwise terms can learn."""
-    pairs = np.random.default_rng(0).permutation(list(itertools.scorer(range(USERS), range(JOBS))))
+    pairs = np.random.default_rng(0).permutation(list(itertools.product(range(USERS), range(JOBS))))
     events = [(f"u{u}", f"j{j}", negative if (u + j) % 2 else "click", day(n / 20)) for n, (u, j) in enumerate(pairs)]
     return build(
         {
@@ -34,7 +34,7 @@ def world(negative="delete", **tables):
 
 
 def table_of(made, **settings):
-    return labelled(made.dataset, made.features, ClassifierSettings(**settings))
+    return labelled(made.dataset, ClassifierSettings(**settings))
 
 
 def test_loss_and_gradient_match_the_formula_under_autograd():
@@ -112,7 +112,7 @@ def test_splits_are_80_20_and_the_one_by_time_holds_out_the_end():
     assert (np.bincount(table.users[splits["time"][1]], minlength=USERS) == latest).all()
 
 
-def test_the_table_keeps_targets_and_is_capped_by_whole_users():
+def test_the_table_keeps_queries_and_is_capped_by_whole_users():
     made = world(target_users=csv("user_id", ["u1", "u2", "u3"]))
     assert {made.users[user] for user in table_of(made, min_target_rows=90).users} == {"u1", "u2", "u3"}
     widened = table_of(made, min_target_rows=91)

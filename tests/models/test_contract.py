@@ -1,23 +1,25 @@
 """What holds for every kind of recommender in the registry, in both directions."""
 
-import io
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from pkgutil import resolve_name
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from jobrec.models import registry
-from jobrec.models.recommenders.fm.training import Trainer
+from jobrec.models.recommenders.base import Training
+from jobrec.models.recommenders.retrieval import FittedRecommender
+from jobrec.models.recommenders.spec import location
 from jobrec.pipeline.data.history import ALL_EVENTS
 from jobrec.pipeline.names import DIRECTIONS
+from jobrec.pipeline.numeric import store
 from jobrec.pipeline.numeric.arrays import Sparse
 from jobrec.pipeline.numeric.sparse import from_pairs
 from jobrec.pipeline.rules.pair_filter import PairFilter
-from tests.worlds import EVENTS, build, csv, day, generated, generated_tables
+from jobrec.pipeline.settings.models import ModelSettings
+from tests.worlds import EVENTS, build, csv, day, edited_future, generated, generated_tables, pool_of, retrieve
 
 DEPTH = 20
 SMALL_FM = {"factors": 4, "max_epochs": 2, "negatives": 32, "device": "cpu"}
@@ -28,20 +30,6 @@ pytestmark = [pytest.mark.parametrize("kind", registry.RECOMMENDERS), pytest.mar
 def pinned(tables, layout):
     *_, tune, test, _ = (datetime.fromtimestamp(at, UTC) for at in generated(layout=layout).timeline.cutoffs.values())
     return build(tables, layout, folds={"cutoffs": [tune, test]}, fm=SMALL_FM)
-
-
-def edited_future(layout):
-    """The generated export, with other users, jobs, types and times in the events after the cutoff, and fewer."""
-    tables, original, random = generated_tables(layout=layout), generated(layout=layout), np.random.default_rng(0)
-    cutoff = original.timeline.cutoffs["test"]
-    separator, cutoff = (",", str(np.datetime64(cutoff, "s"))) if layout == "plain" else ("\t", str(cutoff))
-    events = pd.read_csv(io.StringIO(tables["interactions"]), sep=separator, dtype=str)
-    past, future = events[events.created_at < cutoff], events[events.created_at >= cutoff].iloc[:-200].copy()
-    future["user_id"] = random.choice(original.users, len(future))
-    future["item_id"] = random.choice(original.items, len(future))
-    future["interaction_type"] = random.permutation(future.interaction_type.to_numpy())
-    future.loc[future.index[:100], "created_at"] = cutoff
-    return {**tables, "interactions": pd.concat([future, past]).to_csv(sep=separator, index=False)}
 
 
 def three_jobs():
@@ -76,7 +64,7 @@ def world(name):
 
 
 def model_of(kind, threads=1):
-    return resolve_name(registry.location(kind))(registry.model_settings(world("plain").settings, kind), threads)
+    return registry.class_of(kind)(registry.model_settings(world("plain").settings, kind), threads)
 
 
 def home(kind):
@@ -84,36 +72,38 @@ def home(kind):
     return next(name for name in ("plain", "xing2016") if not model_of(kind).missing_input(world(name).fold()))
 
 
-def fit(name, fold_name, kind, threads=1):
-    source = world(name)
-    fold = source.fold(fold_name)
-    model = model_of(kind, threads)
-    if kind not in registry.FACTORIZED:
-        return model, model.fit(fold), fold
-    trainer = Trainer(fold, source.settings.fm, source.settings.seed, with_tokens=kind != "mf")
-    earlier = fit(name, "validation-00", kind)[1] if fold_name == "test" and source.timeline.validation else None
-    return model, trainer.fit({d: source.prior(fold_name, d) for d in DIRECTIONS}, source.dataset.closes, earlier), fold
+def fit(name, fold_name, kind, threads=1, settings=None):
+    source, spec = world(name), registry.spec_of(kind)
+    fold, model = source.fold(fold_name), model_of(kind, threads)
+    model = replace(model, settings=settings or model.settings)
+    if spec.trainer is None:
+        return FittedRecommender.of(kind, model, fold, model.fit(fold))
+    earlier = fitted(name, "validation-00", kind).saved if fold_name == "test" and source.timeline.validation else None
+    weights = {direction: source.prior_weights(fold_name, direction) for direction in DIRECTIONS}
+    training = Training(
+        getattr(source.settings, spec.section), source.settings.seed, weights, source.dataset.closes, earlier
+    )
+    return FittedRecommender.of(kind, model, fold, resolve_name(location(spec.trainer))(fold, training))
 
 
 fitted = cache(fit)
 
 
 def recommend(kind, direction, eval_set, name=None, fold_name="test", fit=fitted):
-    name = name or home(kind)
-    model, state, fold = fit(name, fold_name, kind)
-    return model.recommend(state, fold, direction, eval_set, world(name).prior(fold_name, direction), DEPTH)
+    found = retrieve(fit(name or home(kind), fold_name, kind), direction, eval_set, DEPTH)
+    return found.lists, found.scorer
 
 
 @cache
-def warm_quest(kind, direction):
+def warm_eval_set(kind, direction):
     """Targets with a history, so that every kind has something to list."""
     source = world(home(kind))
     querying, _ = source.fold("test").sides(direction)
     queries = np.argsort(-querying.events.sizes, kind="stable")[:60]
-    return quest_for(kind, np.sort(queries), direction)
+    return eval_set_for(kind, np.sort(queries), direction)
 
 
-def quest_for(kind, queries, direction):
+def eval_set_for(kind, queries, direction):
     eval_set = world(home(kind)).eval_set("test", direction)
     nothing = Sparse((len(queries), len(eval_set.pool)), dtype=np.float32)
     return replace(eval_set, queries=queries.astype(np.int32), pair_filter=PairFilter.of(nothing), ground_truth=nothing)
@@ -143,14 +133,14 @@ def assert_identical(one, other, eval_set):
 
 
 def test_lists_are_sorted_distinct_finite_and_from_the_pool(kind, direction):
-    for eval_set in (world(home(kind)).eval_set("test", direction), warm_quest(kind, direction)):
+    for eval_set in (world(home(kind)).eval_set("test", direction), warm_eval_set(kind, direction)):
         lists, scorer = recommend(kind, direction, eval_set)
         assert_well_formed(lists, eval_set)
         assert np.isfinite(every_pair(scorer, eval_set)).all()
 
 
 def test_barred_pairs_are_never_listed(kind, direction):
-    eval_set = warm_quest(kind, direction)
+    eval_set = warm_eval_set(kind, direction)
     free, _ = recommend(kind, direction, eval_set)
     rows, ranks = np.nonzero(free.best[:, :2] >= 0)
     assert len(rows)
@@ -162,7 +152,7 @@ def test_barred_pairs_are_never_listed(kind, direction):
 
 def test_pair_rules_hold_before_the_cut(kind, direction):
     """A rule that parts the rows into three groups gives the same lists as naming every pair that it bars."""
-    eval_set = warm_quest(kind, direction)
+    eval_set = warm_eval_set(kind, direction)
     own, groups = np.zeros((len(eval_set.queries), 1)), (np.arange(len(eval_set.pool)) % 3.0)[:, None]
     ruled = replace(eval_set, pair_filter=PairFilter.of(eval_set.pair_filter.pairs, own, groups, np.zeros(1)))
     lists, _ = recommend(kind, direction, ruled)
@@ -175,16 +165,16 @@ def test_pair_rules_hold_before_the_cut(kind, direction):
 
 
 def test_a_second_fit_on_two_threads_gives_the_same_lists(kind, direction):
-    eval_set = warm_quest(kind, direction)
+    eval_set = warm_eval_set(kind, direction)
     again = recommend(kind, direction, eval_set, fit=lambda *which: fitted(*which, threads=2))
     assert_identical(recommend(kind, direction, eval_set), again, eval_set)
 
 
-def test_cold_targets_and_no_targets_are_served(kind, direction):
+def test_cold_targets_and_no_queries_are_served(kind, direction):
     querying, _ = world(home(kind)).fold("test").sides(direction)
     cold = np.flatnonzero(querying.events.sizes == 0)[:20]
     assert len(cold)
-    for eval_set in (quest_for(kind, cold, direction), quest_for(kind, cold[:0], direction)):
+    for eval_set in (eval_set_for(kind, cold, direction), eval_set_for(kind, cold[:0], direction)):
         assert_well_formed(recommend(kind, direction, eval_set)[0], eval_set)
 
 
@@ -196,7 +186,7 @@ def test_a_fold_with_no_past_is_served(kind, direction):
 
 
 def test_an_empty_pool_gives_empty_lists(kind, direction):
-    eval_set = warm_quest(kind, direction)
+    eval_set = warm_eval_set(kind, direction)
     eval_set = replace(
         eval_set,
         pool=eval_set.pool[:0],
@@ -210,7 +200,7 @@ def test_editing_events_after_the_cutoff_changes_no_score(kind, direction):
     original, edited = world(home(kind)), world(f"edited {home(kind)}")
     assert (original.users, original.items) == (edited.users, edited.items)
     assert (original.dataset.by_user.sizes != edited.dataset.by_user.sizes).any()
-    for eval_set in (original.eval_set("test", direction), warm_quest(kind, direction)):
+    for eval_set in (original.eval_set("test", direction), warm_eval_set(kind, direction)):
         after = recommend(kind, direction, eval_set, f"edited {home(kind)}")
         assert_identical(recommend(kind, direction, eval_set), after, eval_set)
 
@@ -228,18 +218,42 @@ def test_closed_and_applied_jobs_are_absent_and_nothing_pads_a_list(kind, direct
     assert listed == [("ann", "c"), *((user, job) for user in ("bob", "cy", "no-profile") for job in "abc")]
 
 
-def test_a_target_that_arrives_later_scores_as_a_known_one_with_its_features_and_no_events(kind, direction):
-    querying, ranked = world(home(kind)).fold("test").sides(direction)
+def test_a_query_that_arrives_later_scores_as_a_known_one_with_its_features_and_no_events(kind, direction):
+    querying, _ = world(home(kind)).fold("test").sides(direction)
     shown = world(home(kind)).fold("test").users.impressions.matrix(ALL_EVENTS)
     idle = (querying.events.sizes == 0) & (shown.sum(axis=int(direction == "jobs")) == 0)
-    eval_set = quest_for(kind, np.flatnonzero(idle)[:20], direction)
-    model, state, _ = fitted(home(kind), "test", kind)
-    known, pool = querying.take(eval_set.queries), ranked.take(eval_set.pool)
-    later = replace(known, rows=np.full(len(known), NEW, np.int32), given=known.features)
-    prepared = model.prepare(model.rows(state, pool), np.ones(len(pool)))
-    one, other = (
-        model.search(state, queries, pool, prepared, eval_set.pair_filter, DEPTH) for queries in (known, later)
+    eval_set = eval_set_for(kind, np.flatnonzero(idle)[:20], direction)
+    recommender, known = fitted(home(kind), "test", kind), querying.take(eval_set.queries)
+    later = replace(known, rows=len(querying) + np.arange(len(known)), given=known.features)
+    retriever = recommender.retriever(pool_of(recommender.fold, direction, eval_set.pool))
+    one, other = (retriever.retrieve(queries, eval_set.pair_filter, DEPTH).lists for queries in (known, later))
+    assert len(known) and later.is_new.all()
+    np.testing.assert_array_equal(one.best, other.best)
+    np.testing.assert_array_equal(one.scores, other.scores)
+
+
+OTHER_VALUES = {
+    "half_life_days": 0.5, "history": 1, "neighbours": 1, "shrink": 7.0, "neighbours_from": "impressions",
+    "jobs_from": "impressions", "fields": ["title"], "max_postings": 2, "candidates": 21, "min_score": 3.5,
+    "centred": False,
+}  # fmt: skip
+
+
+def test_settings_that_it_does_not_declare_change_nothing(kind, direction):
+    model, eval_set = model_of(kind), warm_eval_set(kind, direction)
+    assert {*OTHER_VALUES, "kind", "prior"} == ModelSettings.model_fields.keys()
+    assert {*model.search_space} <= {*model.reads, "prior"} <= ModelSettings.model_fields.keys()
+    settings = model.settings.model_copy(
+        update={name: value for name, value in OTHER_VALUES.items() if name not in model.reads}
     )
-    assert len(known)
-    np.testing.assert_array_equal(one[0].best, other[0].best)
-    np.testing.assert_array_equal(one[0].scores, other[0].scores)
+    changed = recommend(kind, direction, eval_set, fit=partial(fit, settings=settings))
+    assert_identical(recommend(kind, direction, eval_set), changed, eval_set)
+
+
+def test_its_state_is_plain_data_that_gives_the_same_lists_when_read_back(kind, direction, tmp_path):
+    recommender, eval_set = fitted(home(kind), "test", kind), warm_eval_set(kind, direction)
+    store.save(tmp_path / "state", recommender.saved, plain=True)
+    restored = replace(recommender, saved=store.load(tmp_path / "state"))
+    assert_identical(
+        recommend(kind, direction, eval_set), recommend(kind, direction, eval_set, fit=lambda *_: restored), eval_set
+    )

@@ -51,9 +51,9 @@ def random_lists(random, queries, pool, length):
 
 @quick
 @given(randoms, rows, columns, lengths, shares)
-def test_sparse_lists_hold_the_best_allowed_scores_above_zero(random, queries, pool, length, pair_filter):
+def test_sparse_lists_hold_the_best_allowed_scores_above_zero(random, queries, pool, length, excluded):
     left, right = integers(random, (queries, 6)), integers(random, (pool, 6))
-    allowed, prior = random.random((queries, pool)) >= pair_filter, random.choice([0.25, 0.5, 1], pool)
+    allowed, prior = random.random((queries, pool)) >= excluded, random.choice([0.25, 0.5, 1], pool)
     with patch.object(scorers, "SPARSE_BLOCK", 4):
         found = DotScorer.dot(Sparse(left), Sparse(right)).weighted(prior).top(length, mask(allowed))
     scores = left @ right.T * prior
@@ -74,9 +74,9 @@ def test_the_shrunk_cosine_divides_by_the_norms_plus_the_shrinkage(random, queri
 
 @quick
 @given(randoms, rows, columns, lengths, shares, st.sampled_from([1, 4]))
-def test_dense_lists_hold_the_best_allowed_scores(random, queries, pool, length, pair_filter, factors):
+def test_dense_lists_hold_the_best_allowed_scores(random, queries, pool, length, excluded, factors):
     left, right = integers(random, (queries, factors)), integers(random, (pool, factors))
-    allowed = random.random((queries, pool)) >= pair_filter
+    allowed = random.random((queries, pool)) >= excluded
     with patch.object(scorers, "DENSE_BLOCK", 7):
         found = DotScorer.dot(left, right).top(length, mask(allowed))
     assert_same(found, plain_top(left @ right.T, allowed, length))
@@ -84,14 +84,14 @@ def test_dense_lists_hold_the_best_allowed_scores(random, queries, pool, length,
 
 @quick
 @given(randoms, rows, columns, lengths, shares)
-def test_one_order_for_every_target_gives_the_same_lists(random, queries, pool, length, pair_filter):
+def test_one_order_for_every_target_gives_the_same_lists(random, queries, pool, length, excluded):
     left, right = random.integers(1, 5, (queries, 1)), integers(random, (pool, 1))
-    allowed = random.random((queries, pool)) >= pair_filter
+    allowed = random.random((queries, pool)) >= excluded
     assert_same(DotScorer.dot(left, right).top(length, mask(allowed)), plain_top(left @ right.T, allowed, length))
 
 
-def test_a_prior_adds_its_log_to_dense_scores():
-    scorer = DotScorer.dot(np.array([[1, 1]]), np.array([[1, 1], [1, 0]])).weighted(np.array([0.1, 1]))
+def test_odds_add_their_log_to_dense_scores():
+    scorer = DotScorer.dot(np.array([[1, 1]]), np.array([[1, 1], [1, 0]])).with_odds(np.array([0.1, 1]))
     assert_same(scorer.top(2, PairFilter.nothing(1, 2)), TopK(np.array([[1, 0]]), np.array([[1, 2 + np.log(0.1)]])))
 
 
@@ -108,8 +108,8 @@ def test_pair_scores_are_the_entries_of_the_product(random, left_density, right_
 
 @quick
 @given(randoms, rows, st.integers(0, 20), lengths, shares)
-def test_filling_appends_the_first_allowed_entries_that_a_list_lacks(random, queries, pool, length, pair_filter):
-    allowed, order = random.random((queries, pool)) >= pair_filter, random.permutation(pool)
+def test_filling_appends_the_first_allowed_entries_that_a_list_lacks(random, queries, pool, length, excluded):
+    allowed, order = random.random((queries, pool)) >= excluded, random.permutation(pool)
     short = plain_top(integers(random, allowed.shape), allowed & (random.random(allowed.shape) < 0.3), length)
     filled = short.filled(order, mask(allowed))
     for row in range(queries):
@@ -150,9 +150,9 @@ def test_the_listwise_loss_is_a_softmax_within_each_group(random, pairs):
     scores, offsets = random.normal(size=(2, pairs))
     expected, slopes = 0.0, np.zeros(pairs)
     for own in (groups == group for group in np.unique(groups)):
-        rates = np.exp((scores + offsets)[own]) / np.exp((scores + offsets)[own]).sum()
+        probabilities = np.exp((scores + offsets)[own]) / np.exp((scores + offsets)[own]).sum()
         wanted = hits[own] / max(hits[own].sum(), 1) ** 0.5
-        expected, slopes[own] = expected - wanted @ np.log(rates), wanted.sum() * rates - wanted
+        expected, slopes[own] = expected - wanted @ np.log(probabilities), wanted.sum() * probabilities - wanted
     loss, gradient, _ = listwise.Listwise.of(groups, hits, offsets)(scores)
     assert loss == pytest.approx(expected, abs=1e-4)
     np.testing.assert_allclose(gradient, slopes, atol=1e-5)
@@ -162,8 +162,8 @@ def test_the_listwise_loss_is_a_softmax_within_each_group(random, pairs):
 def test_lists_do_not_depend_on_threads(form):
     random = np.random.default_rng(0)
     left, right = (random.random((size, 8), np.float32) * (random.random((size, 8)) < 0.4) for size in (5000, 1100))
-    scorer, pair_filter = DotScorer.dot(form(left), form(right)), mask(random.random((5000, 1100)) > 0.01)
-    one, three = scorer.top(10, pair_filter, threads=1), scorer.top(10, pair_filter, threads=3)
+    scorer, excluded = DotScorer.dot(form(left), form(right)), mask(random.random((5000, 1100)) > 0.01)
+    one, three = scorer.top(10, excluded, threads=1), scorer.top(10, excluded, threads=3)
     assert (one.best[-100:] >= 0).any()
     np.testing.assert_array_equal(one.best, three.best)
     np.testing.assert_array_equal(one.scores, three.scores)
@@ -172,8 +172,8 @@ def test_lists_do_not_depend_on_threads(form):
 @pytest.mark.parametrize("form", [Sparse, np.asarray])
 def test_barring_the_best_two_of_ten_still_gives_three(form):
     jobs = np.column_stack([np.arange(10, 0, -1), np.zeros(10)]).astype(np.float32)
-    pair_filter = PairFilter.of(from_pairs(np.array([0, 0]), np.array([0, 1]), (1, 10)))
-    assert DotScorer.dot(form(np.ones((1, 2), np.float32)), form(jobs)).top(3, pair_filter).best.tolist() == [[2, 3, 4]]
+    excluded = PairFilter.of(from_pairs(np.array([0, 0]), np.array([0, 1]), (1, 10)))
+    assert DotScorer.dot(form(np.ones((1, 2), np.float32)), form(jobs)).top(3, excluded).best.tolist() == [[2, 3, 4]]
 
 
 def test_a_pair_at_69999_is_scored():
@@ -192,9 +192,9 @@ def test_rounding_never_loses_a_dense_entry(random, factors, length, size):
     left = random.normal(size=(8, factors)) * random.choice([0, 1e-3, 1], (8, factors))
     right = size * (random.normal(size=factors) + random.normal(size=(3000, factors)) * 10 ** random.uniform(-5, 0))
     right[random.integers(3000)] *= random.choice([1, 1000])
-    scorer = DotScorer.dot(left, right).weighted(random.choice([1, random.choice([0.5, 1])], 3000))
+    scorer = DotScorer.dot(left, right).with_odds(random.choice([1, random.choice([0.5, 1])], 3000))
     scores = scorer.pairs(*np.indices((8, 3000), np.int32).reshape(2, -1)).reshape(8, 3000)
-    np.testing.assert_allclose(scores, left @ right.T + np.log(scorer.scale), 1e-5, 1e-5 * np.abs(right).max())
+    np.testing.assert_allclose(scores, left @ right.T + scorer.bias, 1e-5, 1e-5 * np.abs(right).max())
     assert_same(scorer.top(length, PairFilter.nothing(8, 3000)), plain_top(scores, np.isfinite(scores), length))
 
 
@@ -209,17 +209,32 @@ def test_long_sparse_rows_give_the_same_lists_in_any_order_of_the_pool(random, l
 
 
 @pytest.mark.parametrize(("form", "build"), [(Sparse, SparseScorer.cosine), (np.asarray, DotScorer.dot)])
-def test_a_target_against_a_standing_pool_gets_its_list_of_the_batch(form, build):
+def test_a_query_against_a_standing_pool_gets_its_list_of_the_batch(form, build):
     random = np.random.default_rng(0)
     left, right = (form(random.random((size, 12), np.float32)) for size in (9, 400))
     prior = random.random(400) + 0.1
-    batch, attributes = (build(queries, right).weighted(prior) for queries in (left, left[:0]))
+    batch, no_queries = (build(queries, right).weighted(prior) for queries in (left, left[:0]))
     expected = batch.top(10, PairFilter.nothing(9, 400))
     for row in range(9):
-        found = attributes.indexed().with_queries_of(build(left[[row]], right[:0])).top(10, PairFilter.nothing(1, 400))
+        found = no_queries.indexed().with_queries_of(build(left[[row]], right[:0])).top(10, PairFilter.nothing(1, 400))
         np.testing.assert_array_equal(found.best[0], expected.best[row])
         np.testing.assert_array_equal(found.scores[0], expected.scores[row])
 
 
 def test_a_compiled_kernel_is_keyed_by_the_files_that_its_pieces_import_too():
-    assert {Path(file).stem for file in _borrowed_files(TopK.filled)} == {"selection", "arrays", "intrinsics"}
+    assert {Path(file).stem for file in _borrowed_files(TopK.filled)} == {
+        "selection",
+        "jit",
+        "intrinsics",
+        "pair_filter",
+    }
+
+
+@pytest.mark.parametrize("form", [Sparse, np.asarray])
+def test_shapes_that_do_not_fit_are_refused_before_a_kernel_runs(form):
+    with pytest.raises(ValueError, match="columns"):
+        DotScorer.dot(form(np.ones((2, 3), np.float32)), form(np.ones((5, 4), np.float32)))
+    with pytest.raises(ValueError, match="filter"):
+        DotScorer.dot(form(np.ones((2, 3), np.float32)), form(np.ones((5, 3), np.float32))).top(
+            1, PairFilter.nothing(2, 9)
+        )

@@ -3,6 +3,7 @@ import pytest
 
 from jobrec.models.engine.top_k import TopK
 from jobrec.models.ensembles import stack, votes
+from jobrec.models.ensembles.fitting import fit_ensembles
 from jobrec.models.ensembles.wiring import wiring
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.evaluation import metrics
@@ -54,7 +55,7 @@ def test_a_ranks_worth_is_the_2016_score_of_one_hit_among_thirty():
 
 def test_an_evaluation_score_weight_is_the_members_points_per_listed_entry():
     lists = {"popular": lists_of([0, 1, 2, 3]), "newest": lists_of([1, 2, 0])}
-    node = stack.fit(settings_of(both={"kind": "evaluation_score"}), lists, clicks(np.array([0]), 4))["both"]
+    node = fit_ensembles(settings_of(both={"kind": "evaluation_score"}), lists, clicks(np.array([0]), 4))["both"]
     assert node.weights == pytest.approx([57.1667 / 4, 47.1667 / 3], abs=1e-4)
 
 
@@ -82,7 +83,7 @@ def good_and_bad():
 @pytest.mark.parametrize("kind", ["linear", "evaluation_score", "weighted"])
 def test_fitted_weights_favour_the_better_member(kind, good_and_bad):
     lists, true = good_and_bad
-    nodes = stack.fit(settings_of(both={"kind": kind}), lists, clicks(true, 20))
+    nodes = fit_ensembles(settings_of(both={"kind": kind}), lists, clicks(true, 20))
     assert nodes["both"].weights[1] > 2 * nodes["both"].weights[0]
     assert (stack.apply(nodes, lists)["both"].best[:, :4] == true[:, None]).any(axis=1).mean() > 0.9
 
@@ -90,14 +91,14 @@ def test_fitted_weights_favour_the_better_member(kind, good_and_bad):
 @pytest.mark.parametrize("kind", ["linear", "evaluation_score", "weighted"])
 def test_a_fixed_weight_is_kept(kind, good_and_bad):
     lists, true = good_and_bad
-    nodes = stack.fit(settings_of(both={"kind": kind, "weights": {"popular": 7}}), lists, clicks(true, 20))
+    nodes = fit_ensembles(settings_of(both={"kind": kind, "weights": {"popular": 7}}), lists, clicks(true, 20))
     assert nodes["both"].weights[0] == 7
 
 
 @pytest.mark.parametrize("kind", ["linear", "evaluation_score", "weighted"])
-def test_without_tune_targets_the_members_weigh_the_same(kind):
+def test_without_tune_queries_the_members_weigh_the_same(kind):
     lists = {"popular": lists_of(), "newest": lists_of()}
-    first, second = stack.fit(settings_of(both={"kind": kind}), lists, clicks(np.zeros(0, int), 5))["both"].weights
+    first, second = fit_ensembles(settings_of(both={"kind": kind}), lists, clicks(np.zeros(0, int), 5))["both"].weights
     assert first == second > 0
 
 
@@ -106,7 +107,7 @@ def test_ensembles_nest_and_absent_members_are_left_out(good_and_bad):
     settings = settings_of(
         top={"members": ["low", "none"]}, low={"members": ["newest", "fm"]}, none={"members": ["fm"]}
     )
-    made = stack.apply(stack.fit(settings, lists, clicks(true, 20)), lists)
+    made = stack.apply(fit_ensembles(settings, lists, clicks(true, 20)), lists)
     assert list(made) == ["low", "top"]
     np.testing.assert_array_equal(made["top"].best, lists["newest"].best)
 

@@ -9,42 +9,36 @@ import torch
 
 from jobrec.models.engine.gpu import choose_device
 from jobrec.models.recommenders import priors
+from jobrec.models.recommenders.base import Training
 from jobrec.models.recommenders.fm.batches import Periods
+from jobrec.models.recommenders.fm.embeddings import Embeddings
 from jobrec.models.recommenders.fm.inputs import design
 from jobrec.models.recommenders.fm.loss import sampled_softmax
 from jobrec.models.recommenders.fm.network import Bags, Tower
 from jobrec.models.recommenders.fm.recommender import FM
 from jobrec.models.recommenders.fm.training import Trainer
-from jobrec.pipeline.data.entities import Entities
-from jobrec.pipeline.data.features import Features
-from jobrec.pipeline.data.fold import Fold
-from jobrec.pipeline.data.history import History
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.names import DAY, DIRECTIONS, SIDES, Event
+from jobrec.pipeline.names import DAY, DIRECTIONS
 from jobrec.pipeline.numeric import store
 from jobrec.pipeline.numeric.arrays import Sparse
 from jobrec.pipeline.numeric.sparse import from_pairs
 from jobrec.pipeline.settings.loading import combine
 from jobrec.pipeline.settings.models import ModelSettings
+from tests.folds import fold_of_clicks
 
 WEEK, NOW = 7 * DAY, 42 * DAY
+TABLES = ("user_tokens", "user_ids", "job_tokens", "job_ids")
 TRADES, USERS, JOBS, COLD = 4, 120, 60, 8
 
 
 def fold_of(user, job, time, users, jobs):
     """Row r of either side has the trade r % TRADES, and one of three tokens that say nothing."""
 
-    def entities(own, other, shape, **more):
-        rows, width = np.arange(shape[0], dtype=np.int32), TRADES + 3
-        tokens = from_pairs(np.tile(rows, 2), np.concatenate([rows % TRADES, TRADES + rows % 3]), (len(rows), width))
-        blank = np.full((len(rows), 2), np.nan)
-        terms = np.arange(width)
-        side = Features(tokens, ["trade"], 0 * terms, terms, code_of=terms, terms=width, numbers=blank, places=blank)
-        kind = np.full(len(own), Event.click, np.int8)
-        return Entities(rows, History.of(own, other.astype(np.int32), kind, time, shape, NOW), side, **more)
+    def tokens(count):
+        rows = np.arange(count)
+        return from_pairs(np.tile(rows, 2), np.concatenate([rows % TRADES, TRADES + rows % 3]), (count, TRADES + 3))
 
-    sides = entities(user, job, (users, jobs)), entities(job, user, (jobs, users), posted=np.zeros(jobs))
-    return Fold(NOW, WEEK, *sides, np.full(len(user), np.nan))
+    return fold_of_clicks(user, job, time, tokens(users), tokens(jobs), np.zeros(jobs), NOW)
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +54,8 @@ def train(fold, checkpoint=None, after_epoch=lambda state: None, **settings):
     small = {"factors": 6, "batch": 128, "negatives": 16, "max_epochs": 4, "device": "cpu"}
     chosen = combine([{"fm": small | settings}]).fm
     tables = {direction: priors.fit(fold, direction) for direction in DIRECTIONS}
-    return Trainer(fold, chosen, 0).fit(tables, np.full(len(fold.jobs), np.nan), None, checkpoint, after_epoch)
+    closes = np.full(len(fold.jobs), np.nan)
+    return Trainer(fold, Training(chosen, 0, tables, closes, None, checkpoint, after_epoch)).fit()
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +65,7 @@ def state(fold):
 
 def scores(state, fold):
     model = FM(ModelSettings())
+    state = model.prepare(state, fold)
     return model.user_rows(state, fold.users) @ model.job_rows(state, fold.jobs).T
 
 
@@ -103,8 +99,9 @@ def test_the_towers_add_up_to_the_pairwise_formula(seed, border):
 
 
 def test_the_recommenders_rows_multiply_to_the_pairwise_formula(fold, state):
-    x, y = design(fold.users, state["users"]["keys"]).toarray(), design(fold.jobs, state["jobs"]["keys"]).toarray()
-    weights, chosen = np.vstack([state[side]["weights"] for side in SIDES]), [0, 1, 7, -1]
+    users, jobs = Embeddings.of(state, "user", fold.users), Embeddings.of(state, "job", fold.jobs)
+    x, y = design(fold.users, users.keys).toarray(), design(fold.jobs, jobs.keys).toarray()
+    weights, chosen = np.vstack([users.weights, jobs.weights]), [0, 1, 7, -1]
     expected = [[naive(np.concatenate([x[user], y[job]]), weights, x.shape[1]) for job in chosen] for user in chosen]
     np.testing.assert_allclose(scores(state, fold)[np.ix_(chosen, chosen)], expected, atol=1e-5)
 
@@ -137,7 +134,7 @@ def test_users_and_jobs_without_events_are_matched_by_their_features(fold, state
 
 
 def test_a_later_profiles_tokens_beyond_the_known_columns_are_ignored(fold, state):
-    known, keys = fold.users.features, state["users"]["keys"]
+    known, keys = fold.users.features, Embeddings.of(state, "user", fold.users).keys
     wider = Sparse(np.hstack([known.tokens.toarray(), np.ones((USERS, 500), np.float32)]))
     later = replace(fold.users, given=replace(known, tokens=wider))
     assert (design(later, keys) != design(fold.users, keys)).nnz == 0
@@ -160,7 +157,7 @@ def test_resuming_from_any_checkpoint_gives_identical_weights(fold, tmp_path):
         resumed = train(fold, store.load(tmp_path / str(number)), later.append, learning_rate=0.02)
         assert len(later) == len(checkpoints) - number - 1
         assert resumed["curve"] == whole["curve"]
-        for side in SIDES:
+        for side in TABLES:
             np.testing.assert_array_equal(resumed[side]["weights"], whole[side]["weights"])
 
 
@@ -176,7 +173,7 @@ def test_a_huge_step_gives_finite_scores_or_a_clear_error(fold, setting, value):
 
 
 def test_divergence_is_a_clear_error(fold, state):
-    overflowing = {side: state[side] | {"weights": state[side]["weights"] * 1e30} for side in SIDES}
+    overflowing = {side: state[side] | {"weights": state[side]["weights"] * 1e30} for side in TABLES}
     with pytest.raises(InputError, match=r"diverged.*fm\.learning_rate"):
         train(fold, overflowing | {"epochs": 0, "curve": []})
 

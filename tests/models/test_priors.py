@@ -4,22 +4,16 @@ import numpy as np
 import pytest
 
 from jobrec.models.recommenders import priors
-from jobrec.pipeline.data.entities import Entities
-from jobrec.pipeline.data.fold import Fold
-from jobrec.pipeline.data.history import History
-from jobrec.pipeline.names import DAY, Event
+from jobrec.pipeline.names import DAY
+from jobrec.pipeline.numeric.arrays import Sparse
+from tests.folds import fold_of_clicks
 
 WEEK, NOW, ROWS = 7 * DAY, 140 * DAY, 3000
 
 
 def fold_of(user, job, time, posted):
-    order, kind = np.argsort(time), np.full(len(time), Event.click, np.int8)
-
-    def entities(own, other, **more):
-        events = History.of(own[order], other[order].astype(np.int32), kind, time[order], (ROWS, ROWS), NOW)
-        return Entities(np.arange(ROWS, dtype=np.int32), events, None, **more)
-
-    return Fold(NOW, WEEK, entities(user, job), entities(job, user, posted=posted), None)
+    no_tokens = Sparse((ROWS, 0), dtype=np.float32)
+    return fold_of_clicks(user, job, time, no_tokens, no_tokens, posted, NOW)
 
 
 @pytest.fixture(scope="module")

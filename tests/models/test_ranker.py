@@ -35,7 +35,7 @@ def random_events(random):
 @seeds
 def test_pair_counts_equal_a_plain_count(seed):
     events, history, pairs = random_events(np.random.default_rng(seed))
-    for user, job, found in zip(*pairs, affinity.by_pair(history, *pairs), strict=True):
+    for user, job, found in zip(*pairs, affinity.by_pair(history, affinity.UserJobPairs.of(*pairs)), strict=True):
         own = [(kind, days) for u, j, kind, days in events if (u, j) == (user, job)]
         expected = [*(sum(kind == wanted for kind, _ in own) for wanted in Event), own[-1][1] if own else np.nan]
         np.testing.assert_allclose(found, expected, rtol=1e-5)
@@ -64,9 +64,9 @@ def test_field_affinity_equals_a_plain_reference(seed):
     events, log, pairs = random_events(random)
     tokens = (random.random((JOBS, TOKENS)) < 0.5).astype(np.float32)
     idf, usual = random.integers(0, 4, TOKENS).astype(np.float32), random.uniform(0.1, 1, TOKENS).astype(np.float32)
-    starts, columns, _ = csr_arrays(Sparse(tokens))
-    known = SimpleNamespace(token_starts=starts, tokens=columns, field_of=FIELD_OF, fields="ab", idf=idf, usual=usual)
-    rows = affinity.by_field(log, known, starts, columns, *pairs, pairs[1])
+    matrix = csr_arrays(Sparse(tokens))
+    stats = SimpleNamespace(tokens=matrix, field_of=FIELD_OF, fields="ab", idf=idf, event_share=usual)
+    rows = affinity.by_field(log, stats, affinity.UserJobPairs.of(*pairs), matrix, pairs[1])
     assert not scratch(1).any()
     for user, job, found in zip(*pairs, rows, strict=True):
         history = [event[1:] for event in events if event[0] == user]
@@ -88,8 +88,8 @@ def test_a_forest_gives_xgboosts_scores_and_path_contributions(depth):
     found = forest.contributions(features, np.array([0, 2, 1, 1], np.int32), 3)
     np.testing.assert_allclose(found, expected @ [[1, 0, 0], [0, 1, 0], [0, 1, 0], [0, 0, 0]], atol=1e-5)
     assert forest.base == pytest.approx(expected[0, -1], abs=1e-5)
-    gains = {f"f{columns[int(k[1:])]}": gain for k, gain in booster.get_score(importance_type="total_gain").items()}
-    assert forest.gains(["f0", "f1", "f2", "f3"]) == pytest.approx(gains, rel=1e-4)
+    gains = {columns[int(name[1:])]: gain for name, gain in booster.get_score(importance_type="total_gain").items()}
+    assert forest.gains(4) == pytest.approx([gains.get(feature, 0) for feature in range(4)], rel=1e-4)
 
 
 @seeded
@@ -108,7 +108,7 @@ def test_the_listwise_loss_and_gradient_equal_autograd(seed):
     np.testing.assert_allclose(gradient, scores.grad, atol=1e-5)
 
 
-def test_sampled_negatives_stand_for_all_the_candidates_of_targets_with_a_hit():
+def test_sampled_negatives_stand_for_all_the_candidates_of_queries_with_a_hit():
     rows = np.repeat(np.arange(400), 200)
     hits = (np.arange(len(rows)) % 200 == 150) & (rows % 2 == 0)
     kept, offsets = listwise.sample(rows, hits, 30, np.random.default_rng(0))

@@ -1,7 +1,6 @@
 """Each recommender's formula, on a log small enough to work out by hand."""
 
 from math import log, sqrt
-from pkgutil import resolve_name
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from jobrec.models.recommenders import priors
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.settings.loading import combine
 from jobrec.pipeline.settings.models import ModelSettings
-from tests.worlds import EVENTS, build, csv, day, generated
+from tests.worlds import EVENTS, build, csv, day, fitted, generated, pool_of, retrieve
 
 
 @pytest.fixture(scope="module")
@@ -28,12 +27,12 @@ def world():
 
 
 def model_of(kind, **settings):
-    return resolve_name(registry.location(kind))(ModelSettings(prior=0, **settings))
+    return registry.class_of(kind)(ModelSettings(prior=0, **settings))
 
 
 def listed(world, kind, user, **settings):
     model, fold, eval_set = model_of(kind, **settings), world.fold(), world.eval_set()
-    lists, _ = model.recommend(model.fit(fold), fold, "jobs", eval_set, world.prior(), 4)
+    lists = retrieve(fitted(model, fold), "jobs", eval_set, 4).lists
     row = world.users.index(user)
     return {
         world.items[eval_set.pool[at]]: s for at, s in zip(lists.best[row], lists.scores[row], strict=True) if at >= 0
@@ -89,7 +88,9 @@ def test_the_priors_favour_young_postings_and_recent_users():
     world = generated()
     fold = world.fold()
     for direction, days in (("jobs", fold.jobs.age_days()), ("push", fold.users.events.days_since())):
-        rates = priors.rates(world.prior("final", direction), fold.sides(direction)[1], fold.cutoff, fold.horizon)
+        rates = priors.rates(
+            world.prior_weights("final", direction), fold.sides(direction)[1], fold.cutoff, fold.horizon
+        )
         assert np.isfinite(np.log(rates)).all()
         assert rates[days < 7].mean() > 2 * rates[days > 60].mean()
 
@@ -97,3 +98,14 @@ def test_the_priors_favour_young_postings_and_recent_users():
 def test_an_unknown_kind_gets_a_suggestion():
     with pytest.raises(InputError, match="Did you mean item_knn"):
         registry.kind_of(combine([{"models": {"mine": {"kind": "itemknn"}}}]), "mine")
+
+
+def test_the_prior_multiplies_a_dense_score_that_is_not_log_odds(world):
+    fold, eval_set = world.fold(), world.eval_set()
+    plain, weighted = (
+        retrieve(fitted(registry.class_of("popular")(ModelSettings(prior=power)), fold), "jobs", eval_set, 4)
+        for power in (0, 1)
+    )
+    rows, columns = weighted.lists.entries()
+    expected = plain.scorer.pairs(rows, columns) * pool_of(fold, "jobs", eval_set.pool).prior[columns]
+    np.testing.assert_allclose(weighted.lists.scores[weighted.lists.best >= 0], expected, rtol=1e-5)

@@ -1,7 +1,5 @@
 """The textbook's worked examples, and XING's baselines against plain restatements."""
 
-from pkgutil import resolve_name
-
 import numpy as np
 import pytest
 import xgboost as xgb
@@ -14,14 +12,14 @@ from jobrec.pipeline.numeric.arrays import Sparse
 from jobrec.pipeline.rules.pair_filter import PairFilter
 from jobrec.pipeline.settings.loading import combine, preset
 from jobrec.pipeline.settings.models import ModelSettings
-from tests.worlds import EVENTS, build, csv, day, generated
+from tests.worlds import EVENTS, build, csv, day, fitted, generated, retrieve
 
 FILMS = ["Matrix", "Titanic", "Die Hard", "Gump", "Wall-E"]
 RATINGS = {"John": [5, 1, None, 2, 2], "Lucy": [1, 5, 2, 5, 5], "Eric": [2, None, 3, 5, 4], "Diane": [4, 3, 5, 3, None]}
 
 
 def model(kind, **settings):
-    return resolve_name(registry.location(kind))(ModelSettings(prior=0, **settings))
+    return registry.class_of(kind)(ModelSettings(prior=0, **settings))
 
 
 def listed(world, recommender, direction="jobs"):
@@ -29,7 +27,7 @@ def listed(world, recommender, direction="jobs"):
     fold, ids = world.fold(), (world.users, world.items)[:: 1 if direction == "jobs" else -1]
     sizes = tuple(map(len, ids))
     eval_set = EvalSet(*(np.arange(size, dtype=np.int32) for size in sizes), PairFilter.nothing(*sizes), Sparse(sizes))
-    lists, _ = recommender.recommend(recommender.fit(fold), fold, direction, eval_set, np.ones(1), sizes[1])
+    lists = retrieve(fitted(recommender, fold), direction, eval_set, sizes[1]).lists
     return {
         (ids[0][row], ids[1][lists.best[row, rank]])[:: 1 if direction == "jobs" else -1]: lists.scores[row, rank]
         for row, rank in zip(*np.nonzero(lists.best >= 0), strict=True)

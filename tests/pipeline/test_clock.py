@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.evaluation.eval_sets import final_jobs
 from jobrec.pipeline.names import DAY
-from tests.pipeline.test_quests import named
+from tests.pipeline.test_eval_sets import named
 from tests.worlds import EVENTS, build, csv, day
 
 END = day(39.9) + 1
@@ -123,8 +124,8 @@ def test_under_the_real_clock_lists_hold_what_is_open_now():
 )
 def test_the_next_change_is_the_first_closing_opening_or_ageing(closes, posted, rules, expected):
     world = world_of(jobs=[("a", 30, closes), ("b", posted, None)], now=day(41), rules=rules)
-    jobs = listable_jobs(world.dataset, world.timeline, world.rules)
-    assert world.rules.book.next_change(world.dataset.created[jobs], world.dataset.closes[jobs], day(41)) == expected
+    jobs = final_jobs(world.dataset, world.availability, day(41))
+    assert world.availability.take(jobs).next_change(day(41)) == expected
 
 
 @pytest.mark.parametrize("ahead", [[90], [41], [43, 45], [45] * 12], ids=["far", "tomorrow", "two", "a batch"])

@@ -23,7 +23,7 @@ def world_of(kind, values, posted=None, profile=""):
 
 def shared(world):
     """The number of tokens that each two jobs share."""
-    tokens = world.features["items"].tokens
+    tokens = world.dataset.features["items"].tokens
     return (tokens @ tokens.T).toarray().tolist()
 
 
@@ -46,7 +46,7 @@ def test_text_keeps_c_plus_plus_and_c_sharp_apart_and_counts_a_word_once():
 
 
 def test_a_phrase_in_a_list_matches_its_words_across_sides():
-    features = world_of("list", ["cook|baker", "driver"], profile="Line cook|waiter").features
+    features = world_of("list", ["cook|baker", "driver"], profile="Line cook|waiter").dataset.features
     users, jobs = (features[side].by_term(features[side].tokens) for side in ("users", "items"))
     assert (users @ jobs.T).toarray().tolist() == [[1, 0], [0, 0]]
 
@@ -54,7 +54,7 @@ def test_a_phrase_in_a_list_matches_its_words_across_sides():
 def test_extreme_and_blank_salaries_stay_finite_and_move_no_other_row():
     world = world_of("number", [50_000, 50_100, "1e12", "1e300", ""])
     assert shared(world) == [[1, 1, 0, 0, 0], [1, 1, 0, 0, 0], [0, 0, 1, 0, 0], [0, 0, 0, 1, 0], [0] * 5]
-    numbers = world.features["items"].numbers[:, 0]
+    numbers = world.dataset.features["items"].numbers[:, 0]
     assert np.isfinite(numbers[:4]).all() and np.isnan(numbers[4])
 
 
@@ -65,7 +65,7 @@ def test_an_infinite_salary_is_missing_or_a_clear_error(salary):
     except InputError as error:
         assert salary in str(error)
     else:
-        assert np.isnan(world.features["items"].numbers[2, 0])
+        assert np.isnan(world.dataset.features["items"].numbers[2, 0])
         assert shared(world)[2] == [0, 0, 0]
 
 
@@ -79,12 +79,12 @@ def test_a_skill_first_seen_after_the_cutoff_is_unknown_and_known_skills_still_c
 
 def test_sides_with_no_features_have_empty_rows():
     tables = {"users": "user_id\nu\nv\n", "items": "item_id\na\n", "interactions": csv(EVENTS, [("u", "a", 1, day(0))])}
-    assert [side.tokens.shape for side in build(tables).features.values()] == [(2, 0), (1, 0)]
+    assert [side.tokens.shape for side in build(tables).dataset.features.values()] == [(2, 0), (1, 0)]
 
 
 def encode_later(world, side, frame):
     table = read_frame(frame, side, world.dataset.layout, world.settings.data)
-    return world.vocabulary.encode(table, side, world.features[side])
+    return world.dataset.vocabulary.encode(table, side, world.dataset.features[side])
 
 
 @pytest.mark.parametrize("side", ["users", "items"])
@@ -94,7 +94,7 @@ def test_a_row_that_arrives_later_is_encoded_as_it_was_in_training(side, layout,
     frame = pd.read_csv(io.StringIO(generated_tables(layout=layout)[side]), sep=separator, dtype=str)
     frame = frame.drop_duplicates(frame.columns[0], keep="last")[:200]
     later = encode_later(world, side, frame)
-    trained = world.features[side].take([getattr(world, side).index(name) for name in frame.iloc[:, 0]])
+    trained = world.dataset.features[side].take([getattr(world, side).index(name) for name in frame.iloc[:, 0]])
     assert trained.tokens.nnz and (later.tokens != trained.tokens).nnz == 0
     np.testing.assert_array_equal(later.numbers, trained.numbers)
     np.testing.assert_array_equal(later.places, trained.places)
@@ -108,5 +108,8 @@ def test_an_unseen_token_is_unknown_and_known_ones_still_count():
 
 def test_a_new_profile_matches_a_word_that_only_postings_had():
     world = world_of("list", ["welder|cook", "driver|cook"], profile="waiter|cook")
-    later, jobs = encode_later(world, "users", pd.DataFrame({"id": [1], "value": ["Welder"]})), world.features["items"]
+    later, jobs = (
+        encode_later(world, "users", pd.DataFrame({"id": [1], "value": ["Welder"]})),
+        world.dataset.features["items"],
+    )
     assert (later.by_term(later.tokens) @ jobs.by_term(jobs.tokens).T).toarray().tolist() == [[1, 0]]

@@ -7,7 +7,7 @@ import pytest
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.joining.crawlers import beyond_repeats
 from jobrec.pipeline.joining.snapshots import withdrawn
-from tests.pipeline.test_quests import named
+from tests.pipeline.test_eval_sets import named
 from tests.worlds import EVENTS, build, csv, day
 
 USERS, JOBS = [f"u{n}" for n in range(100)], [f"{n:04}" for n in range(50)]

@@ -26,7 +26,7 @@ def test_folds_are_a_horizon_apart_and_skip_empty_weeks():
 @pytest.mark.parametrize(
     ("settings", "folds"), [({"tune_events": 7}, 1), ({"tune_events": 8}, 2), ({"max_tune": 0}, 0)]
 )
-def test_tune_folds_are_added_until_they_hold_enough(settings, folds):
+def test_validation_folds_are_added_until_they_hold_enough(settings, folds):
     assert len(cut(times(range(70)), day(70), FoldSettings(**settings))) == folds + 2
 
 

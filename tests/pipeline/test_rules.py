@@ -1,13 +1,17 @@
 """Worked examples of each rule. The log ends just before day 28, so the test fold is cut at day 21."""
 
+import hashlib
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.numeric import store
 from jobrec.pipeline.numeric.arrays import Sparse
 from jobrec.pipeline.report.rule_effects import rule_effects
+from jobrec.pipeline.rules.hashing import fingerprints
 from tests.reading.exports import read_frame
 from tests.worlds import EVENTS, build, csv, day
 
@@ -110,8 +114,8 @@ def test_a_pair_that_breaks_a_rule_is_no_part_of_the_truth():
         ["bob"],
     ]
     assert (
-        "It bars 1 of the last horizon's 2"
-        in rule_effects(world.rules, world.settings.rules, world.dataset, world.timeline)[2][1]
+        "It excludes 1 of the 2 pairs"
+        in rule_effects(world.rules, world.settings.rules, world.dataset, world.timeline, world.availability)[2][1]
     )
 
 
@@ -187,3 +191,13 @@ def test_a_saved_rulebook_judges_rows_that_arrive_later(tmp_path):
 def test_a_rule_that_cannot_work_is_refused(rules, message):
     with pytest.raises(InputError, match=message):
         world_of(files={"firms.csv": "Acme\nGlobex\n"}, **rules)
+
+
+def test_stored_hashes_never_change():
+    text = pa.array(["007", None, "Köchin"])
+    blake = [
+        int.from_bytes(hashlib.blake2b(word.encode(), digest_size=8).digest(), "little") >> 11
+        for word in ("007", "Köchin")
+    ]
+    np.testing.assert_array_equal(fingerprints(text, "blake2b"), [blake[0], np.nan, blake[1]])
+    np.testing.assert_array_equal(fingerprints(text, "pandas"), [2038905283597056, np.nan, 5955692735285783])

@@ -114,7 +114,7 @@ def understood(folder, table, content, ending="csv"):
     arrays = features[table].tokens.toarray(), features[table].numbers, features[table].places
     return (
         rows.drop_columns(list(PROFILE)).to_pydict(),
-        vocabulary.labels.to_pylist(),
+        vocabulary.terms.ids.to_pylist(),
         [each.tobytes() for each in arrays],
     )
 

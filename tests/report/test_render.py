@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from jobrec.models.registry import RECOMMENDERS
+from jobrec.pipeline.data.id_maps import IdMaps
 from jobrec.pipeline.report.census import Census, commonest
 from jobrec.pipeline.report.facts import Blend, Cost, Estimate, Example, Exposure, Facts, Lift, Outcome, Segment
 from jobrec.pipeline.report.labels import MODELS, task_label
@@ -130,5 +131,6 @@ def test_charts_account_for_every_row() -> None:
 def test_daily_files_need_not_have_the_same_columns(tmp_path: Path) -> None:
     pq.write_table(pa.table({"id": ["1", "2"], "job_title": ["Cook", "Old"]}), tmp_path / "rows-0.parquet")
     pq.write_table(pa.table({"id": ["2"]}), tmp_path / "rows-1.parquet")
-    census = Census({"users": [tmp_path], "items": [tmp_path]}, {"items.job_title": "text"}, sample=1)
+    ingested = {"users": [tmp_path], "items": [tmp_path]}
+    census = Census(ingested, IdMaps.of(ingested, sample=1), {"items.job_title": "text"})
     assert [census.job(0), census.job(1)] == ["Cook (1)", "Job 2"]

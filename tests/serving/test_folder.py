@@ -24,7 +24,7 @@ def flip_a_byte(path):
     path.write_bytes(content)
 
 
-@pytest.mark.parametrize("name", ["catalogue.bin", "catalogue.json", "recommender-00.bin"])
+@pytest.mark.parametrize("name", ["users.bin", "setup.json", "weights.bin"])
 @pytest.mark.parametrize("damage", [flip_a_byte, lambda path: path.unlink(), lambda path: path.write_bytes(b"")])
 def test_a_damaged_file_is_named(folder, name, damage):
     damage(folder / name)
@@ -64,9 +64,9 @@ assert not {{"torch", "xgboost", "luigi", "dask"}} & sys.modules.keys()
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize("number", [1, FORMAT])
-def test_a_model_of_every_format_so_far_gives_the_lists_that_it_gave(tmp_path, number):
-    with tarfile.open(STORED / f"{number}.tar.xz") as archive:
+@pytest.mark.parametrize("name", ["1", "1-both-rankers", "1.1", f"{FORMAT}-both-rankers"])
+def test_a_model_of_every_format_so_far_gives_the_lists_that_it_gave(tmp_path, name):
+    with tarfile.open(STORED / f"{name}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     found, then = answers(tmp_path), pd.read_csv(tmp_path / "answers.csv", dtype=str, keep_default_na=False)
     ids = ["user_id", "item_id", "similar_item_id"]

@@ -10,12 +10,14 @@ from hypothesis import strategies as st
 
 from jobrec.models import load
 from jobrec.models.engine.scorer import DotScorer
-from jobrec.models.explain import kernels, parts
+from jobrec.models.explain import kernels
 from jobrec.models.explain.clauses import largest_terms
+from jobrec.pipeline.data.history import EventArrays
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import Event
 from jobrec.pipeline.numeric.arrays import Sparse
 from jobrec.pipeline.numeric.jit import scratch
+from jobrec.pipeline.numeric.sparse import csr_arrays
 from tests.tasks.helpers import read
 
 EVENTS = {"viewed": "click", "saved": "bookmark", "applied to": "apply", "were shown": "impression"}
@@ -100,8 +102,12 @@ def test_the_closest_past_job_equals_a_plain_reference(seed):
     tokens, idf = (random.random((6, 5)) < 0.5).astype(np.float32), random.integers(3, size=5).astype(np.float32)
     other, kind = random.integers(6, size=8, dtype=np.int32), random.integers(1, 6, 8, np.int8)
     jobs, fields = np.indices((6, 2), np.int32).reshape(2, -1)
-    matrix, history = parts(Sparse(tokens))[:2], (np.array([0]), np.array([8]), other, kind)
-    found = kernels.closest_event(*history, *matrix, *matrix, field_of, idf, fields, 0 * jobs, jobs, jobs, scratch(5))
+    matrix, history = (
+        csr_arrays(Sparse(tokens)),
+        EventArrays(np.array([0]), np.array([8]), other, kind, np.arange(8), 8),
+    )
+    about, pairs = kernels.JobTokens(field_of, field_of, idf), kernels.FieldPairs(0 * jobs, jobs, jobs, fields)
+    found = kernels.closest_event(history, matrix, matrix, about, pairs, scratch(5))
     for job, field, event in zip(jobs, fields, found, strict=True):
         shared = tokens[other] @ (tokens[job] * idf * (field_of == field)) * (kind != Event.delete) * (other != job)
         assert event == (np.flatnonzero(shared == shared.max())[-1] if shared.any() else -1)

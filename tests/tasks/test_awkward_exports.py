@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jobrec.pipeline.numeric import store
 from jobrec.pipeline.synth.generate import generate
-from jobrec.tasks import run
+from jobrec.tasks import run, selection
+from jobrec.tasks.steps.artifacts import Artifacts
 from tests.tasks.helpers import read
 
 
@@ -16,17 +16,14 @@ def evaluated(folder, cutoff):
     """The test fold's lists of every model, and the exported ones, as one frame."""
     cutoffs = [(cutoff - pd.Timedelta(days=days)).isoformat() for days in (14, 7, 0)]
     settings = {"folds.cutoffs": cutoffs, "push.enabled": False, "ranker.min_targets": 10}
-    run(folder / "data", folder / "out", config="smoke", task="Evaluate", settings=settings)
-
-    def cached(task, name):
-        return max((folder / "out/cache").glob(f"{task}-*/record.json"), key=lambda p: p.stat().st_mtime).parent / name
-
-    users, jobs = (pd.read_parquet(cached("JoinFeatures", f"{side}.parquet"))["id"] for side in ("users", "items"))
-    eval_sets, found = (
-        store.load(cached(*place))["jobs"] for place in (("Split", "eval_sets"), ("Evaluate", "evaluation"))
-    )
+    for task in ("Evaluate", "Predict"):
+        run(folder / "data", folder / "out", config="smoke", task=task, settings=settings)
+    report = selection.pipeline(folder / "data", folder / "out", "smoke", settings).upstream["Report"]
+    artifacts = Artifacts(report.context(folder))
+    users, jobs = (own.ids.to_pandas() for own in artifacts.dataset.ids.values())
+    eval_sets, tested = artifacts.eval_sets["jobs"], artifacts.load("Evaluate", "evaluation")["jobs"].lists
     frames = []
-    for fold, models in (("test", found["test"]), ("final", {"final": found["final"]})):
+    for fold, models in (("test", tested), ("final", {"final": artifacts.load("Predict", "jobs").lists})):
         for model, lists in models.items():
             rows, ranks = np.nonzero(lists.best >= 0)
             pairs = {

@@ -34,7 +34,7 @@ def test_an_edit_that_keeps_size_and_time_makes_due_just_what_depends_on_it(boar
 
 def test_an_ensemble_weight_retrains_nothing(board):
     ran = run(*board, config="smoke", settings={"ensembles.stack.weights.popular": 50}).ran
-    assert set(ran) == {"Ensemble", "Evaluate", "Export", "Report", "Pipeline"}
+    assert set(ran) == {"Ensemble", "Select", "Evaluate", "Predict", "Export", "Report", "Pipeline"}
 
 
 def test_a_model_setting_leaves_the_other_models_cached(board):
@@ -51,7 +51,7 @@ def test_a_sample_keeps_some_users_and_never_satisfies_a_full_run(board):
 
 
 def test_one_task_reruns_alone_after_its_file_is_cut_short(board):
-    next(board[1].glob("cache/Recommend-item_knn-*/jobs-final.bin")).write_bytes(b"")
+    next(board[1].glob("cache/Recommend-item_knn-*/final.bin")).write_bytes(b"")
     assert run(*board, config="smoke", task="item_knn").ran == ["Recommend:item_knn"]
 
 
@@ -100,7 +100,7 @@ def test_force_rebuilds_and_publishes_a_task_and_what_depends_on_it(board):
 def test_damage_that_keeps_size_and_time_is_found_in_the_cache_and_in_the_outputs(board):
     data, out = board
     before = lists(out)
-    for path in (next(out.glob("cache/Recommend-popular-*/jobs-final.bin")), out / "current/recommendations.csv"):
+    for path in (next(out.glob("cache/Recommend-popular-*/final.bin")), out / "current/recommendations.csv"):
         status = path.stat()
         path.write_bytes(bytes(status.st_size))
         os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))

@@ -115,7 +115,7 @@ def test_workers_with_other_code_are_refused(processes, tmp_path, monkeypatch):
 
 def test_the_join_is_the_local_one_when_a_worker_is_killed_in_it(processes, board):
     data, out = board
-    (log,) = out.glob("cache/JoinFeatures-*/log.bin")
+    (log,) = out.glob("cache/JoinFeatures-*/joined.bin")
     local, address = log.read_bytes(), processes.staffed(2)
     (processes.folder / "gather_impressions").touch()
     run(data, out, config="smoke", task="JoinFeatures", force="JoinFeatures", dask_address=address)

@@ -20,16 +20,16 @@ def load(request, tmp_path_factory):
 
 
 def test_the_stack_beats_each_of_its_members(load):
-    scores = load("Evaluate", "evaluation")["jobs"]["metrics"]
-    members = load("Ensemble", "ensembles")["jobs"]["nodes"]["stack"].members
+    scores = load("Evaluate", "evaluation")["jobs"].metrics
+    members = load("Ensemble", "ensembles")["jobs"].final["stack"].members
     assert len(members) == 4
     assert scores["stack"]["score_2016"] > max(scores[member]["score_2016"] for member in members)
 
 
 @pytest.mark.parametrize(("direction", "metric"), [("jobs", "score_2016"), ("push", "score_2017")])
 def test_the_fm_beats_popularity_for_targets_without_events(load, direction, metric):
-    log, cutoff = load("JoinFeatures", "log"), load("Plan", "timeline").cutoffs["test"]
+    log, cutoff = load("JoinFeatures", "joined"), load("Plan", "timeline").cutoffs["test"]
     events = log.by_user if direction == "jobs" else log.by_job
     cold = events.take(load("Split", "eval_sets")[direction]["test"].queries).before(cutoff).sizes == 0
-    points = load("Evaluate", "evaluation")[direction]["per_target"]
+    points = load("Evaluate", "evaluation")[direction].per_query
     assert points["fm"][metric][cold].sum() > points["popular"][metric][cold].sum()

@@ -22,7 +22,17 @@ def test_a_run_under_luigid_gives_the_same_lists_and_shows_names_progress_and_re
     data, out = board
     before = lists(out)
     ran = run(data, out, config="smoke", force="Recommend:fm", memory=7, scheduler_url=luigid.url).ran
-    assert set(ran) == {"Recommend:fm", "Ensemble", "Ranker", "Evaluate", "Export", "Report", "Pipeline"}
+    assert set(ran) == {
+        "Recommend:fm",
+        "Ensemble",
+        "Ranker",
+        "Select",
+        "Evaluate",
+        "Predict",
+        "Export",
+        "Report",
+        "Pipeline",
+    }
     assert lists(out) == before
     tasks = {task["display_name"]: task for task in luigid.ask("task_list").values()}
     assert {task["status"] for task in tasks.values()} == {"DONE"}

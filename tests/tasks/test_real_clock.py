@@ -61,7 +61,7 @@ def test_lists_and_the_saved_model_follow_the_clock_and_a_rerun_waits_for_a_chan
     assert served() == {"since", "later"} and len(model.candidates_for("later"))
     assert "closed or opened" in status_of(selection.pipeline(data, out, None, SETTINGS).upstream["Split"]).why
     ran = run(data, out, settings=SETTINGS).ran
-    assert {"Split", "Pipeline"} <= set(ran) and not {"Plan", "JoinFeatures", "TrainFM:fm"} & set(ran)
+    assert {name.partition(":")[0] for name in ran} == {"Split", "Recommend", "Predict", "Export", "Report", "Pipeline"}
     assert published(out) == [{"since", "later"}] * 2
     assert run(data, out, settings=SETTINGS).ran == []
 

@@ -83,12 +83,12 @@ def test_every_model_that_is_scored_keeps_the_rules(ruled):
     def cached(task, name):
         return next(path for path in result.out.glob(f"cache/{task}-*") if path.is_dir()) / name
 
-    ids = [pd.read_parquet(cached("JoinFeatures", f"{side}.parquet"))["id"].to_numpy() for side in ("users", "items")]
+    ids = [own.ids.to_numpy(zero_copy_only=False) for own in store.load(cached("MapIds", "id_maps")).ids.values()]
     eval_sets, evaluation = store.load(cached("Split", "eval_sets")), store.load(cached("Evaluate", "evaluation"))
-    assert {"popular", "fm", "stack", "ranker", "final"} <= evaluation["jobs"]["test"].keys()
+    assert {"popular", "fm", "stack", "ranker", "final"} <= evaluation["jobs"].lists.keys()
     for direction, found in evaluation.items():
         eval_set: EvalSet = eval_sets[direction]["test"]
-        models: dict[str, TopK] = found["test"]
+        models: dict[str, TopK] = found.lists
         best = np.hstack([lists.best for lists in models.values()])
         sides = eval_set.queries[np.nonzero(best >= 0)[0]], eval_set.pool[best[best >= 0]]
         users, jobs = sides if direction == "jobs" else sides[::-1]

@@ -22,7 +22,7 @@ QUICK = {"folds.max_tune": 4, "ranker.max_trees": 40, "use": ["popular", "past_i
 def lift(data, direction):
     settings = QUICK | {f"{'push' if direction == 'jobs' else 'jobs'}.enabled": False, "push.per_job": 10}
     cache = run(data, data.with_name(f"{data.name}-{direction}"), settings=settings, task="Evaluate").out / "cache"
-    lists = store.load(next(cache.glob("Evaluate-*/")) / "evaluation")[direction]["test"]["ranker"].best
+    lists = store.load(next(cache.glob("Evaluate-*/")) / "evaluation")[direction].lists["ranker"].best
     truth = store.load(next(cache.glob("Split-*/")) / "eval_sets")[direction]["test"].ground_truth
     own, *swapped = (
         metrics.ndcg(metrics.listed_hits(np.roll(lists, shift, axis=0), truth), metrics.relevant_counts(truth))

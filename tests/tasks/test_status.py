@@ -3,7 +3,6 @@ import json
 import re
 from importlib import metadata
 
-from jobrec.models.recommenders import base
 from jobrec.tasks import selection
 from jobrec.tasks.cli.status import status_of
 from jobrec.tasks.runtime import step
@@ -21,7 +20,7 @@ def test_status_names_the_file_that_changed(board):
         users.write("\n")
     why = reasons(*board)
     assert why["Ingest:users.csv"] == "file users.csv changed"
-    assert why["EncodeFeatures"] == "Ingest:users.csv changed"
+    assert why["MapIds"] == "Ingest:users.csv changed"
     assert "Ingest:items.csv" not in why
 
 
@@ -35,7 +34,7 @@ def test_status_names_the_code_that_changed(board, monkeypatch):
     def after_an_edit(*modules):
         return {name: "other" if name == edited else code for name, code in real(*modules).items()}
 
-    monkeypatch.setattr(base, "code_digests", after_an_edit)
+    monkeypatch.setattr(step, "code_digests", after_an_edit)
     assert reasons(*board) == {
         "Report": f"code in {edited} changed",
         "Pipeline": "the published outputs are from a different run",
@@ -56,6 +55,7 @@ def test_the_status_command_takes_runs_options_and_writes_nothing(first_run, tmp
     assert re.findall(r"(\w+) +(\S+) +(.*)", done.stdout) == [
         ("due", "Ingest:users.csv", "it is not in the cache"),
         ("due", "Ingest:items.csv", "it is not in the cache"),
+        ("due", "MapIds", "it is not in the cache"),
         ("due", "EncodeFeatures", "it is not in the cache"),
     ]
     assert not (tmp_path / "new").exists()

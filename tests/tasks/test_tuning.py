@@ -25,7 +25,7 @@ def test_tuning_resumes_and_writes_a_config_whose_models_are_cached(board):
         written = tune(data, out, "smoke", [], seconds=600, trials=1, tell=lines.append)
     assert [line.split(",")[0] for line in lines] == ["Trial 1", "Trial 2"]
     assert tomllib.loads(written.read_text())["folds"]["max_tune"] == 2
-    assert run(data, out, config=written, task="Evaluate").ran == []
+    assert run(data, out, config=written, task="Select").ran == []
 
 
 def test_no_trial_starts_once_the_time_is_up_and_the_outputs_stay(board):

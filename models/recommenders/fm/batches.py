@@ -15,7 +15,7 @@ from jobrec.pipeline.numeric.arrays import Array
 # Negatives are drawn once for a period, this many per positive pair, and batches pick among them.
 DRAWS_PER_PAIR = 2
 MIN_DRAWS = 2048
-# A row with no event in the period still counts this share of its prior, so that it is pushed back a little.
+# A row with no event in the period is still expected to get this share of its prior, so it gets a small gradient.
 IDLE_SHARE = 0.01
 MIN_OFFSET = -6.0
 
@@ -25,7 +25,7 @@ class TrainingBatch:
     """Offsets are the logQ correction: log(expected share of the period's pairs / sampling probability).
 
     Row 0 applies when id dropout hides the entry's id. It expects the prior, so tokens learn what the prior misses.
-    Row 1 applies otherwise. It expects the entry's actual share, so an id learns whom it suits and not how popular it was.
+    Row 1 applies otherwise. It expects the actual share, so an id learns whom it suits and not how popular it was.
     """
 
     direction: Direction
@@ -90,14 +90,14 @@ class Periods:
         entities = entities.take(np.flatnonzero(present | (taken[entities.rows] > 0)))
         position_of = np.zeros(len(taken), np.int64)
         position_of[entities.rows] = np.arange(len(entities))
-        places, taken = position_of[positives], taken[entities.rows]
+        positions, taken = position_of[positives], taken[entities.rows]
         prior = priors.rates(self.prior_weights[direction], entities, start, fold.horizon)
         prior = prior / prior.sum(dtype=np.float64)
-        share = taken / len(places)
+        share = taken / len(positions)
         probability = (prior + share) / 2
         random = np.random.default_rng([self.seed, fold.cutoff, number])
-        draws = random.multinomial(max(DRAWS_PER_PAIR * len(places), MIN_DRAWS), probability / probability.sum())
-        places = np.concatenate([places, np.repeat(np.arange(len(entities)), draws)])
-        expected = np.stack([prior[places], share[places] + IDLE_SHARE * prior[places]])
-        offsets = np.log(expected / probability[places]).clip(MIN_OFFSET).astype(np.float32)
-        return Period(direction, queries, entities.rows[places], offsets, start)
+        draws = random.multinomial(max(DRAWS_PER_PAIR * len(positions), MIN_DRAWS), probability / probability.sum())
+        positions = np.concatenate([positions, np.repeat(np.arange(len(entities)), draws)])
+        expected = np.stack([prior[positions], share[positions] + IDLE_SHARE * prior[positions]])
+        offsets = np.log(expected / probability[positions]).clip(MIN_OFFSET).astype(np.float32)
+        return Period(direction, queries, entities.rows[positions], offsets, start)

@@ -1,7 +1,7 @@
 """The FM's learned vectors under the names of their features, so that they outlive any numbering of rows or tokens.
 
-A state has a table for each of "user_tokens", "user_ids", "job_tokens" and "job_ids". A table holds "names", and for each
-name a row of "weights" (the factors, then the linear weight) and Adagrad's "accumulator".
+A state has a table for each of "user_tokens", "user_ids", "job_tokens" and "job_ids". A table holds "names", and for
+each name a row of "weights" (the factors, then the linear weight) and Adagrad's "accumulator".
 """
 
 from __future__ import annotations

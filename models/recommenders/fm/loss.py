@@ -29,9 +29,11 @@ def sampled_softmax(
 
 
 def _matches(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
-    """Every pair of places that hold the same value, without comparing all with all."""
+    """Every pair of positions that hold the same value, without comparing all with all."""
     values, order = right.sort()
     first = torch.searchsorted(values, left)
     counts = torch.searchsorted(values, left, right=True) - first
-    places = torch.repeat_interleave(counts)
-    return places, order[torch.arange(len(places), device=left.device) + (first + counts - counts.cumsum(0))[places]]
+    positions = torch.repeat_interleave(counts)
+    return positions, order[
+        torch.arange(len(positions), device=left.device) + (first + counts - counts.cumsum(0))[positions]
+    ]

@@ -55,7 +55,7 @@ def _bag_sums(table: Tensor, rows: Tensor, starts: Tensor, values: Tensor) -> Te
 
 @dataclass(frozen=True)
 class Pass:
-    """A batch's way through one side, kept for the gradient."""
+    """A forward pass through one side, with what the gradient needs."""
 
     sums: Tensor
     own: Tensor
@@ -83,9 +83,9 @@ class Tower:
 
     def forward(self, x: Bags, bag: Tensor) -> Pass:
         features, order = _sorted(x.features)
-        touched, place, counts = torch.unique_consecutive(features, return_inverse=True, return_counts=True)
+        touched, position, counts = torch.unique_consecutive(features, return_inverse=True, return_counts=True)
         weights = self.weights.index_select(0, touched)
-        local = torch.empty_like(order).scatter_(0, order, place)
+        local = torch.empty_like(order).scatter_(0, order, position)
         totals = _bag_sums(weights, local, x.starts, x.values)
         sums, own = totals[:, :-1], totals[:, -1]
         if self.within:

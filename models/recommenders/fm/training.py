@@ -159,7 +159,7 @@ class Trainer:
                 learned = Embeddings.of(state, side, self.sides[side])
                 _, here, there = np.intersect1d(keys, learned.keys, assume_unique=True, return_indices=True)
                 weights[here], accumulator[here] = learned.weights[there], learned.accumulator[there]
-            # No pairs within a side: their sum grows with a posting's number of words, and swamps its match with a user.
+            # No pairs within a side: their sum grows with a posting's number of words, and swamps the match.
             self.towers[side] = Tower(
                 torch.from_numpy(weights).to(self.device), torch.from_numpy(accumulator).to(self.device), within=False
             )

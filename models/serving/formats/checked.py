@@ -1,4 +1,4 @@
-"""Access to a stored tree that checks each value as it is taken. Kernels check no bounds, so indices are checked here."""
+"""Checks each value of a stored tree as it is read. Kernels check no bounds, so indices are checked here."""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ from jobrec.pipeline.checksums import crc32
 from jobrec.pipeline.errors import ModelError
 from jobrec.pipeline.numeric import store
 
-# Raise this when a reader of the current format would misread what is written, and add a migration and a stored test model.
+# Raise this when today's reader would misread what is written. Then add a migration, and a stored test model.
 FORMAT = 2
 MANIFEST = "manifest.json"
 PARTS = ("setup", "weights", "items", "users", "pools")

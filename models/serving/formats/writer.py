@@ -1,4 +1,4 @@
-"""From a `SavedModel` to the parts of the current format. Every key is spelled out, so a rename in the code changes none."""
+"""From a `SavedModel` to the parts of the current format. Keys are spelled out, so no rename can change them."""
 
 from pathlib import Path
 from typing import Any

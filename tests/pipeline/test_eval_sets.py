@@ -12,10 +12,10 @@ USERS = ["ann", "bob", "cy"]
 def world_of(jobs=(), events=(), users=USERS, tables=None, **settings):
     """Jobs are (id, posted, closes) and events are (user, job, type, day). Ann clicks `old` at both ends."""
     jobs = [(job, *("" if at is None else day(at) for at in dates)) for job, *dates in [("old", -1, None), *jobs]]
-    dataset = [("ann", "old", "click", day(0)), ("ann", "old", "click", day(28) - 1)]
-    dataset += [(*event, day(when)) for *event, when in events]
+    log = [("ann", "old", "click", day(0)), ("ann", "old", "click", day(28) - 1)]
+    log += [(*event, day(when)) for *event, when in events]
     given = {"users": csv("user_id", users), "items": csv("item_id,created_at,closes_at", jobs)}
-    return build(given | {"interactions": csv(EVENTS, dataset)} | (tables or {}), **settings)
+    return build(given | {"interactions": csv(EVENTS, log)} | (tables or {}), **settings)
 
 
 def named(world, fold, direction):
@@ -77,13 +77,13 @@ def test_earlier_folds_ask_for_candidates_for_the_last_horizons_postings_as_fina
     assert pairs(world, "test", "push", "truth") == {("then", "ann")}
 
 
-def test_tune_folds_also_ask_about_postings_that_are_yet_to_arrive_as_the_saved_model_is_asked():
+def test_validation_folds_also_ask_about_postings_that_are_yet_to_arrive_as_the_saved_model_is_asked():
     world = world_of([("older", 6, None), ("then", 13, None), ("next", 15, None)], [("bob", "then", "click", 16)])
     assert named(world, world.timeline.validation[-1], "push")[0] == ["then", "next"]
 
 
 @pytest.mark.parametrize(
-    ("targets", "earlier"), [(["ahead"], ["now"]), (["now"], ["then"]), (["ahead", "now"], ["then", "now"])]
+    ("queries", "earlier"), [(["ahead"], ["now"]), (["now"], ["then"]), (["ahead", "now"], ["then", "now"])]
 )
 def test_named_postings_are_matched_by_whether_they_have_events(queries, earlier):
     jobs, events = (
