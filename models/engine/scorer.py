@@ -115,7 +115,7 @@ class SparseScorer(DotScorer):
     def pairs(self, queries: I32, pool: I32) -> F32:
         # The kernel is quickest when its left side has the longer rows and is already in order.
         sides = _row_slices(self.queries, queries), _row_slices(self.pool, pool)
-        left, right = sorted(sides, key=lambda s: (s.starts - s.ends).sum() + SORTING * (np.diff(s.starts) < 0).sum())
+        left, right = sorted(sides, key=_cost_as_left)
         dots = sparse.pairs(np.argsort(left.starts, kind="stable"), left, right, scratch(self.pool.shape[1]))
         divisor = self.slope[queries] * self.norm[pool] + self.intercept[queries]
         return np.asarray(np.divide(dots * self.scale[pool], divisor, out=np.zeros_like(dots), where=divisor > 0))
@@ -194,6 +194,11 @@ def cpu_top_k(scorer: DotScorer, length: int, pair_filter: PairFilter, threads: 
 
 # Where a top-k search runs: on the CPU, on a GPU or on a cluster.
 Search = Callable[[DotScorer, int, PairFilter, int], TopK]
+
+
+def _cost_as_left(rows: sparse.RowSlices) -> int:
+    """The cost of sorting them, less that of reading them for every pair."""
+    return int(SORTING * np.count_nonzero(rows.starts[1:] < rows.starts[:-1]) - (rows.ends - rows.starts).sum())
 
 
 def _row_slices(matrix: Sparse, rows: I32) -> sparse.RowSlices:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -91,13 +92,17 @@ class Words:
 
     def are_quotable(self, tokens: Array) -> Array:
         """Whether each token is a word that means something alone. In a list, as of skills, even "r" does."""
-        distinct, places = np.unique(tokens, return_inverse=True)
-        known = distinct[distinct >= 0]
-        kinds = np.array(self.kinds, str)[self.field_of[known]]
-        empty = mask(pc.match_substring_regex(self.texts.take(self.token(known)), EMPTY_WORD))
-        quotable = np.zeros(len(distinct), bool)
-        quotable[distinct >= 0] = (kinds == "list") | ((kinds == "text") & ~empty)
-        return np.asarray(quotable[places])
+        return np.asarray(self._quotable[tokens])
+
+    @cached_property
+    def _quotable(self) -> Array:
+        """For every token, and False at the end for token -1."""
+        is_list, is_text = (
+            np.array([own == kind for own in self.kinds], bool)[self.field_of] for kind in ("list", "text")
+        )
+        words = self.texts.take(self.token(np.flatnonzero(is_text)))
+        is_text[is_text] = ~mask(pc.match_substring_regex(words, EMPTY_WORD))
+        return np.append(is_list | is_text, False)
 
     def same(self, field: int) -> str:
         kind, name = self.kinds[field], self.names[field]

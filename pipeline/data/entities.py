@@ -13,7 +13,7 @@ from jobrec.pipeline.data.history import History
 from jobrec.pipeline.data.ids import IdMap
 from jobrec.pipeline.names import DAY, HistoryName
 from jobrec.pipeline.numeric.arrays import I32, Array, Sparse
-from jobrec.pipeline.numeric.sparse import from_pairs, from_parts
+from jobrec.pipeline.numeric.sparse import from_parts
 
 # The age given to a posting with no date and no event: neither the newest nor the oldest.
 UNDATED_DAYS = 14
@@ -57,8 +57,9 @@ class Entities:
 
     def one_hot(self) -> Sparse:
         """These x the whole side, with a 1 at each one's own row. A new row is empty."""
-        known = np.flatnonzero(~self.is_new)
-        return from_pairs(known, self.rows[known], (len(self), len(self.ids)))
+        known = ~self.is_new
+        starts, ones = np.append(0, np.cumsum(known)), np.ones(np.count_nonzero(known), np.float32)
+        return from_parts(starts, self.rows[known].astype(np.int32), ones, len(self.ids))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -74,7 +74,8 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
     def need(self, task: type[Task], subject: str = "") -> Task:
         if (task, subject) not in self.family:
             shared: dict[str, Any] = {name: self.param_kwargs[name] for name, _ in Step.get_params()}
-            self.family[task, subject] = task(**(shared | {"subject": subject}), sibling=self)
+            shared["subject"] = subject
+            self.family[task, subject] = task(**shared, sibling=self)
         return cast(Task, self.family[task, subject])
 
     def needs(self) -> list[Step]:
