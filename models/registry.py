@@ -55,5 +55,9 @@ def spec_of(kind: str) -> Spec:
     return entry if isinstance(entry, Spec) else Spec(entry)
 
 
+def device_settings() -> set[str]:
+    return {spec.device for spec in map(spec_of, RECOMMENDERS) if spec.device}
+
+
 def class_of(kind: str) -> type[Recommender]:
     return cast("type[Recommender]", resolve_name(location(spec_of(kind).recommender)))

@@ -83,7 +83,8 @@ def run(
     Args:
         data: The folder of exports, or pandas frames by table name: "users", "items" and "interactions", and
             optionally "impressions", "target_users", "target_items" and "blocked". Frames are read by the same rules
-            as files, and a named index counts as a column. They are not modified, and no copy is written to disk.
+            as files, and a named index counts as a column. They are not modified. As with files, the cache and the
+            model keep their ids, events and feature columns; your umask decides who may read those.
             With frames, no jobrec.toml is read unless `config` names it, the setting data.files is ignored, and
             block-list files are relative to the current folder.
         out: The folder for the outputs and the cache.

@@ -26,7 +26,7 @@ def wiring(settings: Settings) -> dict[str, list[str]]:
                 raise InputError(f"Ensemble {name}: unknown member {member}.{suggest_choice(member, known)}")
         for member in settings.ensembles[name].weights.keys() - own:
             raise InputError(
-                f"Ensemble {name}: a weight for {member}, which is no member.{suggest_choice(member, own)}"
+                f"Ensemble {name}: a weight for {member}, which is not a member.{suggest_choice(member, own)}"
             )
     try:
         return {name: members[name] for name in TopologicalSorter(members).static_order() if name in members}

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from jobrec.models.engine.top_k import TopK
-from jobrec.models.ensembles import stack
 from jobrec.models.ranker.tree_ranker import BLOCK, shortlist
-from jobrec.models.ranking.batch import Cap, RetrievedFold, finish
+from jobrec.models.ranking.batch import Cap, RetrievedFold, published_lists
 from jobrec.models.ranking.fits import RANKER, Fits, RankerFit
 from jobrec.pipeline.data.dataset import Dataset
 from jobrec.pipeline.evaluation import metrics
 from jobrec.pipeline.names import MIN_TEST_TARGETS, UNCAPPED
 from jobrec.pipeline.numeric.arrays import Array
-from jobrec.pipeline.numeric.blocks import map_blocks
+from jobrec.pipeline.numeric.blocks import map_blocks, map_threads
 from jobrec.pipeline.numeric.store import storable
 
 # The name of the published model in metrics.json.
@@ -43,17 +42,19 @@ def evaluate(
     fold: RetrievedFold, fits: Fits, chosen: str, cap: Cap | None, dataset: Dataset, threads: int
 ) -> Evaluation:
     """Recommenders are scored on their own lists, and ensembles and the ranker after backfilling."""
-    test, retrieved, recall = fold.eval_set, fold.retrieved, None
-    pipeline = fold.pipeline(fits.model(chosen, "test"), threads)
-    chosen_lists = pipeline.rank(retrieved)
-    ranked = stack.apply(fits.ensembles.test, retrieved.lists)
+    test, retrieved, recall, names = fold.eval_set, fold.retrieved, None, list(fits.ensembles.test)
     if isinstance(fits.ranker, RankerFit):
-        ranked[RANKER] = chosen_lists if chosen == RANKER else fold.pipeline(fits.ranker.test, threads).rank(retrieved)
+        names.append(RANKER)
         recall = _shortlist_recall(fold, fits.ranker.test.shortlist)
+    published = published_lists(fold, fold.pipeline(fits.model(chosen, "test"), threads), cap)
+
+    def uncapped(name: str) -> TopK:
+        if name == chosen:
+            return published.lists if published.uncapped is None else published.uncapped
+        return fold.pipeline(fits.model(name, "test"), threads).recommend(retrieved, fold.length, test.pair_filter)
 
     lists = {name: own.head(fold.length) for name, own in retrieved.lists.items()}
-    lists |= {name: pipeline.backfill(own, fold.length, test.pair_filter) for name, own in ranked.items()}
-    published = finish(fold, pipeline, chosen_lists, cap)
+    lists |= dict(zip(names, map_threads(uncapped, names, threads), strict=True))
     if published.uncapped is not None:
         lists[UNCAPPED] = published.uncapped
     lists[FINAL] = published.lists

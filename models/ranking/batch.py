@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -52,15 +53,14 @@ class Cap:
     seed: int
 
 
-def finish(fold: RetrievedFold, pipeline: RankingPipeline, ranked: TopK, cap: Cap | None) -> Published:
-    """Backfills the ranked lists, and caps them."""
-    pair_filter = fold.eval_set.pair_filter
-    uncapped = pipeline.backfill(ranked, fold.length, pair_filter)
+def published_lists(fold: RetrievedFold, pipeline: RankingPipeline, cap: Cap | None) -> Published:
+    finish = partial(
+        pipeline.finish, fold.retrieved, pipeline.rank(fold.retrieved), fold.length, fold.eval_set.pair_filter
+    )
     if cap is None:
-        return Published(uncapped, None)
+        return Published(finish(), None)
     share, random = len(fold) / max(cap.queries, 1), np.random.default_rng(cap.seed)
-    capacity = caps.share_of(cap.lists_per_entry, share, len(fold.pool), random)
-    return Published(pipeline.backfill_capped(ranked, fold.length, pair_filter, capacity, fold.retrieved), uncapped)
+    return Published(finish(caps.share_of(cap.lists_per_entry, share, len(fold.pool), random)), uncapped=finish())
 
 
 def predict(
@@ -68,5 +68,5 @@ def predict(
 ) -> tuple[Published, pa.ChunkedArray]:
     """The lists to publish, and a reason for each of their entries."""
     pipeline = fold.pipeline(fitted, threads)
-    published = finish(fold, pipeline, pipeline.rank(fold.retrieved), cap)
+    published = published_lists(fold, pipeline, cap)
     return published, pipeline.explain(fold.retrieved, published.lists, words)

@@ -52,19 +52,26 @@ class RankingPipeline:
         """One list for each query, from the recommenders' lists. It may be short."""
         return self.reranker.rank(retrieved, self.depth, self.threads)
 
-    def backfill(self, ranked: TopK, length: int, pair_filter: PairFilter) -> TopK:
-        return self.pool.backfill(ranked, length, pair_filter)
-
-    def backfill_capped(
-        self, ranked: TopK, length: int, pair_filter: PairFilter, capacity: Array, retrieved: Retrieved
+    def finish(
+        self, retrieved: Retrieved, ranked: TopK, length: int, pair_filter: PairFilter, capacity: Array | None = None
     ) -> TopK:
-        """As `backfill`, with each pool entry in at most `capacity` lists. All queries must come at once."""
+        """Cuts the ranked lists to `length`, and backfills short ones in the order of the prior.
+
+        With `capacity`, each pool entry is in at most that many lists, so all queries must come at once.
+        """
+        order = self.pool.backfill_order
+        if capacity is None:
+            return ranked.head(length).filled(order, pair_filter)
         # Log-odds rank the whole pool, so such a recommender can find entries that no list had reached.
         dense = next((own for own in retrieved.by_name.values() if own.recommender.score_kind == "log_odds"), None)
         spare = (
             None if dense is None else cast(DenseScorer, dense.recommender.with_prior(dense.scorer, self.pool.prior))
         )
-        return caps.capped(ranked, length, capacity, pair_filter, self.pool.backfill_order, spare, self.threads)
+        return caps.capped(ranked, length, capacity, pair_filter, order, spare, self.threads)
+
+    def recommend(self, retrieved: Retrieved, length: int, pair_filter: PairFilter) -> TopK:
+        """Ranks and finishes, without caps."""
+        return self.finish(retrieved, self.rank(retrieved), length, pair_filter)
 
     def explain(self, retrieved: Retrieved, lists: TopK, words: Words) -> pa.ChunkedArray:
         """A reason for each entry, list by list."""

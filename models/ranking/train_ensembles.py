@@ -6,11 +6,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from jobrec.models.engine.top_k import TopK
-from jobrec.models.ensembles import stack
 from jobrec.models.ensembles.fitting import fit_ensembles
-from jobrec.models.ensembles.stack import Node
+from jobrec.models.ensembles.stack import Node, Stack
 from jobrec.models.ranking.batch import RetrievedFold
 from jobrec.models.ranking.fits import EnsembleFit
+from jobrec.models.ranking.pipeline import RankingPipeline
 from jobrec.models.ranking.validation import HALVES, halves, held_out_ndcg
 from jobrec.pipeline.numeric.arrays import Array, Sparse
 from jobrec.pipeline.numeric.sparse import from_parts
@@ -33,7 +33,12 @@ def train_ensembles(validation: Sequence[RetrievedFold], test: RetrievedFold, se
         return fit_ensembles(settings, {name: lists.take(rows) for name, lists in members.items()}, truth[rows])
 
     without_half = [fitted_on(half_of == other) for other in reversed(HALVES)]
-    ndcg = held_out_ndcg(validation, lambda _, half, retrieved: stack.apply(without_half[half], retrieved.lists))
+
+    def pipelines(number: int, half: int) -> dict[str, RankingPipeline]:
+        nodes = without_half[half]
+        return {name: validation[number].pipeline(Stack.of(name, nodes), threads=1) for name in nodes}
+
+    ndcg = held_out_ndcg(validation, pipelines)
     return EnsembleFit(test=fitted_on(half_of != IN_TEST), final=fitted_on(np.ones(len(half_of), bool)), ndcg=ndcg)
 
 

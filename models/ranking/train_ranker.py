@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from jobrec.models import listwise
-from jobrec.models.engine.top_k import TopK
 from jobrec.models.ranker import boosting
 from jobrec.models.ranker.boosting import Examples
 from jobrec.models.ranker.builder import FeatureBuilder
@@ -17,7 +16,6 @@ from jobrec.models.ranking.batch import RetrievedFold
 from jobrec.models.ranking.fits import RANKER, RankerFit
 from jobrec.models.ranking.pipeline import RankingPipeline
 from jobrec.models.ranking.validation import HALVES, halves, held_out_ndcg
-from jobrec.models.recommenders.retrieval import Retrieved
 from jobrec.pipeline.names import Progress, no_progress
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.numeric.blocks import map_blocks, map_threads
@@ -65,13 +63,13 @@ def train_ranker(
     del by_half
     progress(0.5)
 
-    def rank(number: int, half: int, retrieved: Retrieved) -> dict[str, TopK]:
+    def pipelines(number: int, half: int) -> dict[str, RankingPipeline]:
         ranker = TreeRanker(replace(pair, forests=[pair.forests[half]]), builders[number])
         fold = folds[number]
         pipeline = RankingPipeline(fold.pool, fold.retrievers, ranker, fold.depth, max(threads // len(HALVES), 1))
-        return {RANKER: pipeline.rank(retrieved)}
+        return {RANKER: pipeline}
 
-    ndcg = held_out_ndcg(validation, rank, min(threads, len(HALVES)))[RANKER]
+    ndcg = held_out_ndcg(validation, pipelines, min(threads, len(HALVES)))[RANKER]
     progress(0.7)
 
     everything = Examples.stack([sample.examples for sample in samples])

@@ -4,16 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from jobrec.models.engine.top_k import TopK
 from jobrec.models.ranking.batch import RetrievedFold
-from jobrec.models.recommenders.retrieval import Retrieved
+from jobrec.models.ranking.pipeline import RankingPipeline
 from jobrec.pipeline.evaluation import metrics
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.numeric.blocks import map_threads
 
 HALVES = (0, 1)
-# Given a fold's position, a half and those of its queries: each model's lists, from a fit that did not see that half.
-RankHeldOut = Callable[[int, int, Retrieved], Mapping[str, TopK]]
+# Given a fold's position and a half: a pipeline for each model, from a fit that did not see that half.
+HeldOut = Callable[[int, int], Mapping[str, RankingPipeline]]
 
 
 def halves(folds: Sequence[RetrievedFold]) -> list[Array]:
@@ -23,7 +22,7 @@ def halves(folds: Sequence[RetrievedFold]) -> list[Array]:
     return [np.full(len(fold), number % 2) for number, fold in enumerate(folds)]
 
 
-def held_out_ndcg(folds: Sequence[RetrievedFold], rank: RankHeldOut, threads: int = 1) -> dict[str, Array]:
+def held_out_ndcg(folds: Sequence[RetrievedFold], pipelines: HeldOut, threads: int = 1) -> dict[str, Array]:
     """For each model, the nDCG of every query of every fold."""
     half_of, starts = halves(folds), np.cumsum([0, *map(len, folds)])
 
@@ -32,8 +31,9 @@ def held_out_ndcg(folds: Sequence[RetrievedFold], rank: RankHeldOut, threads: in
         fold, rows = folds[number], np.flatnonzero(half_of[number] == half)
         pair_filter, truth = fold.eval_set.pair_filter.take(rows), fold.eval_set.ground_truth[rows]
         relevant, scores = metrics.relevant_counts(truth), {}
-        for name, ranked in rank(number, half, fold.retrieved.take(rows)).items():
-            lists = fold.pool.backfill(ranked, fold.length, pair_filter)
+        retrieved = fold.retrieved if len(rows) == len(fold) else fold.retrieved.take(rows)
+        for name, pipeline in pipelines(number, half).items():
+            lists = pipeline.recommend(retrieved, fold.length, pair_filter)
             scores[name] = metrics.ndcg(metrics.listed_hits(lists.best, truth), relevant)
         return starts[number] + rows, scores
 

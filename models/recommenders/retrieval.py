@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from jobrec.models.engine.scorer import DenseScorer, DotScorer
 from jobrec.models.engine.top_k import TopK
@@ -52,10 +53,6 @@ class Pool:
         positions = self.position_of[pairs.indices]
         return from_pairs(entry_rows(pairs)[positions >= 0], positions[positions >= 0], (pairs.shape[0], len(self)))
 
-    def backfill(self, lists: TopK, length: int, pair_filter: PairFilter) -> TopK:
-        """The lists cut to `length`, with short ones completed in the order of the prior."""
-        return lists.head(length).filled(self.backfill_order, pair_filter)
-
 
 @dataclass(frozen=True)
 class FittedRecommender:
@@ -81,7 +78,8 @@ class FittedRecommender:
         return self.model.rows(self.state, entities)
 
     def retriever(self, pool: Pool) -> Retriever:
-        return Retriever(self, pool, self.rows(pool.entities))
+        rows = self.rows(pool.entities)
+        return Retriever(self, pool, rows if sp.issparse(rows) else np.ascontiguousarray(rows, np.float32))
 
     def with_prior(self, scorer: DotScorer, prior: Array) -> DotScorer:
         if not (power := self.model.settings.prior):
@@ -98,7 +96,7 @@ class Retriever:
 
     recommender: FittedRecommender
     pool: Pool
-    pool_rows: Any
+    pool_rows: Any  # A CSR matrix, or a float32 array.
 
     @cached_property
     def scorers(self) -> tuple[DotScorer, DotScorer]:

@@ -110,7 +110,9 @@ def _check_coordinates(catalogue: Catalogue, table: pa.Table, side: SideName) ->
     """A latitude alone cannot update a known row, since the model does not keep its longitude as it was given."""
     for columns in _column_groups(catalogue, side):
         if 0 < sum(name in table.column_names for name in columns) < len(columns):
-            raise InputError(f"To move a known {NOUNS[side]}, give both {' and '.join(map(quoted, columns))}.")
+            raise InputError(
+                f"To change a known {NOUNS[side]}'s location, give both {' and '.join(map(quoted, columns))}."
+            )
 
 
 def _with_known_status(catalogue: Catalogue, table: pa.Table, rows: Array, side: SideName, given: Set[str]) -> pa.Table:

@@ -47,7 +47,7 @@ class Endpoint:
     def recommend(self, queries: QueryBatch, length: int, unavailable: Array) -> tuple[Retrieved, TopK]:
         pair_filter = self.pair_filter(queries).without(unavailable)
         retrieved = self.pipeline.retrieve(queries.entities, pair_filter)
-        return retrieved, self.pipeline.backfill(self.pipeline.rank(retrieved), length, pair_filter)
+        return retrieved, self.pipeline.recommend(retrieved, length, pair_filter)
 
     def warm_up(self) -> None:
         """Runs the pipeline with no queries. That builds every index, and fails if the model's parts do not fit."""

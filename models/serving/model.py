@@ -196,7 +196,8 @@ def _why_absent(endpoint: Endpoint, queries: QueryBatch, entry: str | int, unava
 
 
 def _length(endpoint: Endpoint, count: int | None) -> int:
-    if count is not None and not 1 <= count <= (most := endpoint.pipeline.depth):
+    most = endpoint.pipeline.depth
+    if count is not None and not 1 <= count <= most:
         raise InputError(f"A list can have 1 to {most} entries, not {count}. For more, train with longer lists.")
     return count or endpoint.length
 

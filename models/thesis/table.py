@@ -44,9 +44,9 @@ class Labelled:
         for name, parts in splits.items():
             if any(len(np.unique(self.labels[part])) < 2 for part in parts):
                 raise InputError(
-                    f"The classifier's table has {rows} events, {(self.labels == 0).sum()} of them deletes: too few "
-                    f"for both parts of the {name} split to hold both labels. Set classifier.targets_only=false, "
-                    "raise classifier.max_rows, or use a longer log."
+                    f"The classifier's table has {rows} events, {(self.labels == 0).sum()} of them deletes: too few. "
+                    f"In the {name} split, the training and test parts each need a positive event and a delete. "
+                    "Set classifier.targets_only=false, raise classifier.max_rows, or use a longer log."
                 )
         return splits
 

@@ -27,7 +27,7 @@ from jobrec.pipeline.sources.typed import BATCH_ROWS, column_names, number_text,
 def frame_source(frame: pd.DataFrame, table: Table, settings: DataSettings) -> Source:
     """New rows for a saved model. They may use the export's column names or ours, and may lack any optional column."""
     # Times are read row by row, so that a row's meaning does not depend on the other rows of the call.
-    rows, label = _record_batch(frame, each_alone=True), _label(table)
+    rows, label = _record_batch(frame, table, each_alone=True), _label(table)
     batch = text_batch(rows, label)
     return Source(our_names(column_names(rows.schema), table, settings, label), lambda: iter([batch]))
 
@@ -63,7 +63,7 @@ def _label(table: Table) -> str:
 
 def _pack(frame: pd.DataFrame, table: Table) -> PackedFrame:
     """Stored as text, so that equal values give equal bytes whatever their dtype."""
-    rows, buffer = _record_batch(frame, each_alone=False), pa.BufferOutputStream()
+    rows, buffer = _record_batch(frame, table, each_alone=False), pa.BufferOutputStream()
     header = column_names(rows.schema)
     schema = pa.schema([(str(position), pa.string()) for position in range(len(header))])
     with pq.ParquetWriter(buffer, schema, compression="lz4", use_dictionary=False, write_statistics=False) as writer:
@@ -77,12 +77,14 @@ def _unpack(frame: PackedFrame, label: str) -> Iterator[Batch]:
     return text_batches(pq.ParquetFile(pa.BufferReader(frame.parquet)), label)
 
 
-def _record_batch(frame: pd.DataFrame, each_alone: bool) -> pa.RecordBatch:
+def _record_batch(frame: pd.DataFrame, table: Table, each_alone: bool) -> pa.RecordBatch:
     """A named index counts as a column, unless a column has that name. See `time_text` for `each_alone`."""
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    if levels:
-        frame = frame.reset_index(levels)
-    columns = [_to_arrow(series) for _, series in frame.items()]
+    try:
+        frame = frame.reset_index(levels) if levels else frame
+        columns = [_to_arrow(series) for _, series in frame.items()]
+    except ValueError as error:  # Such as two index levels with one name, or text that is not valid Unicode.
+        raise InputError(f"{_label(table)} cannot be read: {error}") from None
     columns = [time_text(each, each_alone) if pa.types.is_timestamp(each.type) else each for each in columns]
     return pa.record_batch(columns, names=list(map(str, frame.columns)))
 

@@ -110,7 +110,10 @@ def cut(positive_times: I64, end: int, settings: FoldSettings) -> dict[str, int]
         if test >= end:
             raise InputError(f"Setting folds.cutoffs: {np.datetime64(test, 's')} is after the last event.")
         if validation and validation[-1] + horizon > test:
-            raise InputError("Setting folds.cutoffs: the last two must be a horizon apart, or tuning sees the test.")
+            raise InputError(
+                "Setting folds.cutoffs: the last two must be at least a horizon apart (folds.horizon_days), "
+                "or validation would overlap the test period."
+            )
     else:
         test, validation, held = end - horizon, [], 0
         cutoff = test - horizon

@@ -50,7 +50,7 @@ def withdrawn(
             live, has_additions = live | present, True
         else:
             raise InputError(
-                f"{name} holds {repeated:.0%} of the {side} before it, so it is unclear whether the others are "
+                f"{name} repeats {repeated:.0%} of the {side} in earlier files, so it is unclear whether the rest are "
                 f'withdrawn. Set data.series.{side} to "snapshots" if each file is the whole table, or to "additions".'
             )
         before = name

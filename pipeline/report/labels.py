@@ -93,6 +93,7 @@ TASKS = {
     "JoinFeatures": "Match events to users and jobs",
     "EncodeFeatures": "Encode the features",
     "Split": "Build the folds",
+    "Train": "Train",
     "TrainFM": "Train",
     "Recommend": "Make lists",
     "Ensemble": "Fit the blends",

@@ -88,7 +88,7 @@ def _check_overlap(match: Match, users: Array, jobs: Array, tables: dict[SideNam
         some = [text_of(tables[side], match.columns[side][0]).drop_null().unique()[:3].to_pylist() for side in SIDES]
         raise InputError(
             f"Setting {match.setting}: no user and no posting have the same value. "
-            f"Users have such as {listed(some[0])}, and postings {listed(some[1])}."
+            f"Users have values such as {listed(some[0])}; postings have values such as {listed(some[1])}."
         )
 
 

@@ -95,7 +95,7 @@ class Match:
         if len(unread := text.filter(np.isnan(numbers)).drop_null().unique()):
             raise InputError(
                 f"Setting {self.setting}: column {quoted(self.columns[side][0])} of the {side} holds "
-                f"{listed(unread.to_pylist(), 8)}, which {'levels does not list' if self.levels else 'is no number'}. "
+                f"{listed(unread.to_pylist(), 8)}, which {'is not in `levels`' if self.levels else 'is not a number'}. "
                 "Name the levels in order in `levels`, and values that mean nothing in `unknown`."
             )
         return np.asarray(numbers)

@@ -85,12 +85,16 @@ class EnsembleSettings(Section):
 
 
 class RankerSettings(Section):
-    """Boosted trees that re-rank the recommenders' candidates."""
+    """Boosted trees that re-rank a shortlist from the recommenders' lists."""
 
     enabled: bool = Field(True, description="Whether the ranker is trained.")
-    candidates: int = Field(200, ge=1, description="Candidates for a target, taken from the lists in turn.")
-    negatives: int = Field(30, ge=1, description="False candidates sampled for each target in training.")
-    min_targets: int = Field(100, ge=2, description="With fewer tune targets that have a true candidate, no ranker.")
+    candidates: int = Field(
+        200, ge=1, description="Entries of each shortlist, taken from the recommenders' lists in turn."
+    )
+    negatives: int = Field(30, ge=1, description="Negatives sampled from each shortlist in training.")
+    min_targets: int = Field(
+        100, ge=2, description="No ranker is trained if fewer validation shortlists hold a positive."
+    )
     depth: int = Field(4, ge=1, le=12, description="Depth of each tree.")
     learning_rate: float = Field(0.08, gt=0, le=1, description="Shrinkage of each tree.")
     max_trees: int = Field(200, ge=1, description="Most trees; cross-validation usually stops sooner.")

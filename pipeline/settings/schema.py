@@ -86,7 +86,7 @@ class Settings(Section):
     sample: float = Field(1.0, gt=0, le=1, description="Share of the users to keep, chosen by a stable hash of the id.")
     as_of: datetime | Literal["now"] | None = Field(
         None,
-        description="The time for which lists are made. By default now, or the log's end if that is over 30 days ago.",
+        description="The time for which lists are made. By default now, or the end of an [old log](time.md#the-clock).",
     )
     use: list[str] = Field([], min_length=1, description="The recommenders to run.")
     data: DataSettings = DataSettings()

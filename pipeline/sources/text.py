@@ -58,7 +58,10 @@ def detect_encoding(path: Path, head_only: bool = False) -> str:
     if found["encoding"] is None:
         raise InputError(f"{path}: not a text file. Save it as CSV, or name its encoding in the setting data.encoding.")
     if found["confidence"] < _NO_EVIDENCE and found["encoding"] != "Windows-1252":
-        raise InputError(f"{path}: too few accents to tell its encoding. Save it as UTF-8, or set data.encoding.")
+        raise InputError(
+            f"{path}: it is not UTF-8, and has too few accents to detect its encoding. "
+            "Save it as UTF-8, or set data.encoding."
+        )
     return found["encoding"]
 
 

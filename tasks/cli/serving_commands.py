@@ -47,7 +47,9 @@ def recommend(
         raise InputError("Give one of --user, --users, --job and --jobs.")
     for_users = bool(user or profiles)
     if (similar and for_users) or (events and not for_users) or (at and not (for_users or similar)):
-        raise InputError("--events goes with users, --similar with postings, and --at with lists of jobs.")
+        raise InputError(
+            "--events needs --user or --users. --similar needs --job or --jobs. --at does not apply to candidates."
+        )
     if out:
         _check_out(out, model, [profiles, events, postings])
     with _notes():
@@ -82,7 +84,10 @@ def explain(
     with _notes():
         if candidate or postings or not (user or profiles):
             if (query := postings or job) is None or (postings and job) or profiles or events or at:
-                raise InputError("Give --user or --users for a user's jobs, or one of --job and --jobs for candidates.")
+                raise InputError(
+                    "Give --user or --users for a user's jobs, or one of --job and --jobs for candidates. "
+                    "Candidates take neither --events nor --at."
+                )
             frame, entry = load(model).explain_candidate(query, user), user
         elif user and profiles:
             raise InputError("Give one of --user and --users.")

@@ -1,4 +1,4 @@
-"""Resolves `fm.device = "auto"` before cache keys are made, since GPU and CPU results differ in rounding."""
+"""Resolves a device setting of "auto" before cache keys are made, since GPU and CPU results differ in rounding."""
 
 import subprocess
 import sys

@@ -42,9 +42,9 @@ def check_fresh(request: Request, log_end: int) -> bool:
         return was_nightly
     if age >= RECENT_DAYS and was_nightly:
         raise InputError(
-            f"The export is stale: its events end at {utc(log_end)}, {age:,.0f} days ago, and the lists in "
-            f"{request.out} are kept up to date. Repair the export. To use the old log anyway, pass another --out, "
-            f"or --as-of {utc(log_end)}."
+            f"The export is stale: its events end at {utc(log_end)}, {age:,.0f} days ago, but {request.out} "
+            f"has been getting lists from recent logs. Repair the export. To use the old log anyway, "
+            f"pass another --out, or --as-of {utc(log_end)}."
         )
     return age < RECENT_DAYS
 

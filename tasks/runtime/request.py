@@ -6,10 +6,11 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
+from jobrec.models import registry
 from jobrec.models.ensembles.wiring import wiring
-from jobrec.models.registry import kind_of
 from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.pipeline.names import Layout, Table
 from jobrec.pipeline.report.origin import generated_note
@@ -90,10 +91,11 @@ def resolve(
     layers = [default, {} if layout == "plain" else loading.preset(layout), *layers]
     settings = loading.combine(layers)
     for name in (*settings.use, *settings.models):
-        kind_of(settings, name)
+        registry.kind_of(settings, name)
     wiring(settings)
-    if settings.fm.device == "auto":
-        settings = loading.combine([*layers, {"fm": {"device": automatic_device()}}])
+    if automatic := [name for name in registry.device_settings() if attrgetter(name)(settings) == "auto"]:
+        devices = loading.as_overrides(dict.fromkeys(automatic, automatic_device()))
+        settings = loading.combine([*layers, *loading.user_layers(None, None, devices)])
     block_lists = settings.rules.block.files(data)
     paths = [path for own in files.values() for path in own] + block_lists
     with refusing_os_errors(data):

@@ -92,7 +92,8 @@ class Artifacts:
     def recommenders(self) -> list[str]:
         """Those that ran."""
         if not (names := [name for name in dict.fromkeys(self.settings.use) if name not in self.left_out]):
-            raise InputError(f"No recommender in `use` can run on these exports: {self.left_out}.")
+            causes = "; ".join(f"{name}: {missing}" for name, missing in self.left_out.items())
+            raise InputError(f"No recommender in `use` can run on these exports ({causes}).")
         return names
 
     def retrieved(self, direction: Direction, name: str) -> RetrievedFold:

@@ -26,7 +26,9 @@ def run(context: StepContext) -> None:
     artifacts, folder = Artifacts(context), context.folder
     published: dict[Direction, Published] = {own: artifacts.load("Predict", own) for own in artifacts.directions}
     evaluations: dict[Direction, Evaluation] = artifacts.load("Evaluate", "evaluation")
-    counts = {direction: _counts(own.uncapped or own.lists) for direction, own in published.items()}
+    counts = {
+        direction: _counts(own.lists if own.uncapped is None else own.uncapped) for direction, own in published.items()
+    }
     check_lists(
         counts, artifacts.dataset, artifacts.timeline, artifacts.availability, context.settings.checks.max_empty
     )

@@ -117,7 +117,7 @@ def test_ensembles_nest_and_absent_members_are_left_out(good_and_bad):
     [
         ({"a": {"members": ["b"]}, "b": {"members": ["a"]}}, "cycle: a -> b -> a"),
         ({"a": {"members": ["populr"]}}, "unknown member populr. Did you mean popular"),
-        ({"a": {"weights": {"fm": 1}}}, "a weight for fm, which is no member"),
+        ({"a": {"weights": {"fm": 1}}}, "a weight for fm, which is not a member"),
         ({"final": {}}, "final is taken"),
         ({"popular": {}}, "popular is taken"),
     ],

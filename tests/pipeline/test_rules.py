@@ -177,8 +177,11 @@ def test_a_saved_rulebook_judges_rows_that_arrive_later(tmp_path):
         ({"match": {"levle": {}}}, r"rules.match.levle: the users have no column 'levle'. Did you mean 'level'\?"),
         ({"block": {"items": {"compny": ["x"]}}}, r"Did you mean 'company'\?"),
         ({"match": {"level": {"within_kms": 1}}}, r"Did you mean within_km\?"),
-        ({"match": {"level": {"within": 1}}}, "holds 'junior', 'lead', which is no number"),
-        ({"match": {"level": {"within": 1, "levels": ["junior", "lead"]}}}, "items holds 'senior', which levels"),
+        ({"match": {"level": {"within": 1}}}, "holds 'junior', 'lead', which is not a number"),
+        (
+            {"match": {"level": {"within": 1, "levels": ["junior", "lead"]}}},
+            "items holds 'senior', which is not in `levels`",
+        ),
         ({"match": {"level": {"levels": LEVELS}}}, "levels needs within"),
         ({"match": {"near": {"within_km": 5, "items": "company"}}}, "'company' of the items holds no coordinates"),
         ({"match": {"level": {"items": "company"}}}, "no user and no posting have the same value"),

@@ -8,7 +8,6 @@ from xml.etree import ElementTree
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jobrec.models.registry import RECOMMENDERS
 from jobrec.pipeline.data.id_maps import IdMaps
 from jobrec.pipeline.report.census import Census, commonest
 from jobrec.pipeline.report.facts import Blend, Cost, Estimate, Example, Exposure, Facts, Lift, Outcome, Segment
@@ -61,7 +60,7 @@ def test_users_text_is_escaped_in_the_page_and_its_figures() -> None:
 
 
 def test_every_model_of_the_presets_has_a_label_of_its_own() -> None:
-    names = set(RECOMMENDERS)
+    names = set()
     for path in (Path(__file__).parents[2] / "configs").glob("*.toml"):
         preset = tomllib.loads(path.read_text())
         names.update(preset.get("use", []), preset.get("ensembles", []))

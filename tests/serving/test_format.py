@@ -11,7 +11,10 @@ import pytest
 from jobrec.models import load
 from jobrec.models.serving.formats.folder import PARTS, read_folder, write_folder
 from jobrec.pipeline.errors import ModelError, NotListedError, UnknownIdError
+from jobrec.pipeline.names import DIRECTIONS
+from jobrec.tasks import run
 from tests.serving.test_model import same
+from tests.tasks.boards import tables
 
 
 @pytest.fixture
@@ -49,12 +52,12 @@ def test_the_docs_name_every_key(exported):
         read_folder(exported("ranker") / "model"),
         (Path(__file__).parents[2] / "docs/model-format.md").read_text(),
     )
-    tables = [*parts.values(), *(at(parts, path) for path in ("setup.rules", "setup.fields.items.0", "users.events"))]
-    tables += [
+    keyed = [*parts.values(), *(at(parts, path) for path in ("setup.rules", "setup.fields.items.0", "users.events"))]
+    keyed += [
         at(parts, path)
         for path in ("weights.recommenders.fm", "weights.lists.jobs", "weights.lists.jobs.ranker", "pools.jobs")
     ]
-    assert [key for table in tables for key in table if f"`{key}`" not in page] == []
+    assert [key for table in keyed for key in table if f"`{key}`" not in page] == []
 
 
 def test_the_setup_the_weights_and_the_jobs_hold_nothing_by_user(exported, model):
@@ -137,3 +140,12 @@ def test_errors_tell_an_unknown_id_from_an_entry_that_is_not_listed(model):
     closed = np.flatnonzero(~model.catalogue.availability.is_open(model.catalogue.now()))[0]
     with pytest.raises(NotListedError):
         model.explain_job(pd.DataFrame({"user_id": ["new"]}), model.catalogue.fold.jobs.ids.ids[closed].as_py())
+
+
+@pytest.mark.parametrize("skipped", DIRECTIONS)
+def test_the_direction_that_a_run_did_not_make_is_saved_in_a_form_that_loads(tmp_path, skipped):
+    """`newest` gives float64 vectors, and in this direction no Recommend task has narrowed them."""
+    settings = {"use": ["newest"], "ranker.enabled": False, f"{skipped}.enabled": False}
+    model = load(run(tables(), tmp_path, settings=settings).out / "model")
+    assert model.jobs_for("seeker0").item_id[0] == "j79"
+    assert len(model.candidates_for("j79")) == 60

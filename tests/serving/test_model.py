@@ -133,6 +133,7 @@ def test_nobody_gives_an_empty_frame(model):
         (pd.DataFrame({"user_id": [None], "city": "Berlin"}), {}, "has no id"),
         (pd.DataFrame({"city": ["Berlin"]}), {}, "no user_id column"),
         (pd.DataFrame({"user_id": ["a"], "skils": "go"}), {}, "Did you mean 'skills'"),
+        (pd.DataFrame({"user_id": ["a"]}), {"count": 0}, "1 to 100 entries"),
         (pd.DataFrame({"user_id": ["a"]}), {"count": 101}, "1 to 100 entries"),
         (pd.DataFrame({"user_id": ["a"]}), {"at": "03/04/2026"}, "is not a time"),
     ],

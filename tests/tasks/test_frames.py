@@ -169,6 +169,10 @@ def test_a_failed_task_says_how_to_rerun_it_from_python(frames, tmp_path, monkey
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        (
+            lambda frames: frames | {"users": pd.DataFrame({"user_id": ["\ud800"]}, dtype=object)},
+            "users frame cannot be read",
+        ),
         (lambda frames: frames | {"events": frames["interactions"]}, "Unknown table 'events'.*'interactions'"),
         (lambda frames: {"users": frames["users"]}, "The items frame is missing"),
         (lambda frames: {}, "The users frame is missing"),
