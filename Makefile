@@ -5,7 +5,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PACKAGES := jobrec.pipeline jobrec.models jobrec.tasks
 
-.PHONY: demo test faults signals lint types smoke wheel scheduler bench
+.PHONY: demo serve test faults signals lint types smoke wheel scheduler bench
 
 $(READY): setup.cfg requirements-dev.txt
 	$(PYTHON) -m venv .venv
@@ -17,8 +17,11 @@ demo: $(READY)
 	$(BIN)/jobrec run output/demo-data
 	@echo "The demo's data is generated. Open output/report.html"
 
+serve: demo
+	$(BIN)/jobrec serve output
+
 test: lint types wheel
-	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --quiet -rfEs --numprocesses 2 --dist loadfile
 
 faults: $(READY)
 	JOBREC_KILLS=$(KILLS) $(BIN)/pytest --quiet -m "" tests/faults
