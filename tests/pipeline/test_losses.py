@@ -135,7 +135,7 @@ def test_versions_whose_names_do_not_tell_their_order_are_refused(names):
 def test_an_empty_newest_file_is_unclear_unless_the_series_has_additions():
     full, empty = ("items-2026-01-01.csv", range(90)), ("items-2026-01-03.csv", [])
     assert series(full, ("items-2026-01-02.csv", range(90, 100)), empty) == []
-    with pytest.raises(InputError, match="holds 0% of the items"):
+    with pytest.raises(InputError, match="repeats 0% of the items"):
         series(full, empty)
 
 
@@ -167,6 +167,6 @@ def test_additions_withdraw_nothing(files, live):
 @pytest.mark.parametrize(("kind", "live"), [("snapshots", JOBS[20:]), ("additions", JOBS)])
 def test_an_unclear_overlap_names_the_setting(kind, live):
     files = [csv("item_id", JOBS[:40]), csv("item_id", JOBS[20:])]
-    with pytest.raises(InputError, match=r"items-1\.csv holds 50% of the items before it.*data\.series\.items"):
+    with pytest.raises(InputError, match=r"items-1\.csv repeats 50% of the items in earlier files.*data\.series\.items"):
         world_of(items=files)
     assert named(world_of(items=files, data={"series": {"items": kind}}), "final", "jobs")[1] == live
