@@ -10,6 +10,7 @@ import numpy as np
 from jobrec.models.ensembles import stack
 from jobrec.models.ensembles.stack import Node, Stack
 from jobrec.models.explain.words import Words
+from jobrec.models.live.columns import PostingColumns
 from jobrec.models.ranker.tree_ranker import Trees
 from jobrec.models.ranking.batch import RetrievedFold
 from jobrec.models.ranking.fits import RANKER
@@ -62,6 +63,7 @@ class SavedModel:
     catalogue: Catalogue
     words: Words
     lists: dict[Direction, SavedList]
+    columns: PostingColumns
 
     @property
     def recommenders(self) -> dict[str, FittedRecommender]:

@@ -15,6 +15,7 @@ from jobrec.pipeline.names import Event, Layout, Progress, SideName, Table, no_p
 from jobrec.pipeline.schema import cells, marks, status, xing
 from jobrec.pipeline.schema.columns import REQUIRED, TARGETS, WEEKLY, id_column, squeezed
 from jobrec.pipeline.schema.events import IGNORED, event_codes, event_key
+from jobrec.pipeline.schema.fields import READ_AS
 from jobrec.pipeline.schema.guesses import are_event_names, guess_event
 from jobrec.pipeline.schema.kinds import is_date
 from jobrec.pipeline.schema.times import (
@@ -112,7 +113,7 @@ class Converter:
                 ours, values = found
                 merge = {"created_at": pc.max_element_wise, "closes_at": pc.min_element_wise, "active": _both}[ours]
                 typed[ours] = merge(typed[ours], values) if ours in typed else values
-                used[name] = f"it is read as {ours}"
+                used[name] = f"{READ_AS} {ours}"
                 self.merged[name] = ours
         used = {name: reason for name, reason in used.items() if name not in typed}
         others = {name: self._feature(text, name) for name, text in columns.items() if name not in typed}

@@ -17,7 +17,7 @@ ITEM_COLUMNS = {"created_at": pa.int64(), "closes_at": pa.int64(), "active": pa.
 
 
 def stripped(table: pa.Table, side: SideName, layout: Layout, settings: Settings, in_series: bool) -> pa.Table:
-    """Blanks the left-out columns that no rule reads, noting the reason, and removes users' contact details."""
+    """Blanks the left-out columns that no rule or filter reads, noting why, and removes users' contact details."""
     latest = latest_versions(table["id"])
     judged = table if latest.all() else table.filter(latest)
     features = settings.features
@@ -26,7 +26,8 @@ def stripped(table: pa.Table, side: SideName, layout: Layout, settings: Settings
     found, left_out = fields.infer_fields(judged, side, layout, features)
     left_out = {name: why for name, why in left_out.items() if _is_settled(name, why, judged, in_series)}
     ruled = _rule_columns(table.column_names, side, settings.rules)
-    changed = {name: pa.nulls(len(table), pa.string()) for name in left_out if name not in ruled}
+    filtered = {name for name, why in left_out.items() if side == "items" and fields.is_filterable(why)}
+    changed = {name: pa.nulls(len(table), pa.string()) for name in left_out.keys() - ruled - filtered}
     if side == "users" and layout == "plain":
         for field in found:
             if field.name not in ruled and _may_hold_contacts(field, judged):

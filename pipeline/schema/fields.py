@@ -20,6 +20,7 @@ from jobrec.pipeline.settings.inputs import FeatureSettings
 TERMS = "terms"
 DATES, UNIQUE, EMPTY = "it holds dates", "nearly every row has a value of its own", "it is empty"
 UNCLEAR_DECIMAL = 'values such as 1,234 or 1.234 can be read in two ways; set features.decimal to "." or ","'
+READ_AS = "it is read as"
 _SAMPLE_ROWS = 20_000
 _Choices = dict[str, FieldKind | Literal["ignore"]]
 
@@ -63,6 +64,11 @@ def infer_fields(
         elif result not in fields:
             fields.append(result)
     return fields, left_out
+
+
+def is_filterable(reason: str) -> bool:
+    """Whether a posting's column that is left out for this reason is still kept, for the filters of live lists."""
+    return reason.startswith((DATES, UNIQUE, UNCLEAR_DECIMAL, READ_AS))
 
 
 def _choices(names: list[str], side: SideName, settings: FeatureSettings) -> _Choices:

@@ -44,7 +44,7 @@ _DEADLINE = (
     "|(valid|publish|visible|active|open)(through|thru|until|till|to)|applyby)"
 )
 
-_YES, _NO = ("true", "t", "yes", "y", "ja", "oui", "wahr"), ("false", "f", "no", "n", "nein", "non", "falsch")
+YES, NO = ("true", "t", "yes", "y", "ja", "oui", "wahr"), ("false", "f", "no", "n", "nein", "non", "falsch")
 _DIGITS = {"1": True, "1.0": True, "0": False, "0.0": False}
 _LIVE_WORDS = "open|live|published|visible|public|approved|available|verified|confirmed"
 _LIVE: dict[SideName, str] = {
@@ -133,8 +133,8 @@ def live_by_name(text: pa.Array, name: str, side: SideName, lenient: bool) -> pa
 def _meaning(value: str, yes_means: bool | None, side: SideName) -> bool | None:
     # Digits count only in a yes/no flag. In a status column they are codes, and 0 means live as often as 1 does.
     flag = None if yes_means is None else _DIGITS.get(value)
-    if value.lower() in (*_YES, *_NO):
-        flag = value.lower() in _YES
+    if value.lower() in (*YES, *NO):
+        flag = value.lower() in YES
     if flag is not None:
         return flag == (yes_means is not False)
     if _is(_LIVE[side], value):

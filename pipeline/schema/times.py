@@ -67,10 +67,13 @@ def without_zero_dates(seconds: pa.Array) -> pa.Array:
     return null_where(pc.less(seconds, _EARLIEST), seconds)
 
 
-def parse_times(column: pa.Array, name: str, order: Callable[[], DateOrder | None], end_of_day: bool) -> pa.Array:
+def parse_times(
+    column: pa.Array, name: str, order: Callable[[], DateOrder | None], end_of_day: bool, lenient: bool = False
+) -> pa.Array:
     """Nullable int64 seconds. `order` is called only for dates such as 03/04/2026.
 
-    With `end_of_day`, a date without a time means that day's last second.
+    With `end_of_day`, a date without a time means that day's last second. With `lenient`, text that cannot be read is
+    null, and no error.
     """
     if column.null_count == len(column):
         return pa.nulls(len(column), pa.int64())
@@ -78,6 +81,7 @@ def parse_times(column: pa.Array, name: str, order: Callable[[], DateOrder | Non
         return seconds
     seconds = np.zeros(len(column), np.int64)
     read = np.zeros(len(column), np.bool_)
+    unclear = np.zeros(len(column), np.bool_)
     text = pc.ascii_lower(column)
     rows = np.flatnonzero(mask(column.is_valid()))
     for pattern in (*_WRITTEN, _COMPACT, _UNIX):
@@ -91,19 +95,19 @@ def parse_times(column: pa.Array, name: str, order: Callable[[], DateOrder | Non
         parts = _parts(found.filter(matched))
         if "one" in parts:
             if (chosen := order()) is None:
-                unclear = np.zeros(len(column), np.bool_)
                 unclear[here] = parts["one"] != parts["two"]
-                cause = 'could be day first or month first. Set data.date_order to "day_first" or "month_first"'
-                refuse(pa.array(unclear), column, name, cause)
             first, second = ("month", "day") if chosen == "month_first" else ("day", "month")
             parts |= {first: parts["one"], second: parts["two"]}
         if "unix" in parts:
             seconds[here], read[here] = _from_unix(parts["unix"]), True
         else:
             seconds[here], read[here] = _join(parts, end_of_day)
-    unread = pa.array(~read & mask(column.is_valid()))
-    refuse(unread, column, name, "is not a date. Write it as 2026-01-31 14:30:00 or as Unix seconds")
-    return pa.array(seconds, mask=~read)
+    if not lenient:
+        cause = 'could be day first or month first. Set data.date_order to "day_first" or "month_first"'
+        refuse(pa.array(unclear), column, name, cause)
+        unread = pa.array(~read & mask(column.is_valid()))
+        refuse(unread, column, name, "is not a date. Write it as 2026-01-31 14:30:00 or as Unix seconds")
+    return pa.array(seconds, mask=~read | unclear)
 
 
 def decide_order(columns: Iterable[pa.Array]) -> DateOrder | None:

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from pyarrow import feather
 
 from jobrec.models.engine.top_k import TopK
+from jobrec.models.live.columns import PostingColumns
 from jobrec.models.ranking.backtest import FINAL, Evaluation
 from jobrec.models.ranking.batch import Published
 from jobrec.models.serving.catalogue import Catalogue
@@ -66,7 +67,11 @@ def _saved_model(artifacts: Artifacts) -> SavedModel:
     catalogue = Catalogue.of(
         artifacts.dataset, artifacts.timeline, artifacts.rules, artifacts.availability, ingested, settings.data
     )
-    return SavedModel(catalogue, artifacts.words, lists)
+    postings, reading = artifacts.id_maps.read(ingested, "items"), catalogue.reading["items"]
+    columns = PostingColumns.of(
+        postings, catalogue.fold.jobs.ids, catalogue.vocabulary, reading, catalogue.merged["items"]
+    )
+    return SavedModel(catalogue, artifacts.words, lists, columns)
 
 
 def _write_lists(artifacts: Artifacts, direction: Direction, final: TopK, test: TopK) -> None:

@@ -17,6 +17,7 @@ from jobrec.models.recommenders.retrieval import FittedRecommender, Pool, Retrie
 from jobrec.models.serving.catalogue import Catalogue
 from jobrec.models.serving.formats.checked import Checked
 from jobrec.models.serving.formats.folder import read_folder
+from jobrec.models.serving.formats.posting_columns import read_columns
 from jobrec.models.serving.saved import SavedList, SavedModel
 from jobrec.pipeline.data.entities import Items, Users
 from jobrec.pipeline.data.features import Features
@@ -49,7 +50,7 @@ def read_model(folder: Path) -> SavedModel:
         for name, own in parts["weights"]["recommenders"].items()
     }
     lists = {direction: _list(parts, direction, catalogue.fold, recommenders) for direction in DIRECTIONS}
-    return SavedModel(catalogue, words, lists)
+    return SavedModel(catalogue, words, lists, read_columns(parts["items"], catalogue, titles))
 
 
 def _catalogue(parts: Checked) -> Catalogue:

@@ -7,6 +7,7 @@ from jobrec.models.ensembles.stack import Node, Stack
 from jobrec.models.ranker.tree_ranker import Trees
 from jobrec.models.serving.catalogue import Catalogue
 from jobrec.models.serving.formats.folder import Parts, write_folder
+from jobrec.models.serving.formats.posting_columns import columns_part
 from jobrec.models.serving.saved import SavedModel
 from jobrec.pipeline.data.history import History
 from jobrec.pipeline.messages import utc
@@ -40,7 +41,7 @@ def parts_of(saved: SavedModel) -> Parts:
     return {
         "setup": _setup(saved),
         "weights": _weights(saved),
-        "items": _items(saved),
+        "items": _items(saved) | columns_part(saved.columns),
         "users": _users(saved),
         "pools": pools,
     }
