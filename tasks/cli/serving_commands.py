@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -97,6 +99,22 @@ def explain(
         print(f"{frame.columns[0]} {query_id!r}, {frame.columns[1]} {entry_id!r}: rank {rank}, score {score:.4g}")
         for part in (parts if entry else parts[:3]).itertuples():
             print(f"  {part.contribution:+10.4f}  {part.part!s:<28} {part.reason}".rstrip())
+
+
+@app.command()
+def serve(
+    out: Annotated[Path, Argument(metavar="DIR", help="The --out folder of a run.")],
+    host: Annotated[str, Option(help="The address. Any but loopback needs a token in JOBREC_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="The port, or 0 for any free one.")] = 8000,
+) -> None:
+    """Serve live lists over HTTP. New postings and events count at once, and each new release is picked up."""
+    if not all(map(find_spec, ("fastapi", "prometheus_client", "uvicorn"))):
+        raise InputError("The service needs the extra `serve`. In jobrec's folder, run: pip install '.[serve]'")
+    from jobrec.tasks.service import server
+
+    logging.basicConfig(format="jobrec: %(message)s")
+    server.log.setLevel(logging.INFO)
+    server.serve(local_path(out), host, port)
 
 
 @contextmanager

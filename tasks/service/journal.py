@@ -1,0 +1,190 @@
+"""The journal: the acknowledged writes that no release holds yet, in SQLite."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from jobrec.pipeline.errors import InputError, refusing_os_errors
+from jobrec.pipeline.names import SideName
+from jobrec.tasks.runtime.disk import sync
+from jobrec.tasks.service.body import Row
+
+FOLDER, FILE = "journal", "journal.sqlite"
+EVENT_COLUMNS = ["user_id", "item_id", "kind", "time"]
+_FORMAT = 1
+# AUTOINCREMENT never reuses a number, so "the writes after this one" stays true when others are deleted.
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE events (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, received INTEGER, user_id TEXT, item_id TEXT, kind INTEGER, time INTEGER
+);
+CREATE TABLE changes (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, received INTEGER, at INTEGER, side TEXT, id TEXT, known INTEGER, row TEXT
+);
+CREATE INDEX changes_by_id ON changes (side, id);
+CREATE TABLE erasures (seq INTEGER PRIMARY KEY AUTOINCREMENT, at INTEGER, user_id TEXT UNIQUE);
+PRAGMA user_version = {_FORMAT};
+COMMIT;
+"""
+
+
+class Change(NamedTuple):
+    """A row of a user or posting, or the closing of a posting. Times are Unix seconds."""
+
+    seq: int
+    received: int  # By the machine's clock.
+    at: int  # By the model's clock, which on a historical log is another.
+    side: SideName
+    id: str
+    known: bool  # Whether the release of that time had this id.
+    row: Row | None  # None for a closing.
+
+
+class Position(NamedTuple):
+    """The last `seq` that was read from each table."""
+
+    events: int = 0
+    changes: int = 0
+    erasures: int = 0
+
+
+@dataclass(frozen=True)
+class Writes:
+    """A part of the journal, oldest first."""
+
+    events: pd.DataFrame  # seq, received and the `EVENT_COLUMNS`.
+    changes: list[Change]
+    erasures: dict[str, int]  # The time at which each user was erased.
+    end: Position
+
+
+class Journal:
+    """One process holds it, and its owner lets one thread in at a time. A write is on disk when its call returns."""
+
+    def __init__(self, out: Path) -> None:
+        self.path = out / FOLDER / FILE
+        with ExitStack() as held, refusing_os_errors(self.path.parent):
+            self.path.parent.mkdir(mode=0o700, exist_ok=True)
+            try:
+                held.enter_context(FileLock(self.path.with_name("lock"), timeout=0, thread_local=False))
+            except Timeout:
+                raise InputError(f"Another `jobrec serve` is running on {out}. Stop it first.") from None
+            self.path.touch(mode=0o600)  # SQLite gives its other files the same mode.
+            self._db = held.enter_context(closing(sqlite3.connect(self.path, check_same_thread=False)))
+            with self.refusing_damage():
+                self._set_up()
+            sync(self.path.parent)
+            sync(out)
+            self._held = held.pop_all()
+
+    def close(self) -> None:
+        self._held.close()
+
+    @contextmanager
+    def refusing_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise InputError(
+                f"{self.path} cannot be used: {error}. If it is damaged, restore it, or move its folder away to start "
+                "without the writes and erasures in it."
+            ) from None
+
+    def add_events(self, events: pd.DataFrame, received: int) -> None:
+        """Leaves out an erased user's events from before the erasure, as the model does."""
+        rows = zip(*(events[name].tolist() for name in EVENT_COLUMNS), strict=True)
+        with self._db:
+            added = self._db.executemany(
+                "INSERT INTO events SELECT NULL, ?1, ?2, ?3, ?4, ?5 "
+                "WHERE NOT EXISTS (SELECT 1 FROM erasures WHERE user_id = ?2 AND at >= ?5)",
+                ((received, *row) for row in rows),
+            )
+        self.events += added.rowcount
+
+    def add_changes(self, changes: Iterable[Change]) -> None:
+        grown = 0
+        with self._db:
+            for change in changes:
+                grown += 1 - self._drop_superseded(change)
+                row = json.dumps(change.row, ensure_ascii=False)
+                self._db.execute("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?)", (*change[1:-1], row))
+        self.changes += grown
+
+    def add_erasure(self, user_id: str, at: int) -> None:
+        """Also deletes the user's rows and events. They are gone from the files after `wipe`."""
+        with self._db:
+            events = self._db.execute("DELETE FROM events WHERE user_id = ?", (user_id,)).rowcount
+            changes = self._db.execute("DELETE FROM changes WHERE side = 'users' AND id = ?", (user_id,)).rowcount
+            self._db.execute(
+                "REPLACE INTO erasures "
+                "SELECT NULL, max(?1, coalesce(max(at), ?1)), ?2 FROM erasures WHERE user_id = ?2",
+                (at, user_id),
+            )
+        self.events -= events
+        self.changes -= changes
+
+    def drop(self, events: Sequence[int], changes: Sequence[int]) -> None:
+        """Deletes writes by their `seq`."""
+        with self._db:
+            for table, seqs in (("events", events), ("changes", changes)):
+                where = "seq IN (SELECT value FROM json_each(?))"
+                self._db.execute(f"DELETE FROM {table} WHERE {where}", (json.dumps(seqs),))
+        self.events, self.changes = self._count("events"), self._count("changes")
+
+    def wipe(self) -> None:
+        """Empties the write-ahead log, which still has copies of deleted rows."""
+        is_busy, _, _ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if is_busy:
+            raise sqlite3.OperationalError("another program is reading it")
+
+    def read(self, after: Position) -> Writes:
+        events, changes, erasures = (
+            self._db.execute(f"SELECT * FROM {table} WHERE seq > ? ORDER BY seq", (seq,)).fetchall()
+            for table, seq in after._asdict().items()
+        )
+        ends = (rows[-1][0] if rows else seq for rows, seq in zip((events, changes, erasures), after, strict=True))
+        types = {"seq": "int64", "received": "int64", "user_id": str, "item_id": str, "kind": "int8", "time": "int64"}
+        return Writes(
+            pd.DataFrame(events, columns=list(types)).astype(types),
+            [Change._make((*fields, json.loads(row))) for *fields, row in changes],
+            {user_id: at for _, at, user_id in erasures},
+            Position(*ends),
+        )
+
+    def oldest_event(self) -> int | None:
+        """When it was received."""
+        found = self._db.execute("SELECT received FROM events ORDER BY seq LIMIT 1").fetchone()
+        return int(found[0]) if found else None
+
+    def _set_up(self) -> None:
+        (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        if version > _FORMAT:
+            raise InputError(f"{self.path} was written by a newer jobrec. Upgrade jobrec.")
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
+            self._db.execute(f"PRAGMA {pragma}")
+        if not version:
+            self._db.executescript(_SCHEMA)
+        self.events, self.changes = self._count("events"), self._count("changes")
+
+    def _count(self, table: Literal["events", "changes"]) -> int:
+        return int(self._db.execute(f"SELECT count(*) FROM {table}").fetchone()[0])
+
+    def _drop_superseded(self, change: Change) -> bool:
+        """Deletes the id's last change if this one sets the same columns, so that resending takes no more room.
+
+        The id's first change stays, since it dates a new posting.
+        """
+        latest = self._db.execute(
+            "SELECT seq, row FROM changes WHERE side = ? AND id = ? ORDER BY seq DESC LIMIT 2", (change.side, change.id)
+        ).fetchall()
+        if len(latest) < 2 or set(json.loads(latest[0][1]) or ()) != set(change.row or ()):
+            return False
+        self._db.execute("DELETE FROM changes WHERE seq = ?", (latest[0][0],))
+        return True

@@ -1,0 +1,172 @@
+"""The service's state: the live model that answers, the journal behind it, and the switch to a new release."""
+
+import logging
+import threading
+import time
+from pathlib import Path
+
+import pandas as pd
+
+from jobrec.models import load
+from jobrec.models.serving.arguments import NOUNS, read_events
+from jobrec.models.serving.model import Model
+from jobrec.pipeline.data.ids import UNKNOWN
+from jobrec.pipeline.errors import InputError, ModelError
+from jobrec.pipeline.messages import quoted, utc
+from jobrec.pipeline.names import SideName
+from jobrec.pipeline.schema.columns import REQUIRED
+from jobrec.tasks.service.batches import event_batches
+from jobrec.tasks.service.body import RowError, ids_of, read_rows
+from jobrec.tasks.service.journal import EVENT_COLUMNS, Change, Journal, Position
+from jobrec.tasks.service.releases import Release, current_release, kept_releases
+from jobrec.tasks.service.replica import Replica
+from jobrec.tasks.service.retention import Limits, prune, rows_in
+
+log = logging.getLogger("jobrec.serve")
+
+
+class JournalFullError(Exception):
+    """A write was refused so that no earlier one is lost."""
+
+
+class Service:
+    """Every write is prepared, journalled and applied under one lock. Readers take `replica.live`, and need no lock.
+
+    Args:
+        out: A run's output folder.
+        limits: How much the journal may hold.
+
+    Raises:
+        InputError: The folder has no usable release, or its journal is damaged or held by another service.
+    """
+
+    replica: Replica
+
+    def __init__(self, out: Path, limits: Limits | None = None) -> None:
+        self.out, self.limits = out, limits or Limits()
+        self.refused: tuple[Release, str] | None = None  # The current release and its fault, if it is not served.
+        self.switches = self.refusals = self.expired = 0
+        self._writer = threading.Lock()
+        if not (releases := kept_releases(out)):
+            raise InputError(f"{out} has no release. Give the --out folder of a finished `jobrec run`.")
+        self.journal = Journal(out)
+        try:
+            with self.journal.refusing_damage():
+                self._start(releases)
+        except BaseException:
+            self.journal.close()
+            raise
+
+    def close(self) -> None:
+        with self._writer:
+            self.journal.close()
+
+    def add_events(self, body: bytes) -> int:
+        """Stores and applies a JSON array of events, all or none, and returns how many it has."""
+        with self._writer:
+            replica, at = self.replica, self.replica.now()
+            settings = replica.catalogue.reading["interactions"]
+            if not (rows := read_rows(body, "interactions", settings)):
+                return 0
+            for column in ("user_id", "item_id"):
+                ids_of(rows, column, "interactions", settings)
+            batches = event_batches(rows, settings, at)
+            apply = replica.prepare(batches, at)
+            if self.journal.events > 1.5 * self.limits.events:
+                raise JournalFullError("Events arrive faster than old ones can be dropped. Send them again shortly.")
+            tables = (read_events(replica.catalogue, batch.frame).select(EVENT_COLUMNS) for batch in batches)
+            self.journal.add_events(pd.concat(table.to_pandas(use_threads=False) for table in tables), int(time.time()))
+            apply()
+        return len(rows)
+
+    def add_rows(self, body: bytes, side: SideName) -> int:
+        """Stores and applies a JSON array of users or postings, all or none, and returns how many it has."""
+        with self._writer:
+            replica, at, received = self.replica, self.replica.now(), int(time.time())
+            rows = read_rows(body, side, settings := replica.catalogue.reading[side])
+            ids, first = ids_of(rows, REQUIRED[side][0], side, settings), dict[str, int]()
+            for position, name in enumerate(ids):
+                if first.setdefault(name, position) != position:
+                    raise RowError(position, f"the {NOUNS[side]} {quoted(name)} is also in row {first[name] + 1}.")
+            known = (rows_in(replica.catalogue, side, ids) != UNKNOWN).tolist()
+            changes = [Change(0, received, at, side, *each) for each in zip(ids, known, rows, strict=True)]
+            apply = replica.prepare_changes(changes, side, at)
+            if self.journal.changes + len(changes) > self.limits.changes:
+                raise JournalFullError(
+                    f"The journal can hold {self.limits.changes:,} rows of users and postings. "
+                    "To make room, publish a release whose exports have them."
+                )
+            self.journal.add_changes(changes)
+            apply()
+        return len(rows)
+
+    def close_posting(self, item_id: str) -> None:
+        with self._writer:
+            replica, at = self.replica, self.replica.now()
+            apply = replica.live.prepare("close", [item_id], utc(at))
+            known = bool(rows_in(replica.catalogue, "items", [item_id])[0] != UNKNOWN)
+            self.journal.add_changes([Change(0, int(time.time()), at, "items", item_id, known, None)])
+            apply()
+
+    def forget_user(self, user_id: str) -> None:
+        with self._writer:
+            at = self.replica.now()
+            apply = self.replica.live.prepare("forget", [user_id], utc(at))
+            self.journal.add_erasure(user_id, at)
+            apply()
+            self.journal.wipe()
+
+    def refresh(self) -> None:
+        """Switches to a newly published release, or trims the journal if it is past its limits. One thread calls it."""
+        current, served = current_release(self.out), self.replica
+        if current == served.release:
+            self.refused = None
+        elif (self.refused is None or current != self.refused[0]) and self._try(current):
+            self.refused = None
+            self.switches += 1
+            log.info("Switched to the release %s.", current.name)
+            return
+        with self._writer:
+            is_over = self.limits.are_passed(self.journal.events, self.journal.oldest_event(), time.time())
+        if is_over:
+            self._serve(served.release, served.live.model)
+
+    def _start(self, releases: list[Release]) -> None:
+        try:
+            self._serve(releases[0], load(releases[0].folder / "model"))
+        except ModelError as error:
+            for earlier in releases[1:]:
+                if self._try(earlier):
+                    self._refuse(releases[0], error)
+                    return
+            raise
+
+    def _try(self, release: Release) -> bool:
+        try:
+            self._serve(release, load(release.folder / "model"))
+        except Exception as error:  # Whatever it is, too little memory included, the old release must stay.
+            self._refuse(release, error)
+            return False
+        return True
+
+    def _refuse(self, release: Release, error: Exception) -> None:
+        self.refused = release, str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        self.refusals += 1
+        log.error("Refused the release %s: %s", release.name, self.refused[1])
+
+    def _serve(self, release: Release, model: Model) -> None:
+        """Catches a new replica up while the old one answers. Writers wait only for what came in meanwhile."""
+        with self._writer:
+            writes = self.journal.read(Position())
+        pruned, replica = prune(writes, model.catalogue, self.limits, time.time()), Replica(release, model)
+        replica.replay(pruned.kept)
+        replica.live.jobs_for(next(iter(replica.live.recent_users(1)), "visitor"))  # A test, which also warms it up.
+        with self._writer:
+            replica.replay(self.journal.read(writes.end))
+            self.journal.drop(pruned.events, pruned.changes)
+            self.replica = replica
+        self.expired += pruned.expired
+        if pruned.expired:
+            log.warning("Dropped the %d oldest events, which no release has seen, from the journal.", pruned.expired)
+        if replica.skipped:
+            log.warning("The release %s cannot read %d of the journal's rows.", release.name, replica.skipped)
