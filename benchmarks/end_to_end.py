@@ -19,7 +19,7 @@ from jobrec.tasks import run
 PAIR, TARGET_SHARE = ["user_id", "item_id"], 0.11  # The share of XING's users that were targets.
 # The script's three models. jobrec also tests their blend, and writes its report and its saved model.
 SETTINGS = ['use=["item_knn", "concept_items", "fm"]', "ranker.enabled=false"]
-EFFORTS = {"default training": [], "one FM epoch, no tune fold": ["fm.max_epochs=1", "folds.max_tune=0"]}
+EFFORTS = {"default training": [], "one FM epoch, no validation fold": ["fm.max_epochs=1", "folds.max_tune=0"]}
 
 
 def rows(export: Export, threads: int) -> Iterator[str]:
