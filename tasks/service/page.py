@@ -77,9 +77,9 @@ class Choices(BaseModel):
 class Job(BaseModel):
     item_id: str
     title: str
-    age: float | None  # In seconds, by the model's clock, which on a historical log is not the browser's.
-    summary: list[str]
-    columns: list[tuple[str, str]]
+    age: float | None = None  # In seconds, by the model's clock, which on a historical log is not the browser's.
+    summary: list[str] = []
+    columns: list[tuple[str, str]] = []
     reason: str = ""
 
 
@@ -137,7 +137,8 @@ def router(get_live: Callable[[], LiveModel]) -> APIRouter:
     @routes.post("/try/jobs")
     def jobs(query: JobsQuery) -> JobsAndHistory:
         live, user = get_live(), query.user_id or _NEW_VISITOR
-        clicks = [(item_id, "click") for item_id in query.clicks]
+        # A new release may lack a posting that was opened before it.
+        clicks = [(item_id, "click") for item_id in live.postings(query.clicks)["item_id"]]
         listed = live.jobs_for(user, _JOBS, where=query.conditions(), events=clicks)
         return JobsAndHistory(
             jobs=_listed(live, listed["item_id"], listed["reason"], query), history=_history(live, user, query.clicks)
@@ -173,16 +174,16 @@ def _history(live: LiveModel, user: str, clicks: list[str]) -> list[HistoryEntry
 
 def _describe(live: LiveModel, ids: list[str], filtered: Iterable[str] = ()) -> list[Job]:
     """The postings as the page shows them. The summary adds the `filtered` columns, to show why each one matches."""
-    telling, now, jobs = _telling_columns(live.columns.names), live.now, []
+    telling, now, jobs = _telling_columns(live.columns.names), live.now, {}
     for row in live.postings(ids).to_dict("records"):
         item_id, title, created_at = row.pop("item_id"), row.pop("title"), row.pop("created_at")
         columns = {name: _clipped(str(value)) for name, value in row.items() if not pd.isna(value)}
         summary = [columns[name] for name in telling if name in columns]
         summary += [f"{name} {columns[name]}" for name in filtered if name in columns and name not in telling]
-        title = _clipped(f"Job {item_id}" if pd.isna(title) else title)
-        age = _age(now, created_at)
-        jobs.append(Job(item_id=item_id, title=title, age=age, summary=summary, columns=list(columns.items())))
-    return jobs
+        age, cells = _age(now, created_at), list(columns.items())
+        jobs[item_id] = Job(item_id=item_id, title=_clipped(title), age=age, summary=summary, columns=cells)
+    # An event may name a posting that the model has no row for.
+    return [jobs.get(item_id) or Job(item_id=item_id, title=_clipped(f"job {item_id}")) for item_id in ids]
 
 
 def _telling_columns(kinds: dict[str, str]) -> list[str]:

@@ -148,8 +148,9 @@ function showFilterFields() {
 
 function showFilters() {
   const chips = [...state.where].map(([name, wanted]) => {
-    const bounds = [wanted.min && `from ${wanted.min}`, wanted.max && `to ${wanted.max}`].filter(Boolean);
-    const button = element("button", "", `${name}: ${bounds.join(" ") || wanted}`);
+    const text = typeof wanted === "string" ? wanted
+      : Object.entries(wanted).map(([side, bound]) => `${side === "min" ? "from" : "to"} ${bound}`).join(" ");
+    const button = element("button", "", `${name}: ${text}`);
     button.ariaLabel = `Remove the filter ${button.textContent}`;
     button.addEventListener("click", () => {
       state.where.delete(name);
@@ -237,6 +238,13 @@ function become(user) {
   closeJob();
 }
 
+/** Numbers go as numbers, since text would be read with the export's decimal mark. */
+function typedRange(kind) {
+  const sides = ["min", "max"].filter((side) => $(side).value);
+  const bound = (side) => (kind === "number" ? $(side).valueAsNumber : $(side).value);
+  return sides.length ? Object.fromEntries(sides.map((side) => [side, bound(side)])) : null;
+}
+
 function onSubmit(id, handle) {
   $(id).addEventListener("submit", (event) => {
     event.preventDefault();
@@ -256,8 +264,7 @@ onSubmit("user-form", () => {
 });
 onSubmit("filter-form", () => {
   const { name, kind } = state.columns[$("column").selectedIndex];
-  const [value, min, max] = ["value", "min", "max"].map((id) => $(id).value.trim() || undefined);
-  const wanted = RANGE_INPUTS[kind] ? (min || max) && { min, max } : value;
+  const wanted = RANGE_INPUTS[kind] ? typedRange(kind) : $("value").value.trim();
   if (wanted) state.where.set(name, wanted);
   else state.where.delete(name);
   showFilterFields();
