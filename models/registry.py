@@ -61,3 +61,8 @@ def device_settings() -> set[str]:
 
 def class_of(kind: str) -> type[Recommender]:
     return cast("type[Recommender]", resolve_name(location(spec_of(kind).recommender)))
+
+
+def first_trained(settings: Settings) -> str | None:
+    """The first recommender in `use` that has a trainer, such as the FM."""
+    return next((name for name in settings.use if spec_of(kind_of(settings, name)).trainer), None)

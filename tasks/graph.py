@@ -31,7 +31,8 @@ def _recommenders(task: Step) -> list[Step]:
 
 def _results(task: Step) -> list[Step]:
     classifier = [task.need(Classify)] if task.request.settings.classifier.enabled else []
-    return [task.need(Evaluate), task.need(Predict), *classifier]
+    live = [task.need(EvaluateLive)] if task.request.settings.trains_live_ranker else []
+    return [task.need(Evaluate), task.need(Predict), *classifier, *live]
 
 
 def _module(name: str) -> str:
@@ -197,6 +198,21 @@ class Predict(Step):
 
     def needs(self) -> list[Step]:
         return [self.need(Select)]
+
+
+class LiveRanker(_Learning):
+    step, reads, priority = "live_ranker", ("use", "live"), 1
+
+    def needs(self) -> list[Step]:
+        dense = registry.first_trained(self.request.settings)
+        return [self.need(Recommend, dense) if dense else self.need(Split)]
+
+
+class EvaluateLive(_Learning):
+    step = "evaluate_live"
+
+    def needs(self) -> list[Step]:
+        return [self.need(LiveRanker), self.need(Select)]
 
 
 class Classify(Step):

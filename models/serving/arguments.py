@@ -1,10 +1,10 @@
 """Reads and checks the ids, frames and files that a call to a saved model is given."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -22,22 +22,58 @@ from jobrec.pipeline.schema.columns import OPTIONAL
 from jobrec.pipeline.sources.reader import file_source
 
 Rows: TypeAlias = pd.DataFrame | PathLike[str]
+Id: TypeAlias = str | int
 Subjects: TypeAlias = Rows | str | int | Iterable[str | int]
 Moment: TypeAlias = datetime | str | None
 NOUNS: dict[SideName, str] = {"users": "user", "items": "posting"}
 
 
 def read_moment(catalogue: Catalogue, at: Moment) -> int:
-    if at is None:
-        return catalogue.now()
+    return catalogue.now() if at is None else read_time(at)
+
+
+def read_time(at: datetime | str) -> int:
     try:
-        return int(pd.to_datetime(at, utc=True, format="ISO8601").timestamp())
-    except ValueError:
+        moment = pd.Timestamp(at) if isinstance(at, datetime) else pd.to_datetime(at, utc=True, format="ISO8601")
+        return int(moment.timestamp())
+    except (ValueError, TypeError, AttributeError):
         raise InputError(f"{quoted(str(at))} is not a time such as 2026-03-04 or 2026-03-04T09:30Z.") from None
 
 
-def read_events(catalogue: Catalogue, events: Rows) -> pa.Table:
-    return _converter(catalogue, events, "interactions").read()
+def read_id(given: object) -> str:
+    """As the exports' ids are read: 7, 7.0 and " 7" are all "7"."""
+    if isinstance(given, float) and given.is_integer() and abs(given) < 2**53:
+        given = int(given)
+    if not isinstance(given, str | int | np.integer) or not (name := str(given).strip()):
+        raise InputError(f"An id must be text or a whole number, not {quoted(repr(given))}.")
+    return name
+
+
+def read_ids(given: object) -> list[str]:
+    is_many = isinstance(given, Iterable) and not isinstance(given, str | pd.DataFrame)
+    return list(dict.fromkeys(map(read_id, cast(Iterable[object], given) if is_many else [given])))
+
+
+def read_page(count: int, offset: int, most: int) -> slice:
+    are_whole = isinstance(count, int | np.integer) and isinstance(offset, int | np.integer)
+    if not are_whole or count < 1 or offset < 0 or offset + count > most:
+        raise InputError(
+            f"count must be 1 or more, offset 0 or more, and their sum at most {most:,}; not {count} and {offset}."
+        )
+    return slice(int(offset), int(offset + count))
+
+
+def read_events(catalogue: Catalogue, events: Rows, complete_ids: bool = False) -> pa.Table:
+    """With `complete_ids`, an event that lacks a user or a posting is refused."""
+    return _converter(catalogue, events, "interactions", complete_ids).read()
+
+
+def read_rows(catalogue: Catalogue, rows: Rows, side: SideName) -> tuple[pa.Table, Set[str]]:
+    """A typed table of users or postings, and the given columns that went into `active` or a date."""
+    converter = _converter(catalogue, rows, side, complete_ids=True)
+    table = converter.read()
+    _check_columns(catalogue, table, side)
+    return table, converter.merged.keys()
 
 
 def read_subjects(
@@ -49,14 +85,14 @@ def read_subjects(
     """
     ids = catalogue.entities(side).ids
     if isinstance(subjects, pd.DataFrame | PathLike):
-        converter = _converter(catalogue, subjects, side)
-        table = converter.read()
-        _check_columns(catalogue, table, side)
+        table, merged = read_rows(catalogue, subjects, side)
         _check_ids(table["id"].to_pylist(), side)
         rows = ids.rows_or_new(table["id"])
         if (rows < len(ids)).any():
-            _check_coordinates(catalogue, table, side)
-        return _with_known_status(catalogue, table, rows, side, converter.merged.keys()), rows
+            check_coordinates(catalogue, table, side)
+        return with_known_status(
+            catalogue, table, side, merged, lambda column: catalogue.stated(side, column, rows)
+        ), rows
     names = [subjects] if isinstance(subjects, str) or not isinstance(subjects, Iterable) else subjects
     table = pa.table({"id": pa.array(dict.fromkeys(str(name) for name in names), pa.string())})
     rows = ids.rows_or_new(table["id"])
@@ -71,21 +107,21 @@ def read_subjects(
     return table, rows
 
 
-def _converter(catalogue: Catalogue, rows: Rows, table: Table) -> Converter:
+def _converter(catalogue: Catalogue, rows: Rows, table: Table, complete_ids: bool) -> Converter:
     settings = catalogue.reading[table]
     if isinstance(rows, pd.DataFrame):
         source = frame_source(rows, table, settings)
-    else:
+    elif isinstance(rows, PathLike):
         source = file_source(Path(rows), table, catalogue.layout, settings, complete=table == "interactions")
+    else:
+        raise InputError(f"Give the {table} as a data frame or a file's Path, not as {type(rows).__name__}.")
     lenient: list[str] = []
     if table == "users" or table == "items":
         lenient = [*catalogue.rules.book.blocked[table], *(field.name for field in catalogue.vocabulary.fields[table])]
-    return Converter(source, table, catalogue.layout, settings, lenient)
+    return Converter(source, table, catalogue.layout, settings, lenient, complete_ids)
 
 
-def _check_ids(ids: list[str | None], side: SideName) -> None:
-    if None in ids:
-        raise InputError(f"A {NOUNS[side]} has no id. Give each one an id, even a made-up one.")
+def _check_ids(ids: list[str], side: SideName) -> None:
     if len(set(ids)) < len(ids):
         raise InputError(f"The {NOUNS[side]} {quoted(str(ids[pd.Index(ids).duplicated().argmax()]))} is given twice.")
 
@@ -106,7 +142,7 @@ def _check_columns(catalogue: Catalogue, table: pa.Table, side: SideName) -> Non
             raise InputError(f"The model's {NOUNS[side]}s have no column {quoted(name)}.{hint}")
 
 
-def _check_coordinates(catalogue: Catalogue, table: pa.Table, side: SideName) -> None:
+def check_coordinates(catalogue: Catalogue, table: pa.Table, side: SideName) -> None:
     """A latitude alone cannot update a known row, since the model does not keep its longitude as it was given."""
     for columns in _column_groups(catalogue, side):
         if 0 < sum(name in table.column_names for name in columns) < len(columns):
@@ -115,13 +151,15 @@ def _check_coordinates(catalogue: Catalogue, table: pa.Table, side: SideName) ->
             )
 
 
-def _with_known_status(catalogue: Catalogue, table: pa.Table, rows: Array, side: SideName, given: Set[str]) -> pa.Table:
+def with_known_status(
+    catalogue: Catalogue, table: pa.Table, side: SideName, given: Set[str], stated: Callable[[str], Array]
+) -> pa.Table:
     """Several columns may have gone into `active` or a date. If only some are given, the stricter value holds."""
     merged = catalogue.merged[side]
     # A column given under jobrec's own name replaces them all, unless the exports had that name too.
     incomplete = {ours for name, ours in merged.items() if name not in given} - (given - merged.keys())
     for column in incomplete.intersection(table.column_names):
         stricter = np.fmax if column == "created_at" else np.fmin
-        values = stricter(table[column].cast(pa.float64()).to_numpy(), catalogue.stated(side, column, rows))
+        values = stricter(table[column].cast(pa.float64()).to_numpy(), stated(column))
         table = table.set_column(table.column_names.index(column), column, pa.array(values))
     return table

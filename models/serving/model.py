@@ -1,9 +1,13 @@
 """The public face of a saved model: the user's ids, columns and event names in, data frames out."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterator
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -24,6 +28,9 @@ from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.outputs.writers import ID_COLUMNS
 from jobrec.pipeline.rules.pair_filter import PairFilter
 
+if TYPE_CHECKING:
+    from jobrec.models.serving.live import LiveModel
+
 BLOCK = 512
 
 
@@ -39,13 +46,29 @@ class Model:
     """
 
     def __init__(self, path: str | PathLike[str]) -> None:
-        with refusing_damage(Path(path)):
-            saved = read_model(Path(path))
+        self.path = Path(path)
+        with refusing_damage(self.path):
+            self._saved = saved = read_model(self.path)
             self.catalogue, self._words = saved.catalogue, saved.words
             self._endpoints = {direction: Endpoint(saved.catalogue, own) for direction, own in saved.lists.items()}
             for endpoint in self._endpoints.values():
                 endpoint.warm_up()
-        self._similarity = Similarity.of(saved.catalogue.fold, saved.lists["jobs"].pool.entities)
+
+    @cached_property
+    def _similarity(self) -> Similarity:
+        return Similarity.of(self.catalogue.fold, self._saved.lists["jobs"].pool.entities)
+
+    def live(self) -> LiveModel:
+        """A model that remembers new users, postings and events. This one stays as it is.
+
+        Returns:
+            A new `LiveModel`, which starts from what this one knows.
+        """
+        from jobrec.models.serving.live import (
+            LiveModel,
+        )  # Its kernels take time to load, which other callers are spared.
+
+        return LiveModel(self, self._saved)
 
     @property
     def as_of(self) -> pd.Timestamp:
@@ -139,6 +162,13 @@ class Model:
             NotListedError: The posting gets no list, or the user is not in it. The message says why.
         """
         return self._explained("push", job_queries(self.catalogue, posting), user, None)
+
+    def saved_candidates(self, posting: QueryBatch) -> tuple[Array, list[str]]:
+        """For `LiveModel`: the user rows of one posting's longest list, and their reasons."""
+        endpoint = self._endpoints["push"]
+        retrieved, lists = endpoint.recommend(posting, endpoint.pipeline.depth, endpoint.unavailable(0))
+        reasons = endpoint.pipeline.explain(retrieved, lists, self._words).to_pylist()
+        return endpoint.pool.rows[lists.best[lists.best >= 0]], reasons
 
     def _lists(self, direction: Direction, queries: QueryBatch, count: int | None, at: Moment) -> pd.DataFrame:
         endpoint, tables = self._endpoints[direction], []

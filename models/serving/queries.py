@@ -53,15 +53,21 @@ def user_queries(catalogue: Catalogue, subjects: Subjects, events: Rows | None =
     users = replace(users, impressions=_emptied(users.impressions, users.is_new))
     if given_events is not None:
         users, unknown_jobs = with_events(users, ids, catalogue.fold.jobs.ids, given_events)
-    active = _column(table, "active", catalogue.stated("users", "active", rows)) != 0
+    active = column_or(table, "active", catalogue.stated("users", "active", rows)) != 0
     return QueryBatch(ids, users, attributes, active & ~attributes.blocked, unknown_jobs)
 
 
 def job_queries(catalogue: Catalogue, subjects: Subjects) -> QueryBatch:
-    table, rows = read_subjects(catalogue, subjects, "items")
+    return job_batch(catalogue, *read_subjects(catalogue, subjects, "items"))
+
+
+def job_batch(catalogue: Catalogue, table: pa.Table, rows: Array) -> QueryBatch:
+    """From a typed table of postings, and their rows."""
     jobs = _entities(catalogue.fold.jobs, catalogue.vocabulary, table, rows, "items")
     attributes, cutoff, now = _attributes(catalogue, table, rows, "items"), catalogue.fold.cutoff, catalogue.now()
-    opens, closes, active = (_column(table, name, catalogue.stated("items", name, rows)) for name in OPTIONAL["items"])
+    opens, closes, active = (
+        column_or(table, name, catalogue.stated("items", name, rows)) for name in OPTIONAL["items"]
+    )
     availability = Availability(opens, closes, active != 0, attributes.blocked, catalogue.rules.max_age_days)
     if catalogue.clock == "history":  # Its clock never advances, so a new job counts as up whatever its date.
         is_scheduled = catalogue.stated("items", "created_at", rows) > cutoff
@@ -70,7 +76,7 @@ def job_queries(catalogue: Catalogue, subjects: Subjects) -> QueryBatch:
         up_by, span = np.where(jobs.is_new, max(now, time.time()), now), DAY
     # The models have only seen jobs dated at most that span after the cutoff, so later dates are moved back into it.
     known_date = np.where(jobs.is_new, cutoff, jobs.posted)
-    posted = within(_column(table, "created_at", known_date), cutoff, span)
+    posted = within(column_or(table, "created_at", known_date), cutoff, span)
     jobs = replace(jobs, posted=np.where(np.isnan(posted), known_date, posted))
     return QueryBatch(table["id"].combine_chunks(), jobs, attributes, availability.is_open(now, up_by))
 
@@ -107,7 +113,14 @@ def _attributes(catalogue: Catalogue, table: pa.Table, rows: Array, side: SideNa
     old = catalogue.attributes(side).take(np.where(is_known, rows, 0))
     if table.column_names == ["id"] and is_known.all():
         return old
-    given = book.attributes(side, table)
+    return updated_attributes(catalogue, side, table, old, is_known, book.attributes(side, table))
+
+
+def updated_attributes(
+    catalogue: Catalogue, side: SideName, table: pa.Table, old: RuleAttributes, is_known: Array, given: RuleAttributes
+) -> RuleAttributes:
+    """`given` is from the table alone. A known row keeps what it had from the columns that the table lacks."""
+    book = catalogue.rules.book
     for match, axes in book.axes():
         if match.columns[side][0] not in table.column_names:
             given.points[is_known, axes] = old.points[is_known, axes]
@@ -120,6 +133,6 @@ def _emptied(events: History, rows: Array) -> History:
     return replace(events, end=np.where(rows, events.start, events.end))
 
 
-def _column(table: pa.Table, column: str, otherwise: Array) -> Array:
+def column_or(table: pa.Table, column: str, otherwise: Array) -> Array:
     """A column as floats, with NaN for a blank cell, or `otherwise` if the table lacks it."""
     return np.asarray(table[column].cast(pa.float64()).to_numpy()) if column in table.column_names else otherwise

@@ -11,6 +11,7 @@ from jobrec.models.ensembles import stack
 from jobrec.models.ensembles.stack import Node, Stack
 from jobrec.models.explain.words import Words
 from jobrec.models.live.columns import PostingColumns
+from jobrec.models.live.ranker import LiveRanker
 from jobrec.models.ranker.tree_ranker import Trees
 from jobrec.models.ranking.batch import RetrievedFold
 from jobrec.models.ranking.fits import RANKER
@@ -64,7 +65,11 @@ class SavedModel:
     words: Words
     lists: dict[Direction, SavedList]
     columns: PostingColumns
+    live: LiveRanker
+    dense_name: str | None  # The recommender whose vectors the live ranker reads,
+    dense: FittedRecommender | None  # which the lists need not use.
 
     @property
     def recommenders(self) -> dict[str, FittedRecommender]:
-        return {name: own.recommender for saved in self.lists.values() for name, own in saved.retrievers.items()}
+        found = {name: own.recommender for saved in self.lists.values() for name, own in saved.retrievers.items()}
+        return found | ({self.dense_name: self.dense} if self.dense_name and self.dense else {})

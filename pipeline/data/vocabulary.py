@@ -47,9 +47,9 @@ class Vocabulary:
             if table[field.columns[0]].null_count == len(table):
                 continue
             found_in, tokens = field_tokens(table, field)
-            column = known.token_ids.rows(_prefixed(field.name, tokens))
+            column = known.token_ids.rows(prefixed(field.name, tokens))
             if side == "users" and len(unseen := np.flatnonzero(column == UNKNOWN)):
-                terms = self.terms.rows(_prefixed(field.space, tokens.take(unseen)))
+                terms = self.terms.rows(prefixed(field.space, tokens.take(unseen)))
                 added, positions = np.unique(terms[terms != UNKNOWN], return_inverse=True)
                 column[unseen[terms != UNKNOWN]] = len(known.term_of) + positions
                 field_of = np.append(known.field_of, np.full(len(added), number, np.int32))
@@ -97,8 +97,8 @@ def _encode_side(table: pa.Table, fields: list[Field]) -> tuple[Features, pa.Arr
         rows.append(found_in.astype(np.int32))
         columns.append(codes + sum(map(len, field_of)))
         field_of.append(np.full(len(distinct), number, np.int32))
-        token_names.append(_prefixed(field.name, distinct))
-        term_names.append(_prefixed(field.space, distinct))
+        token_names.append(prefixed(field.name, distinct))
+        term_names.append(prefixed(field.space, distinct))
     matrix = from_pairs(np.concatenate(rows), np.concatenate(columns), (len(table), sum(map(len, field_of))))
     matrix.data[:] = 1
     features = Features(
@@ -120,7 +120,7 @@ def unprefixed(names: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(names, "^[^=]*=", "")
 
 
-def _prefixed(prefix: str, tokens: pa.Array) -> pa.Array:
+def prefixed(prefix: str, tokens: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(prefix, tokens.cast(pa.string()), "=")
 
 

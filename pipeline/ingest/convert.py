@@ -42,12 +42,20 @@ class Converter:
     """Reads one source. `skipped` counts the rows that it leaves out, by reason.
 
     `lenient` names the status columns that may hold unknown values, because a rule or the model handles them.
+    With `complete_ids`, a row that lacks an id is refused here, where its place is known.
     """
 
     def __init__(
-        self, source: Source, table: Table, layout: Layout, settings: DataSettings, lenient: Iterable[str] = ()
+        self,
+        source: Source,
+        table: Table,
+        layout: Layout,
+        settings: DataSettings,
+        lenient: Iterable[str] = (),
+        complete_ids: bool = False,
     ) -> None:
         self.lenient = set(map(squeezed, lenient))
+        self.complete_ids = complete_ids
         self.source = source
         self.table = table
         self.is_xing = layout != "plain"
@@ -79,6 +87,9 @@ class Converter:
             for name in ("id",) if id_column(self.table) else ("user_id", "item_id"):
                 if name in columns:
                     _refuse_rounded(columns[name], id_column(self.table) or name)
+                    if self.complete_ids and (lacking := pc.and_(columns[name].is_null(), keep)).true_count:
+                        column = id_column(self.table) or name
+                        raise BadValue(pc.index(lacking, True).as_py(), f"it has no id in the column {column}.")
             if self.table == "users" or self.table == "items":
                 return self._profiles(columns, self.table).filter(keep)
             if self.table in TARGETS:

@@ -62,6 +62,12 @@ class Availability:
         obstacles = [jobs for name, jobs in self.obstacles(moment, up_by).items() if name not in ignoring]
         return np.asarray(~reduce(np.logical_or, obstacles))
 
+    def spans(self) -> tuple[Array, Array]:
+        """The first and the last moment at which `is_open` holds, for kernels that check one job at a time."""
+        last = np.nan_to_num(np.fmin(self.closes, self.opens + self._max_age), nan=np.inf, posinf=np.inf)
+        first = np.where(np.isnan(self.opens), -np.inf, self.opens)
+        return first, np.where(self.active & ~self.blocked, last, -np.inf)
+
     def next_change(self, moment: int) -> int | None:
         """The first second after `moment` at which one of these jobs goes up, closes or becomes too old."""
         changes = np.concatenate([self.opens, np.floor(np.fmin(self.closes, self.opens + self._max_age)) + 1])

@@ -57,8 +57,12 @@ class Rulebook:
     def pair_filter(self, users: RuleAttributes, jobs: RuleAttributes, seen: Sparse) -> PairFilter:
         """Users x jobs. `seen` has the pairs that their own events rule out (see `fold.excluded_pairs`)."""
         pairs = seen + self.pairs[users.pair_rows][:, jobs.pair_rows] if self.pairs.nnz else seen
-        limits = np.array([limit for match in self.matches for limit in match.limits], np.float64)
-        return PairFilter(pairs.sorted_indices(), users.points, jobs.points, limits, users.blocked, jobs.blocked)
+        return PairFilter(pairs.sorted_indices(), users.points, jobs.points, self.limits, users.blocked, jobs.blocked)
+
+    @property
+    def limits(self) -> F64:
+        """For each column of `RuleAttributes.points`; see `PairFilter`."""
+        return np.array([limit for match in self.matches for limit in match.limits], np.float64)
 
     def axes(self) -> Iterator[tuple[Match, slice]]:
         """Each pair rule, and its columns of `RuleAttributes.points`."""

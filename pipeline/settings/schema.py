@@ -12,6 +12,7 @@ from jobrec.pipeline.settings.models import (
     ClassifierSettings,
     EnsembleSettings,
     FMSettings,
+    LiveSettings,
     ModelSettings,
     RankerSettings,
 )
@@ -101,6 +102,7 @@ class Settings(Section):
     fm: FMSettings = FMSettings()
     ensembles: dict[str, EnsembleSettings] = Field({})
     ranker: RankerSettings = RankerSettings()
+    live: LiveSettings = LiveSettings()
     classifier: ClassifierSettings = ClassifierSettings()
 
     @field_validator("as_of", mode="before")
@@ -113,6 +115,10 @@ class Settings(Section):
         except ValueError:
             raise ValueError("write now, or a time such as 2026-03-04 or 2026-03-04T09:30Z") from None
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+
+    @property
+    def trains_live_ranker(self) -> bool:
+        return self.live.enabled and self.jobs.enabled
 
     def length(self, direction: Direction) -> int:
         """Entries in a published list."""

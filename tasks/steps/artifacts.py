@@ -10,6 +10,7 @@ from jobrec.models.ranking.batch import Cap, RetrievedFold
 from jobrec.models.ranking.fits import Fits
 from jobrec.models.ranking.model_selection import Selection
 from jobrec.models.ranking.splits import PoolPrior
+from jobrec.models.recommenders.base import Recommender
 from jobrec.models.recommenders.retrieval import FittedRecommender, Pool, Retrieved, Retriever
 from jobrec.pipeline.data.dataset import Dataset
 from jobrec.pipeline.data.fold import Fold
@@ -103,7 +104,7 @@ class Artifacts:
         retrievers, found = {}, {}
         for recommender in self.recommenders:
             kind, stored = registry.kind_of(self.settings, recommender), self.load(f"Recommend:{recommender}", name)
-            model = registry.class_of(kind)(registry.model_settings(self.settings, recommender))
+            model = self._model(recommender)
             lists, scorer = stored[direction]
             retrievers[recommender] = Retriever(
                 FittedRecommender.of(kind, model, fold, stored["state"]), pool, scorer.pool
@@ -111,6 +112,28 @@ class Artifacts:
             found[recommender] = retrievers[recommender].retrieval(queries, lists, scorer)
         length, depth = self.settings.length(direction), self.settings.depth(direction)
         return RetrievedFold(eval_set, pool, retrievers, Retrieved(queries, found), length, depth)
+
+    def fitted(self, recommender: str, name: str, fold: Fold, model: Recommender | None = None) -> FittedRecommender:
+        """In the fold of that name: from its trainer's task if it has one, or else fitted now."""
+        kind = registry.kind_of(self.settings, recommender)
+        model, spec = model or self._model(recommender), registry.spec_of(kind)
+        state = self.load(f"{spec.training_task}:{kind}", name) if spec.trainer else model.fit(fold)
+        return FittedRecommender.of(kind, model, fold, state)
+
+    def learned(self, name: str) -> tuple[Fold, FittedRecommender | None]:
+        """A fold, and the trained recommender whose dense vectors the live ranker reads, if the run has one."""
+        fold, dense = self.fold(name), registry.first_trained(self.settings)
+        if (
+            dense is None
+            or self.load(f"Recommend:{dense}", "missing_input")
+            or self._model(dense).score_kind != "log_odds"
+        ):
+            return fold, None
+        return fold, self.fitted(dense, name, fold)
+
+    def _model(self, recommender: str) -> Recommender:
+        kind = registry.kind_of(self.settings, recommender)
+        return registry.class_of(kind)(registry.model_settings(self.settings, recommender))
 
     def training_folds(self, direction: Direction) -> tuple[list[RetrievedFold], RetrievedFold]:
         """The validation folds, and the test fold."""

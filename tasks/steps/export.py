@@ -8,8 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import feather
 
+from jobrec.models import registry
 from jobrec.models.engine.top_k import TopK
 from jobrec.models.live.columns import PostingColumns
+from jobrec.models.live.ranker import LiveRanker
 from jobrec.models.ranking.backtest import FINAL, Evaluation
 from jobrec.models.ranking.batch import Published
 from jobrec.models.serving.catalogue import Catalogue
@@ -38,6 +40,8 @@ def run(context: StepContext) -> None:
     for direction, own in published.items():
         _write_lists(artifacts, direction, own.lists, evaluations[direction].lists[FINAL])
     scores: dict[str, Any] = {direction: own.published_metrics() for direction, own in evaluations.items()}
+    if "EvaluateLive" in context.upstream and (live := artifacts.read_json("EvaluateLive", "metrics.json")):
+        scores["live"] = live
     if classified := context.upstream.get("Classify"):
         scores["classifier"] = artifacts.read_json("Classify", "metrics.json")
         shutil.copy(classified / "classifier_recommendations.csv", folder)
@@ -71,7 +75,10 @@ def _saved_model(artifacts: Artifacts) -> SavedModel:
     columns = PostingColumns.of(
         postings, catalogue.fold.jobs.ids, catalogue.vocabulary, reading, catalogue.merged["items"]
     )
-    return SavedModel(catalogue, artifacts.words, lists, columns)
+    live = artifacts.load("LiveRanker", "rankers")["final"] if settings.trains_live_ranker else LiveRanker()
+    dense = None if live.forest is None else artifacts.learned("final")[1]
+    dense_name = None if dense is None else registry.first_trained(settings)
+    return SavedModel(catalogue, artifacts.words, lists, columns, live, dense_name, dense)
 
 
 def _write_lists(artifacts: Artifacts, direction: Direction, final: TopK, test: TopK) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 from jobrec.models import registry
 from jobrec.models.engine.scorer import Search, cpu_top_k
 from jobrec.models.recommenders.rescorer import Rescorer
-from jobrec.models.recommenders.retrieval import FittedRecommender
 from jobrec.pipeline.numeric import store
 from jobrec.tasks.runtime.cluster import connect
 from jobrec.tasks.runtime.context import StepContext
@@ -29,7 +28,7 @@ def run(context: StepContext) -> None:
 
 def _recommend(context: StepContext, search: Search) -> None:
     artifacts, kind = Artifacts(context), registry.kind_of(context.settings, context.subject)
-    spec, folds = registry.spec_of(kind), artifacts.timeline.cutoffs
+    folds = artifacts.timeline.cutoffs
     model = registry.class_of(kind)(registry.model_settings(context.settings, context.subject), context.threads, search)
     missing = model.missing_input(artifacts.fold("final"))
     store.save(context.folder / "missing_input", missing)
@@ -37,10 +36,9 @@ def _recommend(context: StepContext, search: Search) -> None:
         return
     for number, name in enumerate(folds):
         fold = artifacts.fold(name)
-        state = artifacts.load(f"{spec.training_task}:{kind}", name) if spec.trainer else model.fit(fold)
-        fitted = FittedRecommender.of(kind, model, fold, state)
+        fitted = artifacts.fitted(context.subject, name, fold, model)
         # An earlier fold's state is kept only if later steps need it to score pairs.
-        results: dict[str, Any] = {"state": state if name == "final" or isinstance(model, Rescorer) else {}}
+        results: dict[str, Any] = {"state": fitted.saved if name == "final" or isinstance(model, Rescorer) else {}}
         for direction in artifacts.directions:
             eval_set, retriever = (
                 artifacts.eval_sets[direction][name],

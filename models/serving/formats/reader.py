@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from jobrec.models import registry
 from jobrec.models.ensembles.stack import Node, Stack
 from jobrec.models.explain.words import Words
+from jobrec.models.live.ranker import LiveRanker
 from jobrec.models.ranker.forest import Forest
 from jobrec.models.ranker.tree_ranker import Trees
 from jobrec.models.recommenders.base import ScoreKind
@@ -50,7 +51,12 @@ def read_model(folder: Path) -> SavedModel:
         for name, own in parts["weights"]["recommenders"].items()
     }
     lists = {direction: _list(parts, direction, catalogue.fold, recommenders) for direction in DIRECTIONS}
-    return SavedModel(catalogue, words, lists, read_columns(parts["items"], catalogue, titles))
+    live, dense_name = LiveRanker(), None
+    if parts["weights"].of_type(dict).get("live") is not None:
+        stored = parts["weights"]["live"]
+        live, dense_name = LiveRanker(*_forest(stored)), stored["recommender"].valid(str | None)
+    dense = None if dense_name is None else recommenders[dense_name]
+    return SavedModel(catalogue, words, lists, read_columns(parts["items"], catalogue, titles), live, dense_name, dense)
 
 
 def _catalogue(parts: Checked) -> Catalogue:
@@ -200,10 +206,14 @@ def _node(node: Checked) -> Node:
 
 
 def _trees(ranker: Checked) -> Trees:
+    forest, features = _forest(ranker)
+    return Trees([forest], features, ranker["shortlist"].valid(Count))
+
+
+def _forest(ranker: Checked) -> tuple[Forest, list[str]]:
     features = ranker["features"].valid(list[str])
     splits = ranker["splits"].array(np.int32, None, None, below=len(features))
     trees, nodes = splits.shape
     ranker["splits"].require(nodes > 1 and nodes.bit_count() == 1, "does not hold full binary trees")
     thresholds, gains = (ranker[name].array(np.float32, trees, nodes) for name in ("thresholds", "gains"))
-    forest = Forest(splits, thresholds, ranker["values"].array(np.float32, trees, 2 * nodes), gains)
-    return Trees([forest], features, ranker["shortlist"].valid(Count))
+    return Forest(splits, thresholds, ranker["values"].array(np.float32, trees, 2 * nodes), gains), features

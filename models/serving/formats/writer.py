@@ -1,9 +1,11 @@
 """From a `SavedModel` to the parts of the current format. Keys are spelled out, so no rename can change them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from jobrec.models.ensembles.stack import Node, Stack
+from jobrec.models.ranker.forest import Forest
 from jobrec.models.ranker.tree_ranker import Trees
 from jobrec.models.serving.catalogue import Catalogue
 from jobrec.models.serving.formats.folder import Parts, write_folder
@@ -119,6 +121,9 @@ def _weights(saved: SavedModel) -> dict[str, Any]:
             }
             for direction, own in saved.lists.items()
         },
+        "live": None
+        if saved.live.forest is None
+        else _forest(saved.live.forest, saved.live.features) | {"recommender": saved.dense_name},
     }
 
 
@@ -135,9 +140,12 @@ def _node(name: str, node: Node) -> dict[str, Any]:
 
 def _ranker(trees: Trees) -> dict[str, Any]:
     (forest,) = trees.forests
+    return {"shortlist": trees.shortlist} | _forest(forest, trees.features)
+
+
+def _forest(forest: Forest, features: Sequence[str]) -> dict[str, Any]:
     return {
-        "shortlist": trees.shortlist,
-        "features": trees.features,
+        "features": features,
         "splits": forest.features,
         "thresholds": forest.thresholds,
         "values": forest.means,

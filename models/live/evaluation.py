@@ -1,0 +1,58 @@
+"""Scores live lists on the test fold's requests, beside trending jobs and the lists made at the cutoff."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from jobrec.models.live.features import Feature
+from jobrec.models.live.lists import shortlisted, unmet
+from jobrec.models.live.ranker import LiveRanker
+from jobrec.models.live.replay import Choices, Replay
+from jobrec.models.ranking.pipeline import RankingPipeline
+from jobrec.pipeline.data.fold import excluded_pairs
+from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.rules.rulebook import Rules
+
+COUNT = 10
+TREND = Feature("counts", "share of top trend 16h")
+
+
+def frozen_lists(pipeline: RankingPipeline, rules: Rules, users: Array) -> dict[int, Array]:
+    """For each of these users, the jobs that a run at the fold's cutoff would have ranked."""
+    pool, queries = pipeline.pool, pipeline.pool.fold.users.take(users)
+    seen = pool.select_columns(excluded_pairs(queries.events, queries.impressions, rules.exclude))
+    pair_filter = rules.book.pair_filter(rules.users.take(users), rules.jobs.take(pool.rows), seen)
+    lists = pipeline.recommend(pipeline.retrieve(queries, pair_filter), pipeline.depth, pair_filter)
+    return {user: pool.rows[own[own >= 0]] for user, own in zip(users.tolist(), lists.best, strict=True)}
+
+
+def evaluate_live(
+    replay: Replay, choices: Choices, ranker: LiveRanker, frozen: Mapping[int, Array]
+) -> dict[str, dict[str, float]]:
+    """nDCG@10 with its standard error, and the hit rate, by kind of list. Empty if there is no request to score.
+
+    No kind is charged for a job that has closed or that the user has met, since a site would hide those.
+    """
+    ranks: dict[str, list[int]] = {"live": [], "trending": [], "frozen": []}
+    for request, rules, chosen in replay.requests(choices):
+        live, old = shortlisted(request, ranker, rules), frozen[request.user]
+        lists = {
+            "live": live.jobs,
+            "trending": live.jobs[np.lexsort((live.jobs, -live.described.column(TREND)))],
+            "frozen": old[unmet(request, rules).allows(old)],
+        }
+        for name, own in lists.items():
+            ranks[name].append(int(np.append(np.flatnonzero(own[:COUNT] == chosen), COUNT)[0]))
+    return {name: _scores(np.array(own)) for name, own in ranks.items() if own}
+
+
+def _scores(ranks: Array) -> dict[str, float]:
+    gains = (ranks < COUNT) / np.log2(ranks + 2)
+    return {
+        "ndcg@10": float(gains.mean()),
+        "standard_error": float(gains.std() / np.sqrt(len(gains))),
+        "hit_rate@10": float((ranks < COUNT).mean()),
+        "requests": len(ranks),
+    }

@@ -1,0 +1,186 @@
+"""The live ranker's features, as of a request's own second. Training and serving both call `describe`.
+
+Saved trees find features by name. So adding one is safe, but one whose meaning changes needs a new name.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from jobrec.models.live import statistics
+from jobrec.models.live.board import Board
+from jobrec.models.live.interests import BOARD, LONG, SHORT, SPANS, gathered, zeros_for
+from jobrec.models.live.request import Request
+from jobrec.models.live.statistics import ACTIVITY, HABITS, HALF_LIFE_HOURS, HOUR, NEVER
+from jobrec.models.live.timelines import pack
+from jobrec.pipeline.data.features import unit_vectors
+from jobrec.pipeline.names import DAY, Event
+from jobrec.pipeline.numeric.arrays import I64, Array, F32x2
+from jobrec.pipeline.rules.matching import EARTH_KM
+
+Kind = Literal["counts", "age", "content", "profile", "knn", "fm", "habits", "place"]
+SESSION_SECONDS = 1800
+FAR_KM = 1e5
+
+
+class Feature(NamedTuple):
+    kind: Kind
+    statistic: str
+    field: str = ""  # Of the postings, if there is a feature for each.
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind} {self.statistic}:{self.field}" if self.field else f"{self.kind} {self.statistic}"
+
+
+Columns = dict[Feature, Array | float]
+AGE, TODAY, AWAY = Feature("age", "seconds"), Feature("counts", "events today"), Feature("habits", "away")
+TRENDING, MATCH = Feature("counts", "log trend"), Feature("content", "match")
+PROFILE_MATCH, COVISITS = Feature("profile", "match"), Feature("knn", "covisits short")
+KM_FROM_PROFILE, KM_FROM_LAST = Feature("place", "km from profile"), Feature("place", "km from last job")
+
+
+class Described(NamedTuple):
+    features: list[Feature]
+    values: F32x2  # A row for each job.
+
+    def column(self, feature: Feature) -> Array:
+        return self.values[:, self.features.index(feature)]
+
+
+def describe(request: Request, jobs: I64) -> Described:
+    columns = _activity(request, jobs)
+    columns |= _content(request, jobs) | _people(request, jobs) | _places(request, jobs)
+    columns |= _factors(request, jobs) | _habits(request, jobs, columns)
+    values = np.empty((len(columns), len(jobs)), np.float32)
+    for row, column in zip(values, columns.values(), strict=True):
+        row[:] = column
+    return Described(list(columns), np.ascontiguousarray(values.T))
+
+
+def field_cosines(board: Board, tokens: tuple[I64, F32x2], spans: int, jobs: I64) -> Array:
+    """Jobs x spans x fields, from `token_weights`."""
+    about = board.lexicon.job_tokens
+    found = statistics.cosines(board.jobs.tokens.arrays, about, tokens, spans, jobs, zeros_for(board))
+    return found.reshape(len(jobs), spans, about.fields)
+
+
+def profile_shares(board: Board, terms: Array, jobs: I64) -> tuple[F32x2, F32x2]:
+    return statistics.profile_shares(board.jobs.tokens.arrays, board.lexicon.job_tokens, terms, jobs, zeros_for(board))
+
+
+def _activity(request: Request, jobs: I64) -> Columns:
+    board, moment = request.board, request.moment
+    found, trends = statistics.activity(
+        board.jobs.events.arrays, board.users.events.arrays, board.log.arrays, jobs, moment
+    )
+    age, by_date = np.maximum(moment - board.posted[jobs], 0), board.newest.row(0, moment)
+    columns: Columns = {Feature("counts", name): own for name, own in zip(ACTIVITY, found.T, strict=True)}
+    # Being posted counts as one event, so that a new job has a trend before anyone has seen it.
+    with_posting = trends + 0.5 ** (age[:, None] / (np.array(HALF_LIFE_HOURS) * HOUR))
+    shares = with_posting / np.maximum(with_posting.max(axis=0, initial=0), 1e-30)
+    for life, hours in enumerate(HALF_LIFE_HOURS):
+        columns[Feature("counts", f"trend {hours}h")] = trends[:, life]
+        columns[Feature("counts", f"share of top trend {hours}h")] = shares[:, life]
+    quiet = np.minimum(age, found[:, statistics.IDLE])
+    return columns | {
+        # The last term orders the jobs of a board that has been silent for months.
+        TRENDING: np.log(with_posting[:, 1:5] @ [0.03, 0.1, 0.3, 1] + 0.03 / (1 + quiet / DAY)),
+        Feature("counts", "events a day"): found[:, statistics.EVENTS] / (age / DAY + 0.1),
+        Feature("counts", "quiet"): quiet,
+        AGE: age,
+        Feature("age", "postings since"): len(by_date) - by_date.searchsorted(pack(board.posted[jobs] + 1, 0)),
+    }
+
+
+def _content(request: Request, jobs: I64) -> Columns:
+    board, columns = request.board, Columns()
+    fields = [field.name for field in board.lexicon.fields["items"]]
+    cosines = field_cosines(board, request.interests.tokens, len(SPANS), jobs)
+    shares, lengths = profile_shares(board, request.profile_terms, jobs)
+    means = cosines.sum(axis=2) / max(len(fields), 1)
+    for number, field in enumerate(fields):
+        for span, name in enumerate(SPANS):
+            columns[Feature("counts" if span == BOARD else "content", name, field)] = cosines[:, span, number]
+        columns[Feature("profile", "share", field)] = shares[:, number]
+        columns[Feature("counts", "rarity", field)] = lengths[:, number]
+    for span, name in enumerate(SPANS[:BOARD]):
+        columns[Feature("content", name)] = means[:, span]
+        columns[Feature("content", f"share of top {name}")] = means[:, span] / max(means[:, span].max(initial=0), 1e-9)
+    return columns | {
+        Feature("content", "lift"): means[:, LONG] / (means[:, BOARD] + 0.003),
+        MATCH: (means[:, SHORT] + means[:, LONG]) / 2,
+        PROFILE_MATCH: shares.sum(axis=1) / max(len(fields), 1),
+        Feature("profile", "terms"): len(request.profile_terms),
+    }
+
+
+def _people(request: Request, jobs: I64) -> Columns:
+    board, spans = request.board, SPANS[:BOARD]
+    votes = statistics.neighbour_votes(
+        board.jobs.events.arrays, request.interests.neighbours, jobs, request.moment, zeros_for(board)
+    )
+    names = [f"{statistic} {span}" for statistic in ("neighbours", "recent neighbours", "covisits") for span in spans]
+    values = *votes.T, *gathered(board, request.interests.covisits, jobs).T
+    return {Feature("knn", name): column for name, column in zip(names, values, strict=True)}
+
+
+def _factors(request: Request, jobs: I64) -> Columns:
+    """The dense recommender's score, and the cosine of each job's vector with those of the user's jobs."""
+    board = request.board
+    if not board.jobs.vectors.shape[1]:
+        return {}
+    vectors, centre = board.jobs.vectors[jobs], np.zeros(board.jobs.vectors.shape[1], np.float32)
+    if len(jobs):
+        centre = vectors.mean(axis=0)
+    vectors = vectors - centre  # Scores and directions count against the shortlist's mean.
+    tastes = request.interests.spans.T @ (board.jobs.vectors[request.history[1]] - centre)
+    lengths = np.outer(np.sqrt(np.einsum("ij,ij->i", tastes, tastes)), np.sqrt(np.einsum("ij,ij->i", vectors, vectors)))
+    cosines = tastes @ vectors.T / np.maximum(lengths, 1e-9)
+    return {
+        Feature("fm", "score"): vectors @ (board.users.vectors[request.user] if request.user >= 0 else board.visitor),
+        Feature("fm", "short"): cosines[SHORT],
+        Feature("fm", "long"): cosines[LONG],
+    }
+
+
+def _places(request: Request, jobs: I64) -> Columns:
+    board = request.board
+    if not any(field.kind == "coordinates" for field in board.lexicon.fields["items"]):
+        return {}
+    origins = np.full((2, 2), np.nan)
+    if request.user >= 0:
+        origins[0] = board.users.places[request.user]
+    if len(past := request.history[1]):
+        origins[1] = board.jobs.places[past[0]]
+    km = EARTH_KM * np.arccos(np.minimum(unit_vectors(origins) @ unit_vectors(board.jobs.places[jobs]).T, 1).clip(-1))
+    from_profile, from_last = np.where(np.isnan(km), FAR_KM, km)
+    return {KM_FROM_PROFILE: from_profile, KM_FROM_LAST: from_last}
+
+
+def _habits(request: Request, jobs: I64, known: Columns) -> Columns:
+    board, moment, (times, past, kinds) = request.board, request.moment, request.history
+    weights, ago = np.ascontiguousarray(request.interests.spans[:, LONG]), moment - times
+    idle = np.ascontiguousarray(known[Feature("counts", "idle")])
+    found = statistics.habits(times, board.posted[past], weights, board.posted[jobs], idle, moment)
+    log_lags = np.log(np.maximum(times - board.posted[past], 0) + 600)
+    away, session = ago[0] if len(ago) else NEVER, int(ago.searchsorted(SESSION_SECONDS))
+    last_visit = ago[session] if session < len(ago) else NEVER
+    log_age = np.log(known[AGE] + 600)
+    return {Feature("habits", name): own for name, own in zip(HABITS, found.T, strict=True)} | {
+        AWAY: away,
+        Feature("habits", "events"): len(request.events),
+        Feature("habits", "session events"): session,
+        Feature("habits", "events this week"): int(ago.searchsorted(7 * DAY)),
+        Feature("habits", "mean log age"): float(weights @ log_lags),
+        Feature("habits", "age against usual"): (log_age - weights @ log_lags) * (len(ago) > 0),
+        Feature("habits", "age against last few"): (log_age - request.interests.spans[:, SHORT] @ log_lags)
+        * (len(ago) > 0),
+        Feature("habits", "age against away"): known[AGE] / away,
+        Feature("habits", "age against last visit"): known[AGE] / last_visit,
+        Feature("habits", "idle against away"): idle / away,
+        Feature("habits", "share of applications"): float(weights @ (kinds == Event.apply)),
+        Feature("habits", "share of bookmarks"): float(weights @ (kinds == Event.bookmark)),
+    }

@@ -1,0 +1,77 @@
+"""The tokens and terms that live lists know. A company or a word that training never saw is added when it arrives."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from jobrec.models.live.growing import GrowingIds, grown
+from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.data.tokens import field_tokens
+from jobrec.pipeline.data.vocabulary import Vocabulary, prefixed
+from jobrec.pipeline.names import SIDES, SideName
+from jobrec.pipeline.numeric.arrays import F32, I32, Array
+
+
+class JobTokens(NamedTuple):
+    """For each token of the jobs."""
+
+    field_of: I32
+    term_of: I32
+    idf: F32
+    fields: int
+
+
+class Lexicon:
+    def __init__(self, fold: Fold, vocabulary: Vocabulary) -> None:
+        sides = {"users": fold.users.side, "items": fold.jobs.side}
+        self.fields, self.terms = vocabulary.fields, GrowingIds(vocabulary.terms)
+        self.tokens = {side: GrowingIds(sides[side].token_ids) for side in SIDES}
+        self.field_of = {side: sides[side].field_of.astype(np.int32) for side in SIDES}
+        self.term_of = {side: sides[side].term_of.astype(np.int32) for side in SIDES}
+        self.weigh(fold)
+
+    def weigh(self, fold: Fold) -> None:
+        """Takes the IDF from the postings that the fold knows. A token that none of them has is as rare as can be."""
+        counts, jobs = fold.job_token_counts, len(fold.known_jobs)
+        term_counts = np.bincount(fold.jobs.side.term_of, counts, fold.jobs.side.term_count)
+        self._rarest = float(np.log(jobs + 1) + 1)
+        self.idf = (self._rarest - np.log1p(counts)).astype(np.float32)
+        self.term_idf = np.maximum(self._rarest - np.log1p(term_counts), 1).astype(np.float32)
+
+    @property
+    def job_tokens(self) -> JobTokens:
+        return JobTokens(self.field_of["items"], self.term_of["items"], self.idf, len(self.fields["items"]))
+
+    def number(self, side: SideName, found: dict[int, tuple[Array, pa.Array]]) -> tuple[Array, Array]:
+        """The rows and the numbers of the tokens that `tokenize` found."""
+        rows, numbers, ids = [np.zeros(0, np.int64)], [np.zeros(0, np.int32)], self.tokens[side]
+        for position, (found_in, tokens) in found.items():
+            field, first_new = self.fields[side][position], len(ids)
+            own = ids.add(prefixed(field.name, tokens))
+            if (is_new := own >= first_new).any():
+                self.field_of[side], self.term_of[side] = (
+                    grown(each[side], len(ids)) for each in (self.field_of, self.term_of)
+                )
+                self.field_of[side][own[is_new]] = position
+                self.term_of[side][own[is_new]] = self.terms.add(prefixed(field.space, tokens.filter(is_new)))
+            rows.append(found_in)
+            numbers.append(own)
+        self.idf = grown(self.idf, len(self.tokens["items"]), self._rarest)
+        self.term_idf = grown(self.term_idf, len(self.terms), self._rarest)
+        return np.concatenate(rows), np.concatenate(numbers)
+
+    def tokenize(self, side: SideName, table: pa.Table) -> dict[int, tuple[Array, pa.Array]]:
+        """For each field that the table has, by position: its tokens, and the row of each. This changes nothing."""
+        given = set(table.column_names)
+        return {
+            position: field_tokens(table, field)
+            for position, field in enumerate(self.fields[side])
+            if given.issuperset(field.columns)
+        }
+
+    def word(self, token: int) -> str:
+        """A token of the jobs, without its field's name."""
+        return self.tokens["items"].names(np.array([token]))[0].partition("=")[2]

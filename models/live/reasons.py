@@ -1,0 +1,127 @@
+"""Why each job is in a live list: its score by kind of feature, and a clause for each part that has a true one."""
+
+from __future__ import annotations
+
+from typing import get_args
+
+import numpy as np
+
+from jobrec.models.explain.explainer import NO_REASON
+from jobrec.models.explain.words import NEAR_KM
+from jobrec.models.live.board import IS_POSITIVE
+from jobrec.models.live.features import AGE, KM_FROM_LAST, KM_FROM_PROFILE, SESSION_SECONDS, Feature, Kind
+from jobrec.models.live.lists import Ranked
+from jobrec.models.live.ranker import LiveRanker
+from jobrec.models.live.request import Request
+from jobrec.models.live.timelines import unpack
+from jobrec.models.live.wording import ALIKE, SAME, Wording
+from jobrec.pipeline.names import DAY
+
+KINDS: tuple[Kind, ...] = get_args(Kind)
+LABELS: dict[Kind, str] = {
+    "counts": "recent interest in the job",
+    "age": "the job's age",
+    "content": "likeness to the user's jobs",
+    "profile": "match with the profile",
+    "knn": "what similar users chose",
+    "fm": "factorization machine",
+    "habits": "the user's habits",
+    "place": "distance",
+}
+BASE = "any candidate"
+# These hold for everyone, so they are worth saying whether or not they lifted this job above the others.
+IMPERSONAL = ("counts", "age")
+POPULAR_USERS, COMPARED_EVENTS = 3, 50
+NEIGHBOURS = Feature("knn", "neighbours long")
+
+
+class Reasons:
+    def __init__(self, wording: Wording, request: Request, ranker: LiveRanker, ranked: Ranked) -> None:
+        self.wording, self.request, self.ranked = wording, request, ranked
+        by_feature, base = ranker.contributions(ranked.described)
+        kind_of = np.array([KINDS.index(feature.kind) for feature in ranked.described.features])
+        self.parts = by_feature @ (kind_of[:, None] == np.arange(len(KINDS))).astype(np.float32)  # Jobs x KINDS.
+        self.base = base + ranked.shifts
+        self._terms, self._met = set(request.profile_terms.tolist()), set(request.met.tolist())
+        past = request.history[1][:COMPARED_EVENTS]
+        self._cosines = wording.cosines(ranked.jobs, past) if len(past) else None
+
+    def sentences(self) -> list[str]:
+        """For each job, the clauses of its two strongest parts. Personal parts come first."""
+        strength = np.where([kind in IMPERSONAL for kind in KINDS], 1e-6, self.parts)
+        found = []
+        for entry, order in enumerate(np.argsort(-strength, axis=1, kind="stable").tolist()):
+            clauses = self._seen(entry)
+            for part in order:
+                if len(clauses) < 2 and strength[entry, part] > 0:
+                    clauses += self.clauses(entry, KINDS[part])
+            found.append("; ".join(clauses[:2]) or NO_REASON)
+        return found
+
+    def clauses(self, entry: int, kind: Kind) -> list[str]:
+        job, clause = int(self.ranked.jobs[entry]), None
+        match kind:
+            case "content":
+                return self._like(entry)
+            case "profile":
+                clause = self.wording.profile(job, self._terms, "your") if self._terms else None
+            case "knn":
+                clause = "chosen by people like you" if self._value(entry, NEIGHBOURS) > 0 else None
+            case "counts":
+                clause = self._popular(job)
+            case "age":
+                clause = self._recent(entry, job)
+            case "place":
+                clause = self._near(entry)
+        return [clause] if clause else []
+
+    def _value(self, entry: int, feature: Feature) -> float:
+        return float(self.ranked.described.column(feature)[entry])
+
+    def _seen(self, entry: int) -> list[str]:
+        if (job := int(self.ranked.jobs[entry])) not in self._met:
+            return []
+        _, jobs, kinds = unpack(self.request.events)
+        return [f"you {self.wording.words.verbs[kinds[jobs == job][-1]]} it before"]
+
+    def _like(self, entry: int) -> list[str]:
+        if self._cosines is None:
+            return []
+        wording, (_, past, kinds) = self.wording, self.request.history
+        cosines = self._cosines[:, entry] * (past[:COMPARED_EVENTS] != self.ranked.jobs[entry])[:, None]
+        cosines *= cosines >= np.where(wording.is_wordy, ALIKE, SAME)
+        closest = int(cosines.sum(axis=1).argmax())  # Of equals, the latest.
+        verb, shared = wording.words.verbs[kinds[closest]], np.flatnonzero(cosines[closest]).tolist()
+        names = wording.board.lexicon.fields["items"]
+        equal = [own for own in shared if not wording.is_wordy[own]]
+        rarest = max(
+            equal, key=lambda own: self._value(entry, Feature("counts", "rarity", names[own].name)), default=None
+        )
+        if len(equal) < len(shared):
+            like = f"like {wording.title(int(past[closest]))}, which you {verb}"
+            return [like] if rarest is None else [like, wording.words.same(rarest)]
+        return [] if rarest is None else [f"{wording.same_as(rarest)} a job you {verb}"]
+
+    def _popular(self, job: int) -> str | None:
+        moment = self.request.moment
+        times, users, kinds = unpack(self.request.board.jobs.events.row(job, moment)[-100:])
+        counted = IS_POSITIVE[kinds] & (users != self.request.user)
+        for days, clause in ((1, "popular right now"), (14, "popular lately")):
+            if len(set(users[counted & (times >= moment - days * DAY)].tolist())) >= POPULAR_USERS:
+                return clause
+        return None
+
+    def _recent(self, entry: int, job: int) -> str | None:
+        age, times = self._value(entry, AGE), self.request.history[0]
+        if np.isnan(self.request.board.opens[job]) or age > 7 * DAY:
+            return None
+        if len(times) and SESSION_SECONDS < self.request.moment - times[0] > age:
+            return "new since your last visit"
+        return "posted in the last day" if age < DAY else "newly posted"
+
+    def _near(self, entry: int) -> str | None:
+        if KM_FROM_PROFILE not in self.ranked.described.features:
+            return None
+        if (km := self._value(entry, KM_FROM_PROFILE)) <= NEAR_KM:
+            return f"{round(km)} km from you"
+        return "near the last job you looked at" if self._value(entry, KM_FROM_LAST) <= NEAR_KM else None

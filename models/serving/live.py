@@ -1,0 +1,397 @@
+"""The public face of a live model: changes in, lists out."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from jobrec.models.live.candidates import PARTS, Candidates, allowed_users, candidates
+from jobrec.models.live.columns import PostingColumns
+from jobrec.models.live.features import describe
+from jobrec.models.live.lists import MAX_LENGTH, Ranked, rank, ruled_out
+from jobrec.models.live.reasons import BASE, KINDS, LABELS, Reasons
+from jobrec.models.live.request import ANY_JOB, JobFilter, Request
+from jobrec.models.live.similar import similar_jobs
+from jobrec.models.live.timelines import pack, unpack
+from jobrec.models.live.where import Where, matching
+from jobrec.models.serving.arguments import Id, Moment, Rows, read_id, read_ids, read_page, read_time
+from jobrec.models.serving.formats.folder import refusing_damage
+from jobrec.models.serving.live_state import Change, LiveState
+from jobrec.models.serving.queries import job_batch
+from jobrec.models.serving.saved import SavedModel
+from jobrec.pipeline.errors import InputError, NotListedError
+from jobrec.pipeline.messages import listed, quoted
+from jobrec.pipeline.names import Event
+from jobrec.pipeline.numeric.arrays import I64, Array, Mask
+
+if TYPE_CHECKING:
+    from jobrec.models.serving.model import Model
+
+ChangeKind = Literal["users", "postings", "events", "close", "forget"]
+Clicks = Sequence[tuple[Id, str]]
+# A user's own events count at once even if the site's clock runs this many seconds ahead.
+CLOCK_SKEW = 3600
+NOTHING = np.zeros(0, np.int64)
+
+
+class LiveModel:
+    """A model that remembers what it is told, from `Model.live`. Every change counts in the next call.
+
+    Threads may share it. A call that raises `InputError` has changed nothing.
+    """
+
+    def __init__(self, model: Model, saved: SavedModel) -> None:
+        self.model, self._lock = model, threading.RLock()
+        with refusing_damage(model.path):
+            self._state = LiveState(saved)
+            self._board = self._state.board
+            self._ranker = saved.live.bound_to(describe(Request.of(self._board, -1, 0), NOTHING).features)
+
+    @property
+    def now(self) -> pd.Timestamp:
+        """The time of a call that has no `at`: the real clock or, on a historical log, the latest time it was told."""
+        return pd.Timestamp(self._state.now(), unit="s", tz="UTC")
+
+    @property
+    def columns(self) -> PostingColumns:
+        """The postings' columns, which `where` filters by."""
+        return self._state.columns
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """How many rows of users and postings, and how many new events, it has been given."""
+        return dict(self._state.sizes)
+
+    def add_users(self, users: Rows, at: Moment = None) -> None:
+        """Adds or edits users.
+
+        Args:
+            users: A frame or a file's `Path`, with the export's columns. A known id updates the columns that are given.
+            at: When they signed up or made the edit. By default `self.now`.
+        """
+        self.prepare("users", users, at)()
+
+    def add_postings(self, postings: Rows, at: Moment = None) -> None:
+        """Adds or edits postings.
+
+        Args:
+            postings: As in `add_users`.
+            at: The date of a new posting that has none. By default `self.now`.
+        """
+        self.prepare("postings", postings, at)()
+
+    def add_events(self, events: Rows) -> None:
+        """Adds events, in any order. One that is known already counts once. Users and postings may be unknown as yet.
+
+        Args:
+            events: A frame or a file's `Path`, with the columns of the interactions export.
+        """
+        self.prepare("events", events)()
+
+    def close_postings(self, ids: Id | Iterable[Id]) -> None:
+        """Takes postings out of all lists, until an edit says that they are active.
+
+        Args:
+            ids: One id or several. An unknown one raises `UnknownIdError`.
+        """
+        self.prepare("close", ids)()
+
+    def forget_users(self, ids: Id | Iterable[Id], at: Moment = None) -> None:
+        """Erases users' profiles and events from the live model. The saved model's files stay as they are.
+
+        Args:
+            ids: One id or several, known or not.
+            at: Their events up to this time are dropped if they arrive later. By default `self.now`.
+        """
+        self.prepare("forget", ids, at)()
+
+    def prepare(self, kind: ChangeKind, data: Rows | Id | Iterable[Id], at: Moment = None) -> Change:
+        """Checks a change without making it, for a caller that must store it first.
+
+        Args:
+            kind: Which of the five methods above it is for.
+            data: That method's first argument.
+            at: Its `at`.
+
+        Returns:
+            A function that makes the change.
+        """
+        state, moment = self._state, None if at is None else read_time(at)
+        match kind:
+            case "events":
+                change = state.events(data)  # type: ignore[arg-type]
+            case "users" | "postings":
+                change = state.rows("users" if kind == "users" else "items", data, moment)  # type: ignore[arg-type]
+            case "close":
+                with self._lock:
+                    change = state.closings(read_ids(data))
+            case "forget":
+                change = state.erasures(read_ids(data), moment)
+
+        def apply() -> None:
+            with self._lock:
+                change()
+
+        return apply
+
+    def jobs_for(
+        self,
+        user_id: Id,
+        count: int = 10,
+        at: Moment = None,
+        where: Where | None = None,
+        *,
+        offset: int = 0,
+        events: Clicks | None = None,
+    ) -> pd.DataFrame:
+        """Jobs for one user. Those that they have already acted on come last, if the rules allow them at all.
+
+        Args:
+            user_id: An unknown id is a new visitor. A blocked or inactive user gets no rows.
+            count: Jobs in the list.
+            at: The list is of the jobs open at this time, and is ranked on the events before it. By default now.
+            where: Conditions on the postings' columns, such as {"city": "Denver", "salary": {"min": 50000}}.
+            offset: Jobs to skip, for paging. With `count` it may reach 1,000.
+            events: Pairs of a posting's id and an event type, oldest first, which count for this call alone.
+
+        Returns:
+            A frame with the columns user_id, item_id, rank (from 1), score and reason.
+        """
+        name, page = read_id(user_id), read_page(count, offset, MAX_LENGTH)
+        with self._lock:
+            request, ranked, _ = self._rank(name, at, where, events, page.stop)
+            ranked = ranked.take(page)
+            reasons = Reasons(self._state.wording, request, self._ranker, ranked).sentences()
+            jobs = self._board.jobs.ids.names(ranked.jobs)
+        return _frame(("user_id", "item_id"), name, jobs, page, ranked.scores, reasons)
+
+    def similar_to(
+        self, item_id: Id, count: int = 10, at: Moment = None, where: Where | None = None, *, offset: int = 0
+    ) -> pd.DataFrame:
+        """Open jobs that resemble one posting. The other arguments are as in `jobs_for`.
+
+        Args:
+            item_id: The posting, which may be closed. An unknown id raises `UnknownIdError`.
+
+        Returns:
+            A frame with the columns item_id, similar_item_id, rank (from 1), score (0 to 1) and reason.
+        """
+        name, page = read_id(item_id), read_page(count, offset, MAX_LENGTH)
+        with self._lock:
+            own, (open_at, moment) = self._state.posting_rows([name]), self._moments(at)
+            rules = JobFilter.of(self._board, open_at, None, own, self._wanted(where))
+            jobs, scores, reasons = similar_jobs(self._state.wording, int(own[0]), moment, rules, page)
+            ids = self._board.jobs.ids.names(jobs)
+        return _frame(("item_id", "similar_item_id"), name, ids, page, scores, reasons)
+
+    def candidates_for(self, item_id: Id, count: int = 10, at: Moment = None, *, offset: int = 0) -> pd.DataFrame:
+        """Users for one posting. The other arguments are as in `jobs_for`.
+
+        Args:
+            item_id: The posting. One that is not open gets no rows, and an unknown id raises `UnknownIdError`.
+
+        Returns:
+            A frame with the columns item_id, user_id, rank (from 1), score and reason.
+        """
+        name, page = read_id(item_id), read_page(count, offset, MAX_LENGTH)
+        with self._lock:
+            found, reasons = self._candidates(name, at, page)
+            users = self._board.users.ids.names(found.users)
+        return _frame(
+            ("item_id", "user_id"), name, users, page, found.parts.sum(axis=1), [one or other for one, other in reasons]
+        )
+
+    def explain_job(
+        self, user_id: Id, job: Id | None = None, at: Moment = None, where: Where | None = None
+    ) -> pd.DataFrame:
+        """The parts that a job's score adds up from. The other arguments are as in `jobs_for`.
+
+        Args:
+            job: The id of one job. By default, each of the first ten.
+
+        Returns:
+            A row for each part, strongest first: user_id, item_id, rank, score, part, contribution and reason.
+
+        Raises:
+            NotListedError: The job is not in the user's list. The message says why.
+        """
+        name = read_id(user_id)
+        with self._lock:
+            request, ranked, rules = self._rank(name, at, where, None, 10 if job is None else MAX_LENGTH)
+            positions = np.arange(len(ranked.jobs))
+            if job is not None:
+                row = self._state.posting_rows([read_id(job)])
+                if not len(positions := positions[ranked.jobs == row[0]]):
+                    why = "is allowed, but not among the first 1,000" if rules.allows(row)[0] else _RULED_OUT
+                    raise NotListedError(f"The posting {quoted(str(job))} {why}.")
+            ranked = ranked.take(positions)
+            reasons, jobs = (
+                Reasons(self._state.wording, request, self._ranker, ranked),
+                self._board.jobs.ids.names(ranked.jobs),
+            )
+            parts = [
+                [
+                    *(
+                        (LABELS[kind], value, "; ".join(reasons.clauses(entry, kind)))
+                        for kind, value in zip(KINDS, values, strict=True)
+                    ),
+                    (BASE, reasons.base[entry], ""),
+                ]
+                for entry, values in enumerate(reasons.parts)
+            ]
+        return _parts_frame(("user_id", "item_id"), name, jobs, positions, ranked.scores, parts)
+
+    def explain_candidate(self, item_id: Id, user: Id | None = None, at: Moment = None) -> pd.DataFrame:
+        """The parts that a candidate's score adds up from. The other arguments are as in `candidates_for`.
+
+        Args:
+            user: The id of one candidate. By default, each of the first ten.
+
+        Returns:
+            A row for each part, strongest first: item_id, user_id, rank, score, part, contribution and reason.
+
+        Raises:
+            NotListedError: The user is not among the posting's candidates.
+        """
+        name = read_id(item_id)
+        with self._lock:
+            found, reasons = self._candidates(name, at, slice(0, 10 if user is None else MAX_LENGTH))
+            users = self._board.users.ids.names(found.users)
+        positions = np.flatnonzero([user is None or own == read_id(user) for own in users])
+        if user is not None and not len(positions):
+            raise NotListedError(
+                f"The user {quoted(str(user))} is not among the first 1,000 candidates of {quoted(name)}."
+            )
+        parts = [list(zip(PARTS, found.parts[entry], reasons[entry], strict=True)) for entry in positions]
+        scores = found.parts[positions].sum(axis=1)
+        return _parts_frame(("item_id", "user_id"), name, [users[own] for own in positions], positions, scores, parts)
+
+    def history(self, user_id: Id, count: int = 20) -> pd.DataFrame:
+        """A user's latest `count` events, newest first, as a frame with the columns item_id, event and time."""
+        with self._lock:
+            row = self._board.users.ids.row(read_id(user_id))
+            times, jobs, kinds = unpack(self._board.users.events.row(row)[::-1][:count] if row >= 0 else NOTHING)
+            columns = {"item_id": self._board.jobs.ids.names(jobs), "event": [Event(kind).name for kind in kinds]}
+        return pd.DataFrame(columns | {"time": pd.to_datetime(times, unit="s", utc=True)})
+
+    def postings(self, ids: Iterable[Id]) -> pd.DataFrame:
+        """A row for each of these postings that is known: item_id, title, created_at and the stored columns."""
+        with self._lock:
+            rows = self._board.jobs.ids.rows(pa.array(read_ids(ids), pa.string()))
+            rows = rows[self._state.has_postings(rows)]
+            own = {
+                "item_id": self._board.jobs.ids.names(rows),
+                "title": [self._state.wording.title(row) for row in rows.tolist()],
+                "created_at": pd.to_datetime(self._board.opens[rows], unit="s", utc=True),
+            }
+            return pd.DataFrame(
+                own | {name: cells for name, cells in self.columns.values(rows).items() if name not in own}
+            )
+
+    def recent_users(self, count: int = 20) -> list[str]:
+        """The ids of up to `count` users who get lists, by their last event, newest first."""
+        with self._lock:
+            users, (start, end, keys) = self._board.users, self._board.users.events.arrays
+            rows = np.flatnonzero(
+                (end > start)[: len(users)] & (users.active & ~users.attributes.blocked)[: len(users)]
+            )
+            return users.ids.names(rows[np.argsort(-keys[end[rows] - 1])[:count]])
+
+    def _moments(self, at: Moment) -> tuple[int, int]:
+        """When a listed job must be open, and the second before which events count."""
+        return (now := self._state.now(), now + 1) if at is None else (moment := read_time(at), moment)
+
+    def _wanted(self, where: Where | None) -> Mask:
+        if where is None:
+            return ANY_JOB
+        board, size = self._board, len(self._board.jobs)
+        return matching(self.columns, where, size, {"created_at": board.opens[:size], "closes_at": board.closes[:size]})
+
+    def _rank(
+        self, name: str, at: Moment, where: Where | None, clicks: Clicks | None, length: int
+    ) -> tuple[Request, Ranked, JobFilter]:
+        board, (open_at, moment) = self._board, self._moments(at)
+        if (user := board.users.ids.row(name)) >= 0:
+            attributes, is_active = board.users.attributes.take(np.array([user])), board.users.active[user]
+            events, shown = board.users.events.row(user), board.impressions.row(user)
+            if at is None and len(latest := board.users.events.row(user, moment + CLOCK_SKEW)[-1:]):
+                moment = max(moment, int(unpack(latest)[0][0]) + 1)
+        else:
+            attributes, is_active = self._state.blank_attributes(pa.array([name], pa.string())), True
+            events = shown = NOTHING
+        extra = self._clicks(clicks, moment + len(clicks)) if clicks else None
+        request = Request.of(board, user, moment + len(clicks or ()), extra)
+        # Every event that it was told of rules its pair out, even one after `at`.
+        excluded = ruled_out(board, events if extra is None else np.concatenate([events, extra]), shown)
+        wanted = self._wanted(where)
+        if attributes.blocked[0] or not is_active:
+            wanted = np.zeros(len(board.jobs), bool)
+        rules = JobFilter.of(board, open_at, attributes, excluded, wanted)
+        return request, rank(request, self._ranker, rules, length), rules
+
+    def _clicks(self, clicks: Clicks, moment: int) -> I64:
+        """As keys, a second apart and ending just before `moment`."""
+        ids, names = zip(*clicks, strict=True)
+        kinds = [kind.name for kind in Event if kind != Event.impression]
+        if unknown := [str(name) for name in names if name not in kinds]:
+            raise InputError(f"Unknown event {quoted(unknown[0])}. Use one of {listed(kinds)}.")
+        jobs = self._state.posting_rows([read_id(own) for own in ids])
+        return pack(np.arange(moment - len(jobs), moment), jobs, np.array([Event[name] for name in names]))
+
+    def _candidates(self, name: str, at: Moment, page: slice) -> tuple[Candidates, list[tuple[str, str]]]:
+        """With the saved model's reason, if it has one, and the live one."""
+        state, board, (open_at, moment) = self._state, self._board, self._moments(at)
+        own = state.posting_rows([name])
+        job, is_open = int(own[0]), board.availability(own).is_open(open_at)[0]
+        allowed = allowed_users(board, job, np.flatnonzero(state.is_candidate) if is_open else NOTHING)
+        cells = state.given_postings.get(job, {"id": pa.scalar(name)})
+        table = pa.table({column: pa.repeat(cell, 1) for column, cell in cells.items()})
+        saved, saved_reasons = self.model.saved_candidates(job_batch(state.catalogue, table, own))
+        # What the saved model knows of an edited or erased profile is out of date.
+        kept = {
+            user: why for user, why in zip(saved.tolist(), saved_reasons, strict=True) if np.isnan(state.edited[user])
+        }
+        found = candidates(board, job, moment, allowed, state.edited[allowed], np.array(list(kept), np.int64)).take(
+            page
+        )
+        users = enumerate(found.users.tolist())
+        return found, [(kept.get(user, ""), found.reason(state.wording, job, entry)) for entry, user in users]
+
+
+_RULED_OUT = (
+    "is not in this list: it is not open, a rule, `where` or an earlier event excludes it, or the user gets no list"
+)
+
+
+def _frame(
+    names: tuple[str, str], own: str, entries: list[str], page: slice, scores: Array, reasons: list[str]
+) -> pd.DataFrame:
+    texts = {
+        name: pa.array(values, pa.string()) for name, values in zip(names, ([own] * len(entries), entries), strict=True)
+    }
+    ranks = np.arange(page.start + 1, page.start + 1 + len(entries), dtype=np.int32)
+    columns = texts | {"rank": ranks, "score": scores.astype(np.float32), "reason": pa.array(reasons, pa.string())}
+    frame: pd.DataFrame = pa.table(columns).to_pandas(use_threads=False)
+    return frame
+
+
+def _parts_frame(
+    names: tuple[str, str],
+    own: str,
+    entries: list[str],
+    positions: Array,
+    scores: Array,
+    parts: list[list[tuple[str, float, str]]],
+) -> pd.DataFrame:
+    rows = [
+        (own, entry, position + 1, score, label, float(value), reason if value > 0 else "")
+        for entry, position, score, own_parts in zip(entries, positions, scores, parts, strict=True)
+        for label, value, reason in sorted(own_parts, key=lambda part: -part[1])
+        if value
+    ]
+    return pd.DataFrame(rows, columns=[*names, "rank", "score", "part", "contribution", "reason"])

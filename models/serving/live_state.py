@@ -1,0 +1,212 @@
+"""What a live model has been told. Each change is checked whole, and only then applied."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jobrec.models.explain.words import job_titles
+from jobrec.models.live.board import Board, Side
+from jobrec.models.live.growing import grown
+from jobrec.models.live.wording import Wording
+from jobrec.models.serving.arguments import Rows, check_coordinates, read_events, read_rows, with_known_status
+from jobrec.models.serving.queries import column_or, updated_attributes
+from jobrec.models.serving.saved import SavedModel
+from jobrec.pipeline.data.ids import UNKNOWN
+from jobrec.pipeline.data.tokens import field_places
+from jobrec.pipeline.errors import UnknownIdError
+from jobrec.pipeline.ingest.tables import latest_versions
+from jobrec.pipeline.messages import listed
+from jobrec.pipeline.names import DAY, RECENT_DAYS, SideName
+from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.numeric.sparse import from_pairs
+from jobrec.pipeline.rules.rulebook import RuleAttributes
+
+Change = Callable[[], None]
+
+
+class LiveState:
+    """Methods that return a `Change` alter nothing themselves, and need no lock. Applying one does."""
+
+    def __init__(self, saved: SavedModel) -> None:
+        self.catalogue, self.dense = catalogue, _ = saved.catalogue, saved.dense
+        jobs, users = catalogue.availability, catalogue.active_users
+        # A job or a user that could have been in the run's pool and was not is outside its target file.
+        could_list = jobs.is_open(catalogue.as_of, ignoring=["not up yet"])
+        could_list[saved.lists["jobs"].pool.rows] = False
+        self.is_candidate = ~users | catalogue.rules.users.blocked
+        self.is_candidate[saved.lists["push"].pool.rows] = True
+        jobs = replace(jobs, active=jobs.active & ~could_list)
+        self.board = Board(catalogue.fold, catalogue.vocabulary, catalogue.rules, jobs, users)
+        self.board.take_model(catalogue.fold, saved.dense)
+        self.columns, self.wording = saved.columns.copy(), Wording(self.board, saved.words)
+        self.edited = np.full(len(users), np.nan)  # When each user's profile was last given or erased.
+        self.given_postings: dict[int, dict[str, pa.Scalar]] = {}
+        self.sizes = Counter({"users": 0, "postings": 0, "events": 0})
+        self._erased: dict[str, int] = {}
+        self._latest = max(catalogue.as_of, catalogue.fold.cutoff)
+
+    def now(self) -> int:
+        """The real clock, unless all that the model knows is history. Then the latest time that it was told of."""
+        real = int(time.time())
+        is_history = self.catalogue.clock != "real" and self._latest < real - RECENT_DAYS * DAY
+        return self._latest if is_history else max(real, self.catalogue.as_of)
+
+    def has_postings(self, rows: Array) -> Array:
+        """A job that is known only from its events has a row, but no posting."""
+        saved = len(self.catalogue.fold.jobs)
+        return np.array([0 <= row < saved or row in self.given_postings for row in rows.tolist()], bool)
+
+    def posting_rows(self, ids: list[str]) -> Array:
+        rows = self.board.jobs.ids.rows(pa.array(ids, pa.string())).astype(np.int64)
+        if unknown := [name for name, known in zip(ids, self.has_postings(rows), strict=True) if not known]:
+            raise UnknownIdError(f"The model knows no posting {listed(unknown, 5)}. Add it first.")
+        return rows
+
+    def events(self, given: Rows) -> Change:
+        table = read_events(self.catalogue, given, complete_ids=True)
+        return partial(self._add_events, table)
+
+    def rows(self, side: SideName, given: Rows, moment: int | None) -> Change:
+        table, merged = read_rows(self.catalogue, given, side)
+        table, fields = table.filter(latest_versions(table["id"])), self.catalogue.vocabulary.fields[side]
+        check_coordinates(self.catalogue, table, side)
+        tokens, attributes = self.board.lexicon.tokenize(side, table), self.catalogue.rules.book.attributes(side, table)
+        located = [number for number, field in enumerate(fields) if field.kind == "coordinates"][:1]
+        places = field_places(table, fields) if tokens.keys() & located else None
+
+        def apply() -> None:
+            when, own = self.now() if moment is None else moment, self._side(side)
+            rows = self._register(side, table["id"])
+            is_known = self.has_postings(rows) if side == "items" else np.ones(len(rows), bool)
+            stated = partial(self._stated, side, rows, is_known)
+            status = with_known_status(self.catalogue, table, side, merged, stated)
+            active = column_or(status, "active", stated("active")) != 0
+            if side == "items":
+                self.board.unindex(rows[is_known])
+            self._set_tokens(side, rows, tokens)
+            own.set_attributes(
+                rows, updated_attributes(self.catalogue, side, table, own.attributes.take(rows), is_known, attributes)
+            )
+            if places is not None:
+                own.places[rows] = places
+            if side == "items":
+                opens, closes = (column_or(status, name, stated(name)) for name in ("created_at", "closes_at"))
+                opens = np.where(np.isnan(opens), np.where(is_known, stated("created_at"), when), opens)
+                self.board.set_availability(rows, opens, closes, active)
+                self.board.index(rows)
+                self._remember_postings(rows, table)
+                self._advance(opens[~is_known])
+            else:
+                own.active[rows], self.is_candidate[rows], self.edited[rows] = active, True, when
+            self._set_vectors(side, rows, table["id"])
+            self.sizes["users" if side == "users" else "postings"] += len(rows)
+
+        return apply
+
+    def closings(self, ids: list[str]) -> Change:
+        rows = self.posting_rows(ids)
+        return lambda: self.board.set_availability(
+            rows, self.board.opens[rows], self.board.closes[rows], np.zeros(len(rows), bool)
+        )
+
+    def erasures(self, ids: list[str], moment: int | None) -> Change:
+        names = pa.array(ids, pa.string())
+
+        def apply() -> None:
+            when, users = self.now() if moment is None else moment, self.board.users
+            self._erased |= {name: max(when, self._erased.get(name, when)) for name in ids}
+            rows = users.ids.rows(names)
+            blank, rows = self.blank_attributes(names.filter(rows != UNKNOWN)), rows[rows != UNKNOWN]
+            for row in rows.tolist():
+                self.board.erase_events(row)
+            users.tokens.replace(rows, rows[:0], rows[:0])
+            # A block outlasts an erasure, as does an inactive account.
+            users.set_attributes(rows, replace(blank, blocked=users.attributes.blocked[rows]))
+            users.places[rows], users.vectors[rows] = np.nan, self.board.visitor
+            self.is_candidate[rows], self.edited[rows] = False, when
+
+        return apply
+
+    def blank_attributes(self, ids: pa.Array) -> RuleAttributes:
+        """Of users with no profile."""
+        return self.catalogue.rules.book.attributes("users", pa.table({"id": ids}))
+
+    def _side(self, side: SideName) -> Side:
+        return self.board.users if side == "users" else self.board.jobs
+
+    def _register(self, side: SideName, ids: pa.ChunkedArray) -> Array:
+        """The rows of these ids. A new user starts with no profile, and a new job with no posting."""
+        own = self._side(side)
+        first_new, rows = len(own), own.ids.add(ids).astype(np.int64)
+        if len(own) > first_new:
+            self.board.reserve()
+            if side == "users":
+                new = np.arange(first_new, len(own))
+                own.set_attributes(new, self.blank_attributes(pa.array(own.ids.names(new), pa.string())))
+                own.active[new], own.vectors[new] = True, self.board.visitor
+                self.is_candidate, self.edited = (
+                    grown(self.is_candidate, len(own)),
+                    grown(self.edited, len(own), np.nan),
+                )
+        return rows
+
+    def _stated(self, side: SideName, rows: Array, is_known: Array, column: str) -> Array:
+        values = {"created_at": self.board.opens, "closes_at": self.board.closes, "active": self._side(side).active}
+        return np.where(is_known, values[column][rows], np.nan)
+
+    def _set_tokens(self, side: SideName, rows: Array, found: dict[int, tuple[Array, pa.Array]]) -> None:
+        """The fields that were not given keep their tokens."""
+        lexicon, own = self.board.lexicon, self._side(side)
+        (old_owners, old), (owners, tokens) = own.tokens.entries(rows), lexicon.number(side, found)
+        kept = ~np.isin(lexicon.field_of[side][old], list(found))
+        own.tokens.replace(rows, np.concatenate([old_owners[kept], owners]), np.concatenate([old[kept], tokens]))
+        self.board.reserve()
+
+    def _set_vectors(self, side: SideName, rows: Array, ids: pa.ChunkedArray) -> None:
+        if self.dense is None or not len(rows):
+            return
+        everyone, own = self.catalogue.entities(side), self._side(side)
+        owners, tokens = own.tokens.entries(rows)
+        is_trained = tokens < (width := len(everyone.side.token_ids))
+        # What was learned of an erased user's id must not come back with a new profile.
+        is_erased = np.array([side == "users" and name in self._erased for name in ids.to_pylist()])
+        is_new = (rows >= len(everyone)) | is_erased
+        entities = everyone.take(np.where(is_new, 0, rows))
+        matrix = from_pairs(owners[is_trained], tokens[is_trained], (len(rows), width))
+        events = replace(entities.events, end=np.where(is_new, entities.events.start, entities.events.end))
+        given = replace(entities.features, tokens=matrix, places=own.places[rows])
+        own.vectors[rows] = self.dense.rows(
+            replace(entities, rows=np.where(is_new, len(everyone), rows), events=events, given=given)
+        )
+
+    def _remember_postings(self, rows: Array, table: pa.Table) -> None:
+        self.columns.update(rows, table)
+        for row, cells in zip(rows.tolist(), zip(*table.columns, strict=True), strict=True):
+            self.given_postings.setdefault(row, {}).update(zip(table.column_names, cells, strict=True))
+        if (column := self.catalogue.vocabulary.title) in table.column_names:
+            titles = job_titles(table["id"].combine_chunks(), table[column].combine_chunks())
+            self.wording.titles.update(zip(rows.tolist(), titles.to_pylist(), strict=True))
+
+    def _add_events(self, table: pa.Table) -> None:
+        if self._erased:
+            erased_at = pa.array([self._erased.get(name) for name in table["user_id"].to_pylist()], pa.int64())
+            table = table.filter(pc.greater(table["time"], erased_at).fill_null(True))
+        users, jobs, times = (
+            self._register("users", table["user_id"]),
+            self._register("items", table["item_id"]),
+            table["time"].to_numpy(),
+        )
+        self.sizes["events"] += self.board.add_events(users, jobs, table["kind"].to_numpy(), times)
+        self._advance(times)
+
+    def _advance(self, times: Array) -> None:
+        """A date in the real future is scheduled or mistaken, so it does not move the clock."""
+        self._latest = int(times[times <= time.time() + DAY].max(initial=self._latest))
