@@ -7,7 +7,6 @@ from importlib import metadata
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
@@ -15,9 +14,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import ClientDisconnect
 
+from jobrec.models.serving.arguments import read_id
 from jobrec.pipeline.errors import InputError, UnknownIdError
 from jobrec.pipeline.messages import utc
-from jobrec.pipeline.schema.cells import trimmed
 from jobrec.tasks.service import openapi, page
 from jobrec.tasks.service.body import RowError
 from jobrec.tasks.service.guard import Guard
@@ -161,10 +160,7 @@ def _add_status(app: FastAPI, service: Service, metrics: Metrics) -> None:
 
 
 def _id(request: Request) -> str:
-    """Trimmed, as the ids in rows are."""
-    if (name := trimmed(pa.array([request.path_params["id"]], pa.string()))[0].as_py()) is None:
-        raise InputError("The id in the path is blank.")
-    return str(name)
+    return read_id(request.path_params["id"])
 
 
 async def _error(request: Request, error: Exception) -> Response:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -68,33 +68,34 @@ def change_batches(
 ) -> Iterator[Batch]:
     """Batches that have the same effect as these changes one by one.
 
-    Changes to different ids commute, so round k takes each id's k-th change. Within a round, rows go together if they
-    have the same keys: a blank in place of a missing key would clear the value.
+    Changes to different ids commute, so round k takes each id's k-th change. Within a round, rows of known ids go
+    together only if they have the same keys: a blank in place of a missing key would clear the value.
     """
-    kind: Kind = "users" if side == "users" else "postings"
     earlier: Counter[str] = Counter()
-    new, groups = [], dict[tuple[int, frozenset[str]], list[int]]()
+    groups: dict[_Group, list[int]] = {}
     for position, change in enumerate(changes):
-        if change.row is not None and change.id in new_ids and not earlier[change.id]:
-            new.append(position)
-        else:
-            groups.setdefault((earlier[change.id], frozenset(change.row or ())), []).append(position)
+        is_new = change.row is not None and change.id in new_ids and not earlier[change.id]
+        keys = None if is_new else frozenset(change.row or ())
+        groups.setdefault(_Group(earlier[change.id], change.at if side == "users" else 0, keys), []).append(position)
         earlier[change.id] += 1
-    rows = [change.row or {"id": change.id} for change in changes]
-    for positions in _runs(new, rows, _namer(side, settings)):
-        yield Batch(kind, _frame([rows[position] for position in positions], positions))
-    for (_, keys), positions in sorted(groups.items(), key=lambda group: group[0][0]):
-        yield Batch(kind if keys else "close", _frame([rows[position] for position in positions], positions))
+    rows, names_of = [change.row or {"id": change.id} for change in changes], _namer(side, settings)
+    for group in sorted(groups, key=lambda group: group.round):
+        kind: Kind = "close" if group.keys == frozenset() else "users" if side == "users" else "postings"
+        for positions in [groups[group]] if group.keys is not None else _runs(groups[group], rows, names_of):
+            yield Batch(kind, _frame([rows[position] for position in positions], positions))
+
+
+class _Group(NamedTuple):
+    round: int
+    at: int  # For users, since it says when each was last active. A posting's date can be written into its row.
+    keys: frozenset[str] | None  # None for new ids, and empty for closings.
 
 
 Namer = Callable[[tuple[str, ...]], dict[str, str] | None]
 
 
 def _runs(positions: list[int], rows: Sequence[Row], names_of: Namer) -> list[list[int]]:
-    """New ids have no value to clear, so they share a batch unless they spell a column in different ways.
-
-    They keep their order, since of two equal scores the earlier row wins.
-    """
+    """New ids have no value to clear, so they share a batch unless they spell a column in different ways."""
     runs: list[list[int]] = []
     shared: dict[str, str] | None = None
     for position in positions:

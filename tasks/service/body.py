@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.messages import quoted
-from jobrec.pipeline.names import Table
+from jobrec.pipeline.names import SideName, Table
 from jobrec.pipeline.schema.cells import trimmed
 from jobrec.pipeline.schema.columns import REQUIRED, match_columns
 from jobrec.pipeline.settings.inputs import DataSettings
@@ -65,12 +65,13 @@ def by_keys(rows: Sequence[Row]) -> list[list[int]]:
     return list(groups.values())
 
 
-def ids_of(rows: Sequence[Row], column: str, table: Table, settings: DataSettings) -> list[str]:
-    """Each row's `user_id` or `item_id`, as the model will know it."""
+def ids_of(rows: Sequence[Row], side: SideName, settings: DataSettings) -> list[str]:
+    """Each user's or posting's id, as the model will know it."""
+    column = REQUIRED[side][0]
     given: list[str | None] = [None] * len(rows)
     for positions in by_keys(rows):
         keys = list(rows[positions[0]])
-        key = keys[match_columns(keys, table, settings)[column]]
+        key = keys[match_columns(keys, side, settings)[column]]
         for position in positions:
             given[position] = rows[position][key]
     ids = trimmed(pa.array(given, pa.string())).to_pylist()

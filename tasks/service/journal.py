@@ -1,5 +1,6 @@
 """The journal: the acknowledged writes that no release holds yet, in SQLite."""
 
+import itertools
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,17 +20,17 @@ from jobrec.tasks.service.body import Row
 FOLDER, FILE = "journal", "journal.sqlite"
 EVENT_COLUMNS = ["user_id", "item_id", "kind", "time"]
 _FORMAT = 1
-# AUTOINCREMENT never reuses a number, so "the writes after this one" stays true when others are deleted.
+_PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "secure_delete = ON", "temp_store = MEMORY")
+_TABLES = ("events", "changes", "erasures")
+# The tables share one sequence, so `seq` gives the order of any two writes.
 _SCHEMA = f"""
 BEGIN;
-CREATE TABLE events (
-    seq INTEGER PRIMARY KEY AUTOINCREMENT, received INTEGER, user_id TEXT, item_id TEXT, kind INTEGER, time INTEGER
-);
+CREATE TABLE events (seq INTEGER PRIMARY KEY, received INTEGER, user_id TEXT, item_id TEXT, kind INTEGER, time INTEGER);
 CREATE TABLE changes (
-    seq INTEGER PRIMARY KEY AUTOINCREMENT, received INTEGER, at INTEGER, side TEXT, id TEXT, known INTEGER, row TEXT
+    seq INTEGER PRIMARY KEY, received INTEGER, at INTEGER, side TEXT, id TEXT, known INTEGER, row TEXT
 );
 CREATE INDEX changes_by_id ON changes (side, id);
-CREATE TABLE erasures (seq INTEGER PRIMARY KEY AUTOINCREMENT, at INTEGER, user_id TEXT UNIQUE);
+CREATE TABLE erasures (seq INTEGER PRIMARY KEY, user_id TEXT UNIQUE, at INTEGER, first_seq INTEGER);
 PRAGMA user_version = {_FORMAT};
 COMMIT;
 """
@@ -47,12 +48,9 @@ class Change(NamedTuple):
     row: Row | None  # None for a closing.
 
 
-class Position(NamedTuple):
-    """The last `seq` that was read from each table."""
-
-    events: int = 0
-    changes: int = 0
-    erasures: int = 0
+class Erasure(NamedTuple):
+    at: int
+    first_seq: int | None  # Of the user's first write, if they had one: their place in the order of arrival.
 
 
 @dataclass(frozen=True)
@@ -61,8 +59,8 @@ class Writes:
 
     events: pd.DataFrame  # seq, received and the `EVENT_COLUMNS`.
     changes: list[Change]
-    erasures: dict[str, int]  # The time at which each user was erased.
-    end: Position
+    erasures: dict[str, Erasure]  # By user.
+    end: int  # Later writes have a higher `seq`.
 
 
 class Journal:
@@ -70,6 +68,7 @@ class Journal:
 
     def __init__(self, out: Path) -> None:
         self.path = out / FOLDER / FILE
+        self._has_deleted = True  # Since the last `wipe`, as far as we know.
         with ExitStack() as held, refusing_os_errors(self.path.parent):
             self.path.parent.mkdir(mode=0o700, exist_ok=True)
             try:
@@ -102,9 +101,9 @@ class Journal:
         rows = zip(*(events[name].tolist() for name in EVENT_COLUMNS), strict=True)
         with self._db:
             added = self._db.executemany(
-                "INSERT INTO events SELECT NULL, ?1, ?2, ?3, ?4, ?5 "
-                "WHERE NOT EXISTS (SELECT 1 FROM erasures WHERE user_id = ?2 AND at >= ?5)",
-                ((received, *row) for row in rows),
+                "INSERT INTO events SELECT ?1, ?2, ?3, ?4, ?5, ?6 "
+                "WHERE NOT EXISTS (SELECT 1 FROM erasures WHERE user_id = ?3 AND at >= ?6)",
+                ((next(self._seqs), received, *row) for row in rows),
             )
         self.events += added.rowcount
 
@@ -114,21 +113,27 @@ class Journal:
             for change in changes:
                 grown += 1 - self._drop_superseded(change)
                 row = json.dumps(change.row, ensure_ascii=False)
-                self._db.execute("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?)", (*change[1:-1], row))
+                values = next(self._seqs), *change[1:-1], row
+                self._db.execute("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?)", values)
         self.changes += grown
 
     def add_erasure(self, user_id: str, at: int) -> None:
         """Also deletes the user's rows and events. They are gone from the files after `wipe`."""
         with self._db:
-            events = self._db.execute("DELETE FROM events WHERE user_id = ?", (user_id,)).rowcount
-            changes = self._db.execute("DELETE FROM changes WHERE side = 'users' AND id = ?", (user_id,)).rowcount
-            self._db.execute(
-                "REPLACE INTO erasures "
-                "SELECT NULL, max(?1, coalesce(max(at), ?1)), ?2 FROM erasures WHERE user_id = ?2",
-                (at, user_id),
+            events, changes, earlier = (
+                self._db.execute(statement, (user_id,)).fetchall()
+                for statement in (
+                    "DELETE FROM events WHERE user_id = ? RETURNING seq",
+                    "DELETE FROM changes WHERE side = 'users' AND id = ? RETURNING seq",
+                    "DELETE FROM erasures WHERE user_id = ? RETURNING first_seq, at",
+                )
             )
-        self.events -= events
-        self.changes -= changes
+            first = min((row[0] for row in (*events, *changes, *earlier) if row[0]), default=None)
+            values = next(self._seqs), user_id, max([at, *(row[1] for row in earlier)]), first
+            self._db.execute("INSERT INTO erasures VALUES (?, ?, ?, ?)", values)
+        self.events -= len(events)
+        self.changes -= len(changes)
+        self._has_deleted |= bool(events or changes)
 
     def drop(self, events: Sequence[int], changes: Sequence[int]) -> None:
         """Deletes writes by their `seq`."""
@@ -137,25 +142,28 @@ class Journal:
                 where = "seq IN (SELECT value FROM json_each(?))"
                 self._db.execute(f"DELETE FROM {table} WHERE {where}", (json.dumps(seqs),))
         self.events, self.changes = self._count("events"), self._count("changes")
+        self._has_deleted |= bool(events or changes)
 
     def wipe(self) -> None:
-        """Empties the write-ahead log, which still has copies of deleted rows."""
+        """Removes the last copies of deleted rows: in the write-ahead log, and where SQLite moved rows from."""
+        if self._has_deleted:  # `secure_delete` clears only the place where a row was last.
+            self._db.execute("VACUUM")
+            self._has_deleted = False
         is_busy, _, _ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
         if is_busy:
             raise sqlite3.OperationalError("another program is reading it")
 
-    def read(self, after: Position) -> Writes:
+    def read(self, after: int = 0) -> Writes:
         events, changes, erasures = (
-            self._db.execute(f"SELECT * FROM {table} WHERE seq > ? ORDER BY seq", (seq,)).fetchall()
-            for table, seq in after._asdict().items()
+            self._db.execute(f"SELECT * FROM {table} WHERE seq > ? ORDER BY seq", (after,)).fetchall()
+            for table in _TABLES
         )
-        ends = (rows[-1][0] if rows else seq for rows, seq in zip((events, changes, erasures), after, strict=True))
         types = {"seq": "int64", "received": "int64", "user_id": str, "item_id": str, "kind": "int8", "time": "int64"}
         return Writes(
             pd.DataFrame(events, columns=list(types)).astype(types),
             [Change._make((*fields, json.loads(row))) for *fields, row in changes],
-            {user_id: at for _, at, user_id in erasures},
-            Position(*ends),
+            {user_id: Erasure(*rest) for _, user_id, *rest in erasures},
+            next(self._seqs),
         )
 
     def oldest_event(self) -> int | None:
@@ -167,10 +175,12 @@ class Journal:
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
         if version > _FORMAT:
             raise InputError(f"{self.path} was written by a newer jobrec. Upgrade jobrec.")
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
+        for pragma in _PRAGMAS:
             self._db.execute(f"PRAGMA {pragma}")
         if not version:
             self._db.executescript(_SCHEMA)
+        last = max(self._db.execute(f"SELECT max(seq) FROM {table}").fetchone()[0] or 0 for table in _TABLES)
+        self._seqs = itertools.count(last + 1)
         self.events, self.changes = self._count("events"), self._count("changes")
 
     def _count(self, table: Literal["events", "changes"]) -> int:

@@ -1,17 +1,18 @@
 """One release's live model, and how writes reach it: checked from a request, or replayed from the journal."""
 
 import re
+import uuid
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
 import pandas as pd
 
-from jobrec.models.serving.arguments import read_subjects
+from jobrec.models.serving.arguments import read_rows
 from jobrec.models.serving.model import Model
 from jobrec.pipeline.data.ids import UNKNOWN
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.messages import utc
-from jobrec.pipeline.names import SIDES, SideName
+from jobrec.pipeline.names import DAY, SIDES, Event, SideName
 from jobrec.pipeline.schema.columns import match_columns
 from jobrec.tasks.service.batches import Batch, change_batches, journalled_events
 from jobrec.tasks.service.body import RowError
@@ -20,6 +21,7 @@ from jobrec.tasks.service.releases import Release
 from jobrec.tasks.service.retention import rows_in
 
 _PLACE = re.compile(r"The \w+ frame(?:, row (\d+))?: ")
+_NOBODY, _LONG_AGO = str(uuid.uuid4()), 365 * DAY
 _REPLAY_EVENTS = 100_000  # At a time, to bound the memory of their text.
 
 
@@ -50,15 +52,16 @@ class Replica:
         checked = [self._checked(batch, at) for batch in batches]
 
         def apply() -> None:
-            # What was prepared is valid only for the state that it was prepared on.
-            for index, batch in enumerate(batches):
-                (self._prepare(batch, at) if index else checked[0])()
+            for each in checked:
+                each()
 
         return apply
 
     def replay(self, writes: Writes) -> None:
         """Erasures go first: each has deleted its user's earlier writes. Events commute with all the rest."""
-        for at, users in groupby(writes.erasures, key=writes.erasures.__getitem__):
+        if len(writes.events) or writes.changes or writes.erasures:
+            self._introduce(writes)
+        for at, users in groupby(writes.erasures, key=lambda user: writes.erasures[user].at):
             self.live.forget_users(list(users), at=utc(at))
         for side in SIDES:
             changes = [change for change in writes.changes if change.side == side]
@@ -70,13 +73,31 @@ class Replica:
             events = writes.events.iloc[start : start + _REPLAY_EVENTS]
             self._replay(journalled_events(events, self.catalogue.reading["interactions"]), [], set())
 
+    def _introduce(self, writes: Writes) -> None:
+        """Restores two things that merged writes would change, with impressions that no list can notice.
+
+        The model numbers ids as it first meets them, and the numbers break ties. And a historical model's clock may
+        have been moved by events that an erasure has deleted since.
+        """
+        met = []
+        for side, column in zip(SIDES, ("user_id", "item_id"), strict=True):
+            changed = {change.seq: change.id for change in writes.changes if change.side == side}
+            if side == "users":
+                changed |= {each.first_seq: user for user, each in writes.erasures.items() if each.first_seq}
+            ids = pd.concat([writes.events.set_index("seq")[column], pd.Series(changed, dtype=str)])
+            ids = ids.sort_index().drop_duplicates()
+            met.append(pd.DataFrame({column: ids[rows_in(self.catalogue, side, ids) == UNKNOWN], "time": _LONG_AGO}))
+        clock = pd.DataFrame({"time": [max((each.at for each in writes.erasures.values()), default=_LONG_AGO)]})
+        events = pd.concat([*met, clock], ignore_index=True).fillna(_NOBODY).assign(kind=int(Event.impression))
+        self._replay(journalled_events(events, self.catalogue.reading["interactions"]), [], set())
+
     def _new_ids(self, changes: Sequence[Change], side: SideName) -> set[str]:
         ids = [change.id for change in changes if change.row is not None]
         rows = rows_in(self.catalogue, side, ids)
         return {name for name, row in zip(ids, rows, strict=True) if row == UNKNOWN} - self._added[side]
 
     def _prepare(self, batch: Batch, at: int | None) -> Callable[[], None]:
-        data = batch.frame["id"].tolist() if batch.kind == "close" else batch.frame.reset_index(drop=True)
+        data = batch.frame["id"].tolist() if batch.kind == "close" else batch.frame
         return self.live.prepare(batch.kind, data, None if at is None else utc(at))
 
     def _checked(self, batch: Batch, at: int) -> Callable[[], None]:
@@ -113,7 +134,7 @@ class Replica:
         undated = {each.id for each in changes if each.id in new_ids and each.id not in self._added["items"]}
         if not undated:
             return batch
-        table, _ = read_subjects(self.catalogue, batch.frame.reset_index(drop=True), "items")
+        table, _ = read_rows(self.catalogue, batch.frame, "items")
         if "created_at" in table.column_names:
             undated -= set(table["id"].filter(table["created_at"].is_valid()).to_pylist())
         keys = list(batch.frame.columns)

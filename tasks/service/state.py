@@ -14,15 +14,15 @@ from jobrec.pipeline.data.ids import UNKNOWN
 from jobrec.pipeline.errors import InputError, ModelError
 from jobrec.pipeline.messages import quoted, utc
 from jobrec.pipeline.names import SideName
-from jobrec.pipeline.schema.columns import REQUIRED
 from jobrec.tasks.service.batches import event_batches
 from jobrec.tasks.service.body import RowError, ids_of, read_rows
-from jobrec.tasks.service.journal import EVENT_COLUMNS, Change, Journal, Position
+from jobrec.tasks.service.journal import EVENT_COLUMNS, Change, Journal
 from jobrec.tasks.service.releases import Release, current_release, kept_releases
 from jobrec.tasks.service.replica import Replica
 from jobrec.tasks.service.retention import Limits, prune, rows_in
 
 log = logging.getLogger("jobrec.serve")
+_HOUR = 3600
 
 
 class JournalFullError(Exception):
@@ -68,8 +68,6 @@ class Service:
             settings = replica.catalogue.reading["interactions"]
             if not (rows := read_rows(body, "interactions", settings)):
                 return 0
-            for column in ("user_id", "item_id"):
-                ids_of(rows, column, "interactions", settings)
             batches = event_batches(rows, settings, at)
             apply = replica.prepare(batches, at)
             if self.journal.events > 1.5 * self.limits.events:
@@ -83,8 +81,10 @@ class Service:
         """Stores and applies a JSON array of users or postings, all or none, and returns how many it has."""
         with self._writer:
             replica, at, received = self.replica, self.replica.now(), int(time.time())
+            if side == "users":
+                at -= at % _HOUR  # A call has one `at`, so this lets an hour's profiles be replayed together.
             rows = read_rows(body, side, settings := replica.catalogue.reading[side])
-            ids, first = ids_of(rows, REQUIRED[side][0], side, settings), dict[str, int]()
+            ids, first = ids_of(rows, side, settings), dict[str, int]()
             for position, name in enumerate(ids):
                 if first.setdefault(name, position) != position:
                     raise RowError(position, f"the {NOUNS[side]} {quoted(name)} is also in row {first[name] + 1}.")
@@ -157,7 +157,7 @@ class Service:
     def _serve(self, release: Release, model: Model) -> None:
         """Catches a new replica up while the old one answers. Writers wait only for what came in meanwhile."""
         with self._writer:
-            writes = self.journal.read(Position())
+            writes = self.journal.read()
         pruned, replica = prune(writes, model.catalogue, self.limits, time.time()), Replica(release, model)
         replica.replay(pruned.kept)
         replica.live.jobs_for(next(iter(replica.live.recent_users(1)), "visitor"))  # A test, which also warms it up.
