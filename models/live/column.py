@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jobrec.models.live.growing import grown
 from jobrec.pipeline.data.ids import UNKNOWN, IdMap
 from jobrec.pipeline.numeric.arrays import I32, Array, Mask, Sparse
 from jobrec.pipeline.numeric.sparse import from_pairs
@@ -91,7 +92,7 @@ class Column:
         self._added_texts: list[str] = []
         self._added_codes: dict[str, int] = {}
         self._added_by_key: dict[str, list[int]] = {}
-        self._scales: dict[Scale, tuple[Array, int]] = {}  # The value of each code, and how many codes have one.
+        self._scales: dict[Scale, Array] = {}  # The value of each code.
 
     @classmethod
     def of(cls, name: str, notation: Notation, text: pa.Array) -> Column:
@@ -112,7 +113,7 @@ class Column:
     def copy(self) -> Column:
         """The two share their arrays until one is updated."""
         self.codes = _read_only(self.codes)
-        self._scales = {scale: (_read_only(own), count) for scale, (own, count) in self._scales.items()}
+        self._scales = {scale: _read_only(own) for scale, own in self._scales.items()}
         other = copy.copy(self)
         other._added_texts, other._added_codes = list(self._added_texts), dict(self._added_codes)
         other._added_by_key = {key: list(codes) for key, codes in self._added_by_key.items()}
@@ -130,7 +131,7 @@ class Column:
                 self._added_by_key.setdefault(key, []).append(first + position)
             for scale in self._scales:
                 self._extend(scale, first, added)
-        self.codes = grown(self.codes, rows.max() + 1, BLANK)
+        self.codes = _writable(self.codes, rows.max() + 1, BLANK)
         self.codes[rows] = [self._added_codes.get(cell, BLANK) for cell in given]
 
     def text(self, rows: Array) -> list[str | None]:
@@ -165,15 +166,18 @@ class Column:
         """Each code as a number, or in Unix seconds. NaN where it is none."""
         if scale not in self._scales:
             stored = self.stored.on(scale)
-            self._scales[scale] = _read_only(stored), int(np.isfinite(stored).sum())
+            self._scales[scale] = _read_only(stored)
             added = Dictionary(self.name, self.notation, pa.array(self._added_texts, pa.string()))
             self._extend(scale, len(stored), added)
-        return self._scales[scale][0][: self.code_count]
+        return self._scales[scale][: self.code_count]
 
     def holds(self, scale: Scale) -> bool:
-        """Whether at least half of the distinct cells are numbers, or dates."""
-        self.on(scale)
-        return 2 * self._scales[scale][1] >= self.code_count - 1
+        """Whether at least half of the distinct cells are numbers, or dates.
+
+        The saved cells decide if there are any, so that a few odd live postings cannot break a filter.
+        """
+        judged = self.stored.on(scale) if len(self.stored.texts) > 1 else self.on(scale)
+        return bool(2 * np.count_nonzero(np.isfinite(judged)) >= len(judged) - 1)
 
     def rows_with(self, wanted: Mask, size: int) -> Mask:
         """Which of the first `size` rows have a code that is `wanted`."""
@@ -183,28 +187,22 @@ class Column:
 
     def _extend(self, scale: Scale, first: int, added: Dictionary) -> None:
         if len(added.texts):
-            (known, count), new = self._scales[scale], added.on(scale)
-            known = grown(known, first + len(new), np.nan)
-            known[first : first + len(new)] = new
-            self._scales[scale] = known, count + int(np.isfinite(new).sum())
+            end = first + len(added.texts)
+            self._scales[scale] = _writable(self._scales[scale], end, np.nan)
+            self._scales[scale][first:end] = added.on(scale)
 
     def _text_of(self, code: int) -> str:
         stored = self.stored.texts
         return str(stored[code].as_py()) if code < len(stored) else self._added_texts[code - len(stored)]
 
 
-def grown(array: Array, size: int, blank: float) -> Array:
-    """A writable array of at least `size` rows: the same one if it will do, or else a copy with room to spare."""
-    if array.flags.writeable and size <= len(array):
-        return array
-    length = max(size, len(array))
-    larger = np.full((length + length // 8 + 16, *array.shape[1:]), blank, array.dtype)
-    larger[: len(array)] = array
-    return larger
+def _writable(array: Array, size: int, blank: float) -> Array:
+    """With at least `size` rows."""
+    return grown(array if array.flags.writeable else array.copy(), size, blank)
 
 
 def _read_only(array: Array) -> Array:
-    """Marks an array as shared, so that `grown` copies it before the first write."""
+    """Marks an array as shared, so that `_writable` copies it before the first write."""
     view = array.view()
     view.flags.writeable = False
     return view

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jobrec.models.live.column import grown
+from jobrec.models.live.growing import grown
 from jobrec.pipeline.data.features import unit_vectors
 from jobrec.pipeline.numeric.arrays import F32, Array, F32x2, Mask
 from jobrec.pipeline.numeric.jit import kernel

@@ -32,6 +32,7 @@ MOST_VALUES = 10_000
 _RANGE, _DISTANCE = ("min", "max"), ("near", "km")
 _FLAGS = {True: (*status.YES, "1", "1.0"), False: (*status.NO, "0", "0.0")}
 _EXACT_BELOW = 2**53  # A float cannot tell larger whole numbers apart, so they match as text.
+_UNCLEAR = f"{fields.UNCLEAR_DECIMAL}, and run again"
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<time>[T ]\d\d:\d\d[\d:.+Z-]*)?")
 
 
@@ -120,11 +121,12 @@ def _equal(column: Column, wanted: list[Value]) -> Mask:
     found, is_list = np.zeros(column.code_count, bool), column.notation.kind == "list"
     numbers = _numbers(wanted, column.notation)
     is_exact = np.abs(numbers) < _EXACT_BELOW
+    is_unclear = not column.notation.decimal and column.holds("number")
     keys = [folded(_text(value)) or "" for value in wanted]
     for value, number, codes in zip(wanted, numbers, column.codes_of(keys), strict=True):
         found[codes] = True
-        if not len(codes) and not column.notation.decimal and not math.isnan(number):
-            raise _BadCondition(fields.UNCLEAR_DECIMAL + ", and run again")
+        if not len(codes) and is_unclear and not math.isnan(number):
+            raise _BadCondition(_UNCLEAR)
         if not len(codes) and column.notation.kind == "number" and math.isnan(number) and _flag(value) is None:
             raise _BadCondition(f"it holds numbers, and {quoted(_text(value))} is not one")
     for codes in _flagged(column, wanted):
@@ -132,7 +134,7 @@ def _equal(column: Column, wanted: list[Value]) -> Mask:
     if is_list and is_exact.any():
         for codes in column.codes_of([_text(number) for number in numbers[is_exact].tolist()]):
             found[codes] = True
-    elif column.notation.decimal and is_exact.any():
+    elif not is_unclear and is_exact.any():
         found |= np.isin(column.on("number"), numbers[is_exact])
     return found
 
@@ -167,7 +169,7 @@ def _in_range(column: Column, condition: Mapping[str, object]) -> Mask:
     if unread:
         raise _BadCondition(f"it holds numbers, and {unread[0]} is not one")
     if not column.notation.decimal:
-        raise _BadCondition(fields.UNCLEAR_DECIMAL + ", and run again")
+        raise _BadCondition(_UNCLEAR)
     return _between(column.on("number"), numbers.get("min", -math.inf), numbers.get("max", math.inf))
 
 

@@ -68,7 +68,7 @@ def infer_fields(
 
 def is_filterable(reason: str) -> bool:
     """Whether a posting's column that is left out for this reason is still kept, for the filters of live lists."""
-    return reason.startswith((DATES, UNIQUE, UNCLEAR_DECIMAL, READ_AS))
+    return reason in (UNIQUE, UNCLEAR_DECIMAL) or reason.startswith((DATES, READ_AS))
 
 
 def _choices(names: list[str], side: SideName, settings: FeatureSettings) -> _Choices:
@@ -128,7 +128,9 @@ def _judge(
             return DATES + (hint if side == "items" else "")
         kind = kinds.infer_kind(words_of_name, sample)
         if kind == "category" and kinds.is_unique(present):
-            return UNIQUE
+            # A link may carry a secret, and nobody filters by one.
+            is_private = side == "items" and (kinds.are_links(sample) or personal.has_email(present))
+            return UNIQUE + (", and it holds links or e-mail addresses" if is_private else "")
     if kind == "list":
         words = kinds.share(sample, r"\pL") >= 0.5
         return Field(name, kind, TERMS if words else name, (name,), separator=kinds.list_separator(sample))

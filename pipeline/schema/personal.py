@@ -72,6 +72,10 @@ def is_personal(name: str, sample: pa.Array, side: SideName) -> bool:
     )
 
 
+def has_email(text: pa.Array | pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text, _EMAIL)).as_py())
+
+
 def without_contacts(text: pa.Array, is_free_text: bool) -> pa.Array:
     """Removes e-mail addresses and phone numbers. Outside free text, only numbers formatted like a phone's go."""
     pattern = f"{_EMAIL}|{_LONG_NUMBER if is_free_text else _PHONE}"

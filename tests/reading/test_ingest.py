@@ -162,4 +162,4 @@ def test_a_small_file_of_a_series_drops_only_what_is_plainly_no_feature(tmp_path
         ExportFile(write(tmp_path, text), "items", "items-2.csv", in_series=True), "plain", Settings(), tmp_path
     )
     rows = pq.read_table(next(tmp_path.glob("rows-*")))
-    assert [rows[name].null_count for name in ("team", "link", "updated_at")] == [0, 30, 30]
+    assert [rows[name].null_count for name in ("team", "link", "updated_at")] == [0, 30, 0]  # Dates can be filtered.

@@ -20,7 +20,7 @@ from jobrec.pipeline.schema.fields import Field
 from jobrec.pipeline.schema.numerals import decide_decimal
 from jobrec.pipeline.schema.times import DateOrder
 
-NOT_SAVED = "it was saved by an earlier jobrec; use `jobrec run` again"
+NOT_SAVED = "an earlier jobrec saved the model without it; use `jobrec run` again"
 # What a 32-bit float is sure to give back: six digits, or a whole number below this.
 _DIGITS, _WHOLE_BELOW = 6, 2**24
 
