@@ -174,10 +174,11 @@ def _history(live: LiveModel, user: str, clicks: list[str]) -> list[HistoryEntry
 
 def _describe(live: LiveModel, ids: list[str], filtered: Iterable[str] = ()) -> list[Job]:
     """The postings as the page shows them. The summary adds the `filtered` columns, to show why each one matches."""
-    telling, now, jobs = _telling_columns(live.columns.names), live.now, {}
+    kinds, now, jobs = live.columns.names, live.now, {}
+    telling = _telling_columns(kinds)
     for row in live.postings(ids).to_dict("records"):
         item_id, title, created_at = row.pop("item_id"), row.pop("title"), row.pop("created_at")
-        columns = {name: _clipped(str(value)) for name, value in row.items() if not pd.isna(value)}
+        columns = {name: _cell(value, kinds.get(name)) for name, value in row.items() if not pd.isna(value)}
         summary = [columns[name] for name in telling if name in columns]
         summary += [f"{name} {columns[name]}" for name in filtered if name in columns and name not in telling]
         age, cells = _age(now, created_at), list(columns.items())
@@ -194,6 +195,10 @@ def _telling_columns(kinds: dict[str, str]) -> list[str]:
 
 def _age(now: pd.Timestamp, time: pd.Timestamp) -> float | None:
     return None if pd.isna(time) else float((now - time).total_seconds())
+
+
+def _cell(text: str, kind: str | None) -> str:
+    return _clipped(re.sub(r"[|;,\n] *", ", ", text) if kind == "list" else text)
 
 
 def _clipped(text: str) -> str:

@@ -134,7 +134,7 @@ def test_opening_a_job_shows_similar_ones_and_marks_what_is_new_in_the_list(page
     expect(page.locator("#posting-title")).to_be_in_viewport()
 
     second = page.locator("#similar .title").first.text_content()
-    page.locator("#similar .job").first.click()
+    page.locator("#similar .job").first.dblclick(delay=150)
     expect(page.locator("#history .title")).to_have_text([second, title])
 
     add_filter(page, "city", value="Berlin")
@@ -181,11 +181,11 @@ def test_markup_stays_text_and_long_words_wrap(page, screen):
 
 @on_both_screens
 def test_the_keyboard_is_enough(page, api, user):
-    for key in ("Tab", "Tab", *user, "Enter"):
+    for key in (*["Tab"] * 3, *user, "Enter"):  # Past Start over and the recent users.
         page.keyboard.press(key)
     listed = shown(page)
     assert listed == api.job_ids(user)
-    for key in (*["Tab"] * 6, "Enter"):  # Past Show, the filter's three controls and Start over.
+    for key in (*["Tab"] * 5, "Enter"):  # Past Show and the filter's three controls.
         page.keyboard.press(key)
     expect(page.locator("#posting-columns dd").first).to_have_text(listed[0])
     expect(page.locator("#opened-title")).to_be_focused()

@@ -43,6 +43,7 @@ async function load(route, body, area, show, clear) {
   clear?.();
   if (status === 401) return askForToken();
   $("error").hidden = false;
+  $("retry").hidden = status >= 400 && status < 500; // The same request would be refused again.
   $("error-text").textContent = errorText(status, answer);
 }
 
@@ -95,15 +96,13 @@ function ago(seconds) {
 
 function card(job, isNew) {
   const button = element("button", "job");
-  const summary = job.age === null ? job.summary : [...job.summary, ago(job.age)];
+  const summary = element("span", "summary", job.summary.join(" · "));
+  if (job.age !== null) summary.append(job.summary.length ? " · " : "", element("span", "age", ago(job.age)));
   if (isNew) button.append(element("span", "badge", "New in list"));
-  button.append(
-    element("span", "title", job.title),
-    element("span", "summary", summary.join(" · ")),
-    element("span", "reason", job.reason),
-  );
+  button.append(element("span", "title", job.title), summary, element("span", "reason", job.reason));
   button.dataset.id = job.item_id;
-  button.addEventListener("click", () => openJob(job));
+  // By the second half of a double click, another job is under the pointer.
+  button.addEventListener("click", (event) => event.detail < 2 && openJob(job));
   const item = element("li", "");
   item.append(button);
   return item;
