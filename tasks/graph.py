@@ -201,7 +201,11 @@ class Predict(Step):
 
 
 class LiveRanker(_Learning):
-    step, reads, priority = "live_ranker", ("use", "live"), 1
+    step, priority = "live_ranker", 1
+
+    def settings_read(self) -> tuple[str, ...]:
+        # With no Recommend task upstream, the step itself must read `models` to see that none is trained.
+        return ("use", "live") if registry.first_trained(self.request.settings) else ("use", "live", "models")
 
     def needs(self) -> list[Step]:
         dense = registry.first_trained(self.request.settings)

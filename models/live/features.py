@@ -11,7 +11,7 @@ import numpy as np
 
 from jobrec.models.live import statistics
 from jobrec.models.live.board import Board
-from jobrec.models.live.interests import BOARD, LONG, SHORT, SPANS, gathered, zeros_for
+from jobrec.models.live.interests import BOARD, LONG, SHORT, SPANS, Weights, gathered, zeros_for
 from jobrec.models.live.request import Request
 from jobrec.models.live.statistics import ACTIVITY, HABITS, HALF_LIFE_HOURS, HOUR, NEVER
 from jobrec.models.live.timelines import pack
@@ -60,7 +60,7 @@ def describe(request: Request, jobs: I64) -> Described:
     return Described(list(columns), np.ascontiguousarray(values.T))
 
 
-def field_cosines(board: Board, tokens: tuple[I64, F32x2], spans: int, jobs: I64) -> Array:
+def field_cosines(board: Board, tokens: Weights, spans: int, jobs: I64) -> Array:
     """Jobs x spans x fields, from `token_weights`."""
     about = board.lexicon.job_tokens
     found = statistics.cosines(board.jobs.tokens.arrays, about, tokens, spans, jobs, zeros_for(board))

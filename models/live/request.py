@@ -90,7 +90,7 @@ class Request:
 def is_wanted(rules: JobFilter, job: int) -> bool:
     """The cheap checks, which rule most jobs out."""
     is_open = rules.listed_from[job] <= rules.moment <= rules.listed_until[job]
-    return is_open and (len(rules.wanted) == 0 or rules.wanted[job])  # type: ignore[no-any-return]
+    return is_open and (len(rules.wanted) == 0 or rules.wanted[job])
 
 
 @inline

@@ -119,7 +119,8 @@ def profile_shares(tokens: TokenArrays, about: JobTokens, terms: I32, jobs: I64,
             totals[row, about.field_of[token]] += about.idf[token] ** 2
             shares[row, about.field_of[token]] += about.idf[token] ** 2 * marks[about.term_of[token]]
     marks[terms] = 0
-    return shares / np.maximum(totals, np.float32(1e-9)), np.sqrt(totals)
+    shares /= np.maximum(totals, np.float32(1e-9))
+    return shares, np.sqrt(totals)
 
 
 @kernel

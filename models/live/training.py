@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jobrec.models.listwise import sample
-from jobrec.models.live.features import describe
+from jobrec.models.live.features import Feature, describe
 from jobrec.models.live.lists import unmet
 from jobrec.models.live.ranker import LiveRanker, formula
 from jobrec.models.live.replay import Choices, Replay
@@ -65,7 +65,7 @@ def examples_of(
     replay: Replay, choices: Choices, negatives: int, random: np.random.Generator, first_group: int = 0
 ) -> Period | None:
     """Negatives come from the very shortlist that would be ranked, so a request whose job it lacks teaches nothing."""
-    blocks, features = [], []
+    blocks, features = [], list[Feature]()
     for group, (request, rules, chosen) in enumerate(replay.requests(choices), first_group):
         jobs = shortlist(request, unmet(request, rules))
         if len(jobs) > 1 and chosen in jobs:

@@ -124,9 +124,9 @@ class LiveModel:
         state, moment = self._state, None if at is None else read_time(at)
         match kind:
             case "events":
-                change = state.events(data)  # type: ignore[arg-type]
+                change = state.events(data)
             case "users" | "postings":
-                change = state.rows("users" if kind == "users" else "items", data, moment)  # type: ignore[arg-type]
+                change = state.rows("users" if kind == "users" else "items", data, moment)
             case "close":
                 with self._lock:
                     change = state.closings(read_ids(data))
