@@ -20,7 +20,8 @@ from jobrec.tasks.service.body import Row, RowError, by_keys
 from jobrec.tasks.service.journal import Change
 
 Kind = Literal["users", "postings", "events", "close"]
-_LIKE_A_TIME = re.compile(r"time|date|^ts$|[_ ]at$", re.IGNORECASE)
+_LIKE_A_TIME = re.compile(r"time|(?<!candi)date|^ts$|[_ ]at$|(?-i:At)$", re.IGNORECASE)
+_FIRST_SECOND = -5 * 10**9  # In 1811. A frame's time before 1800 is read as missing.
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def journalled_events(events: pd.DataFrame, settings: DataSettings) -> Batch:
         "user_id": events["user_id"],
         "item_id": events["item_id"],
         "interaction_type": events["kind"].map(names),
-        "created_at": events["time"].to_numpy().astype("datetime64[s]"),
+        "created_at": events["time"].to_numpy().clip(_FIRST_SECOND).astype("datetime64[s]"),
     }
     return Batch("events", pd.DataFrame(columns))
 

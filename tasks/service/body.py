@@ -12,11 +12,13 @@ from jobrec.pipeline.messages import quoted
 from jobrec.pipeline.names import SideName, Table
 from jobrec.pipeline.schema.cells import trimmed
 from jobrec.pipeline.schema.columns import REQUIRED, match_columns
+from jobrec.pipeline.schema.limits import MAX_COLUMNS
 from jobrec.pipeline.settings.inputs import DataSettings
 
 Row = dict[str, str | None]
 # Rows with the same keys are read together, and each such group costs some milliseconds.
 MAX_KEY_SETS = 500
+_TOO_WIDE = f"it has over {MAX_COLUMNS:,} columns."
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -47,6 +49,8 @@ def read_rows(body: bytes, table: Table, settings: DataSettings) -> list[Row]:
         try:
             if not isinstance(each, dict):
                 raise ValueError("it must be an object, with a key for each column.")
+            if len(each) > MAX_COLUMNS:
+                raise ValueError(_TOO_WIDE)
             if (keys := tuple(each)) not in id_keys:
                 id_keys[keys] = _id_keys(keys, table, settings)
             rows.append(_row(each, id_keys[keys]))
@@ -100,6 +104,8 @@ def _row(given: dict[str, Any], id_keys: list[str]) -> Row:
             row[key] = _whole(value) if isinstance(value, _Number) else value
         else:
             raise ValueError(f"its {quoted(key)} must be text or a number.")
+    if len(row) > MAX_COLUMNS:
+        raise ValueError(_TOO_WIDE)
     try:
         "".join([*row, *filter(None, row.values())]).encode()
     except UnicodeEncodeError:

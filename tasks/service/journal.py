@@ -119,20 +119,17 @@ class Journal:
 
     def add_erasure(self, user_id: str, at: int) -> None:
         """Also deletes the user's rows and events. They are gone from the files after `wipe`."""
+        places = "events WHERE user_id = ?", "changes WHERE side = 'users' AND id = ?"
         with self._db:
-            events, changes, earlier = (
-                self._db.execute(statement, (user_id,)).fetchall()
-                for statement in (
-                    "DELETE FROM events WHERE user_id = ? RETURNING seq",
-                    "DELETE FROM changes WHERE side = 'users' AND id = ? RETURNING seq",
-                    "DELETE FROM erasures WHERE user_id = ? RETURNING first_seq, at",
-                )
-            )
-            first = min((row[0] for row in (*events, *changes, *earlier) if row[0]), default=None)
-            values = next(self._seqs), user_id, max([at, *(row[1] for row in earlier)]), first
-            self._db.execute("INSERT INTO erasures VALUES (?, ?, ?, ?)", values)
-        self.events -= len(events)
-        self.changes -= len(changes)
+            firsts = [self._db.execute(f"SELECT min(seq) FROM {place}", (user_id,)).fetchone()[0] for place in places]
+            events, changes = (self._db.execute(f"DELETE FROM {place}", (user_id,)).rowcount for place in places)
+            found = self._db.execute("SELECT at, first_seq FROM erasures WHERE user_id = ?", (user_id,)).fetchone()
+            earlier = Erasure(*found or (at, None))
+            first = min(filter(None, (earlier.first_seq, *firsts)), default=None)
+            values = next(self._seqs), user_id, max(at, earlier.at), first
+            self._db.execute("REPLACE INTO erasures VALUES (?, ?, ?, ?)", values)
+        self.events -= events
+        self.changes -= changes
         self._has_deleted |= bool(events or changes)
 
     def drop(self, events: Sequence[int], changes: Sequence[int]) -> None:

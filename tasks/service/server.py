@@ -86,5 +86,6 @@ def _watch(service: Service, stop: threading.Event) -> None:
         try:
             service.refresh()
         except Exception:  # Such as a full disk. The lists go on, and so must this thread.
-            log.exception("The journal could not be trimmed. Trying again in %d seconds.", _RETRY_SECONDS)
+            if not stop.is_set():  # Otherwise the journal was closed under it.
+                log.exception("The journal could not be replayed. Trying again in %d seconds.", _RETRY_SECONDS)
             stop.wait(_RETRY_SECONDS)

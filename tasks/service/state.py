@@ -1,6 +1,7 @@
 """The service's state: the live model that answers, the journal behind it, and the switch to a new release."""
 
 import logging
+import sqlite3
 import threading
 import time
 from pathlib import Path
@@ -121,38 +122,40 @@ class Service:
         current, served = current_release(self.out), self.replica
         if current == served.release:
             self.refused = None
-        elif (self.refused is None or current != self.refused[0]) and self._try(current):
-            self.refused = None
-            self.switches += 1
-            log.info("Switched to the release %s.", current.name)
-            return
+        elif self.refused is None or current != self.refused[0]:
+            if (fault := self._try(current)) is None:
+                self.refused = None
+                self.switches += 1
+                log.info("Switched to the release %s.", current.name)
+                return
+            self._refuse(current, fault)
         with self._writer:
             is_over = self.limits.are_passed(self.journal.events, self.journal.oldest_event(), time.time())
-        if is_over:
+        # A row that is sent again replaces itself in the journal, but may leave its old text in the model's memory.
+        sizes = served.live.sizes
+        if is_over or sizes["users"] + sizes["postings"] > 2 * self.limits.changes:
             self._serve(served.release, served.live.model)
 
     def _start(self, releases: list[Release]) -> None:
-        try:
-            self._serve(releases[0], load(releases[0].folder / "model"))
-        except ModelError as error:
-            for earlier in releases[1:]:
-                if self._try(earlier):
-                    self._refuse(releases[0], error)
-                    return
-            raise
+        if (fault := self._try(releases[0])) is not None:
+            if not any(self._try(earlier) is None for earlier in releases[1:]):
+                raise ModelError(fault)
+            self._refuse(releases[0], fault)
 
-    def _try(self, release: Release) -> bool:
+    def _try(self, release: Release) -> str | None:
+        """Serves the release, or returns what is wrong with it."""
         try:
             self._serve(release, load(release.folder / "model"))
+        except sqlite3.Error:
+            raise  # The journal's fault, not the release's.
         except Exception as error:  # Whatever it is, too little memory included, the old release must stay.
-            self._refuse(release, error)
-            return False
-        return True
+            return str(error) if isinstance(error, InputError) else f"{release.folder}: {error!r}"
+        return None
 
-    def _refuse(self, release: Release, error: Exception) -> None:
-        self.refused = release, str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    def _refuse(self, release: Release, fault: str) -> None:
+        self.refused = release, fault
         self.refusals += 1
-        log.error("Refused the release %s: %s", release.name, self.refused[1])
+        log.error("Refused the release %s: %s", release.name, fault)
 
     def _serve(self, release: Release, model: Model) -> None:
         """Catches a new replica up while the old one answers. Writers wait only for what came in meanwhile."""

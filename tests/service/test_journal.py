@@ -57,7 +57,8 @@ def all_lists(client, people, jobs):
 
 def test_the_lists_are_the_same_after_a_restart(out, users):
     with serving(out) as client:
-        ids = write_at_random(client, users, 150)
+        ids = write_at_random(client, users, 100)
+        client.add("/events", event("u0", "j0", "0001-01-01"), event("u0", "j1", "9999-12-31"), event("u0", "j2", 0))
         before, health = all_lists(client, *ids), client.health
     with serving(out) as client:
         assert client.health == health
@@ -121,7 +122,8 @@ def test_no_acknowledged_write_is_lost_to_a_kill(out):
         assert set(sizes.values()) == {0, 20}  # A batch is stored whole or not at all.
         assert all(sizes[name] for name in set(done["events"]) - set(done["forgetting"]))
         assert not any(sizes[name] for name in done["forgotten"])
-        listed = set(client.job_ids("x", count=1000, **{"where.city": "Denver"}))
+        pages = ({"where.item_id": done["opened"][first : first + 100]} for first in range(0, len(done["opened"]), 100))
+        listed = {job for where in pages for job in client.job_ids("x", count=100, **where)}
         assert listed >= set(done["opened"]) - set(done["closing"]) and listed.isdisjoint(done["closed"])
         assert not any(map(client.jobs, done["inactive"]))
     print({name: len(each) for name, each in done.items()})
@@ -201,6 +203,8 @@ def test_a_full_journal_refuses_rows_but_takes_closings_and_erasures(out):
     with serving(out, limits=Limits(changes=3)) as client:
         for salary in range(10):  # Resending takes no more room.
             client.add("/jobs", {"item_id": "a", "salary": salary})
+        client.service.refresh()
+        assert client.service.replica.live.sizes["postings"] == 2 and client.posting("a").salary == "9"
         client.add("/users", {"user_id": "a"})
         answer = client.post("/jobs", json=[{"item_id": "b", "city": "Denver"}])
         assert answer.status_code == 507 and "publish a release" in answer.json()["detail"]

@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from tests.tasks.helpers import BIN
@@ -27,7 +28,8 @@ def test_the_pages_commands_do_what_it_says(first_run, tmp_path):
         try:
             assert shell.wait(600) == 0
         finally:
-            os.killpg(shell.pid, signal.SIGKILL)  # The service that the page leaves running.
+            with suppress(ProcessLookupError):
+                os.killpg(shell.pid, signal.SIGKILL)  # The service that the page leaves running.
     *answers, metrics = re.findall(r"<answer>\n(.*?)</answer>", (tmp_path / "printed").read_text(), re.S)
     health, *answers = (json.loads(text) for text in answers if text)
     assert health["status"] == "ok"

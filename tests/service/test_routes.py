@@ -112,6 +112,7 @@ GOOD = {"/events": event("a", "4"), "/jobs": {"item_id": "new"} | NURSE, "/users
         ("/jobs", {"item_id": "other", "salary": float("nan")}, "send null"),
         ("/jobs", {"item_id": "4", "latitude": 50}, "longitude"),
         ("/jobs", {"item_id": "new "}, "also in row 1"),
+        ("/users", {"user_id": "a", "b": dict.fromkeys(range(1000))}, "1,000 columns"),
         ("/users", {"user_id": ["a"]}, "text or a number"),
     ],
 )
@@ -168,7 +169,9 @@ def test_rows_may_spell_their_columns_differently_and_hold_lists(client):
 
 def test_an_event_with_no_time_happens_now_and_a_repeat_counts_once(client):
     client.add("/events", event("a", "4", after(client, 500)))
-    client.add("/events", event("a", "4", after(client, 500)), {"user_id": "a", "item_id": "942"})
+    client.add(
+        "/events", event("a", "4", after(client, 500)), {"user_id": "a", "item_id": "942", "candidate_source": "app"}
+    )
     history = client.history("a")
     assert sorted(history.item_id) == ["4", "942"] and set(history.event) == {"click"}
     assert history.time.max().timestamp() >= after(client, 500)
