@@ -166,7 +166,7 @@ def _listed(live: LiveModel, ids: Iterable[str], reasons: Iterable[str], query: 
 def _history(live: LiveModel, user: str, clicks: list[str]) -> list[HistoryEntry]:
     """The page's clicks and then the user's real events, newest first."""
     past, now = live.history(user, _HISTORY), live.now
-    entries = [(item_id, "click", None) for item_id in reversed(clicks)]
+    entries: list[tuple[str, str, float | None]] = [(item_id, "click", None) for item_id in reversed(clicks)]
     entries += zip(past["item_id"], past["event"], (_age(now, time) for time in past["time"]), strict=True)
     jobs = _describe(live, [item_id for item_id, _, _ in entries])
     return [HistoryEntry(job=job, event=event, age=age) for job, (_, event, age) in zip(jobs, entries, strict=True)]

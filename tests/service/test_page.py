@@ -134,7 +134,9 @@ def test_opening_a_job_shows_similar_ones_and_marks_what_is_new_in_the_list(page
     expect(page.locator("#posting-title")).to_be_in_viewport()
 
     second = page.locator("#similar .title").first.text_content()
-    page.locator("#similar .job").first.dblclick(delay=150)
+    page.locator("#similar .job").first.click()
+    page.locator("#jobs .job").last.dispatch_event("click", {"detail": 2})  # The second half of a double click.
+    assert shown(page)
     expect(page.locator("#history .title")).to_have_text([second, title])
 
     add_filter(page, "city", value="Berlin")
