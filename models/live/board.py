@@ -84,11 +84,13 @@ class Board:
     def take_model(self, fold: Fold, dense: FittedRecommender | None, users: Array | slice = slice(None)) -> None:
         """Takes what was learned at a fold's cutoff: the IDF, and vectors for all jobs and for these users."""
         self.lexicon.weigh(fold)
-        if dense is not None:
+        if dense is None:
+            self.jobs.vectors[:], self.users.vectors[:], self.visitor[:] = 0, 0, 0
+        else:
             self.jobs.vectors = np.array(dense.rows(fold.jobs), np.float32, order="C")
             self.users.vectors = np.zeros((len(fold.users), self.jobs.vectors.shape[1]), np.float32)
             self.users.vectors[users] = dense.rows(fold.users.take(users))
-            self.visitor = np.asarray(dense.rows(_nobody(fold.users))[0], np.float32)
+            self.visitor = np.array(dense.rows(_nobody(fold.users))[0], np.float32)
 
     def reserve(self) -> None:
         """After ids or terms were added. A job that is known only from its events is never listed."""

@@ -6,17 +6,18 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jobrec.models.live.features import Feature
+from jobrec.models.live.features import Feature, features_of
 from jobrec.models.live.lists import shortlisted, unmet
-from jobrec.models.live.ranker import LiveRanker
+from jobrec.models.live.ranker import LiveRanker, Trained
 from jobrec.models.live.replay import Choices, Replay
+from jobrec.models.live.statistics import HALF_LIFE_HOURS
 from jobrec.models.ranking.pipeline import RankingPipeline
 from jobrec.pipeline.data.fold import excluded_pairs
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.rules.rulebook import Rules
 
 COUNT = 10
-TREND = Feature("counts", "share of top trend 16h")
+TRENDS = [Feature("counts", f"share of top trend {hours}h") for hours in HALF_LIFE_HOURS]
 
 
 def frozen_lists(pipeline: RankingPipeline, rules: Rules, users: Array) -> dict[int, Array]:
@@ -29,23 +30,23 @@ def frozen_lists(pipeline: RankingPipeline, rules: Rules, users: Array) -> dict[
 
 
 def evaluate_live(
-    replay: Replay, choices: Choices, ranker: LiveRanker, frozen: Mapping[int, Array]
+    replay: Replay, choices: Choices, trained: Trained | None, frozen: Mapping[int, Array]
 ) -> dict[str, dict[str, float]]:
     """nDCG@10 with its standard error, and the hit rate, by kind of list. Empty if there is no request to score.
 
     No kind is charged for a job that has closed or that the user has met, since a site would hide those.
+    Trending gets whichever half-life scores best.
     """
-    ranks: dict[str, list[int]] = {"live": [], "trending": [], "frozen": []}
+    ranker, ranks = LiveRanker(trained, features_of(replay.board)), []
     for request, rules, chosen in replay.requests(choices):
         live, old = shortlisted(request, ranker, rules), frozen[request.user]
-        lists = {
-            "live": live.jobs,
-            "trending": live.jobs[np.lexsort((live.jobs, -live.described.column(TREND)))],
-            "frozen": old[unmet(request, rules).allows(old)],
-        }
-        for name, own in lists.items():
-            ranks[name].append(int(np.append(np.flatnonzero(own[:COUNT] == chosen), COUNT)[0]))
-    return {name: _scores(np.array(own)) for name, own in ranks.items() if own}
+        trending = (live.jobs[np.lexsort((live.jobs, -live.described.column(trend)))] for trend in TRENDS)
+        lists = live.jobs, old[unmet(request, rules).allows(old)], *trending
+        ranks.append([np.append(np.flatnonzero(own[:COUNT] == chosen), COUNT)[0] for own in lists])
+    if not ranks:
+        return {}
+    of_live, of_frozen, *of_trends = map(_scores, np.array(ranks).T)
+    return {"live": of_live, "trending": max(of_trends, key=lambda own: own["ndcg@10"]), "frozen": of_frozen}
 
 
 def _scores(ranks: Array) -> dict[str, float]:

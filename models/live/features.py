@@ -60,6 +60,11 @@ def describe(request: Request, jobs: I64) -> Described:
     return Described(list(columns), np.ascontiguousarray(values.T))
 
 
+def features_of(board: Board) -> list[Feature]:
+    """Those that `describe` gives. They depend on the postings' fields, and on whether the board has vectors."""
+    return describe(Request.of(board, -1, 0), np.zeros(0, np.int64)).features
+
+
 def field_cosines(board: Board, tokens: Weights, spans: int, jobs: I64) -> Array:
     """Jobs x spans x fields, from `token_weights`."""
     about = board.lexicon.job_tokens

@@ -92,10 +92,16 @@ class TokenRows:
 
     def replace(self, rows: Array, owners: Array, tokens: Array) -> None:
         """Gives these rows new tokens, in the form that `entries` returns but in any order."""
-        owners, tokens = np.divmod(np.unique(owners.astype(np.int64) << 32 | tokens), 1 << 32)
+        owners, tokens = np.divmod(distinct(owners.astype(np.int64) << 32 | tokens), 1 << 32)
         sizes, first = np.bincount(owners, minlength=len(rows)), self._used
         self._used += len(tokens)
         self.arrays = self.arrays._replace(tokens=grown(self.arrays.tokens, self._used))
         self.arrays.tokens[first : self._used] = tokens
         self.arrays.end[rows] = first + np.cumsum(sizes)
         self.arrays.start[rows] = self.arrays.end[rows] - sizes
+
+
+def distinct(values: Array) -> Array:
+    """Sorted. `np.unique` hashes first, which takes several times as long on the few hundred values of a request."""
+    values = np.sort(values)
+    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]

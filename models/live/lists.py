@@ -48,7 +48,7 @@ def ruled_out(board: Board, events: I64, impressions: I64) -> I64:
 
 def unmet(request: Request, rules: JobFilter) -> JobFilter:
     """Also rules out the jobs that the user has acted on."""
-    return rules._replace(excluded=np.union1d(rules.excluded, request.met))
+    return rules._replace(excluded=np.sort(np.concatenate([rules.excluded, request.met])))
 
 
 def rank(request: Request, ranker: LiveRanker, rules: JobFilter, length: int) -> Ranked:

@@ -53,7 +53,7 @@ class Reasons:
         for entry, order in enumerate(np.argsort(-strength, axis=1, kind="stable").tolist()):
             clauses = self._seen(entry)
             for part in order:
-                if len(clauses) < 2 and strength[entry, part] > 0:
+                if not clauses or (len(clauses) < 2 and strength[entry, part] > 0):
                     clauses += self.clauses(entry, KINDS[part])
             found.append("; ".join(clauses[:2]) or NO_REASON)
         return found

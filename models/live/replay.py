@@ -32,12 +32,16 @@ class Choices:
     def take(self, rows: Array | slice) -> Choices:
         return Choices(self.users[rows], self.jobs[rows], self.times[rows])
 
+    def between(self, start: int, end: int) -> Choices:
+        return self.take(slice(*self.times.searchsorted([start, end])))
+
     def at_most(self, count: int, random: np.random.Generator) -> Choices:
         return self.take(np.sort(random.permutation(len(self))[:count]))
 
 
 class Replay:
     def __init__(self, dataset: Dataset, timeline: Timeline, rules: Rules) -> None:
+        self.dataset, self.timeline = dataset, timeline
         whole = Fold.of(dataset, timeline, "final")
         whole = replace(whole, users=replace(whole.users, impressions=dataset.impressions))
         # `active` flags describe only the time of the export, so here every user and job counts as active.
@@ -47,11 +51,11 @@ class Replay:
         self.board.listed_from += 1  # A job that goes up in a request's own second is not known to it.
         self.choices = self._choices(whole)
 
-    def choices_in(self, timeline: Timeline, fold: str) -> Choices:
+    def choices_in(self, fold: str) -> Choices:
         """Those of the horizon after a fold's cutoff, up to the next fold's."""
-        start = timeline.cutoffs[fold]
+        timeline, start = self.timeline, self.timeline.cutoffs[fold]
         end = min(start + timeline.horizon, *(cutoff for cutoff in timeline.cutoffs.values() if cutoff > start))
-        return self.choices.take(slice(*self.choices.times.searchsorted([start, end])))
+        return self.choices.between(start, end)
 
     def requests(self, choices: Choices) -> Iterator[tuple[Request, JobFilter, int]]:
         """With the chosen job. A choice that the rules would have forbidden is skipped."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jobrec.models.live.board import IS_POSITIVE, Board
+from jobrec.models.live.growing import distinct
 from jobrec.models.live.interests import Interests
 from jobrec.models.live.timelines import unpack
 from jobrec.pipeline.numeric.arrays import F64, I32, I64, Array, F64x2, Mask
@@ -44,7 +45,7 @@ class JobFilter(NamedTuple):
             first, end = book.pairs.indptr[user.pair_rows[0] :][:2]
             point, limits, blocked = user.points, book.limits, np.sort(book.pairs.indices[first:end]).astype(np.int32)
         spans = board.listed_from, board.listed_until
-        return cls(moment, *spans, wanted, np.unique(excluded), point, jobs.points, limits, jobs.pair_rows, blocked)
+        return cls(moment, *spans, wanted, distinct(excluded), point, jobs.points, limits, jobs.pair_rows, blocked)
 
     def allows(self, jobs: Array) -> Mask:
         return _allowed(self, jobs.astype(np.int64))
@@ -78,7 +79,7 @@ class Request:
     def profile_terms(self) -> I32:
         if self.user < 0:
             return np.zeros(0, np.int32)
-        return np.unique(self.board.lexicon.term_of["users"][self.board.users.tokens.row(self.user)])
+        return distinct(self.board.lexicon.term_of["users"][self.board.users.tokens.row(self.user)])
 
     @cached_property
     def met(self) -> I64:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from jobrec.models.live.board import Board
+from jobrec.models.live.growing import distinct
 from jobrec.models.live.interests import LAST, LONG, SHORT, SPANS, slot_for, zeros_for
 from jobrec.models.live.request import JobFilter, Request, is_allowed, is_wanted
 from jobrec.models.live.timelines import TimelineArrays, end_before, other_of
@@ -13,11 +14,11 @@ from jobrec.pipeline.numeric.arrays import F32, I64, Array, F32x2
 from jobrec.pipeline.numeric.jit import kernel
 
 # Jobs from each source.
-NEWEST, JUST_CHOSEN, TRENDING, COVISITED, MATCHING = 40, 40, 50, 25, 30
+NEWEST, JUST_CHOSEN, TRENDING, POPULAR, COVISITED, MATCHING = 40, 40, 40, 40, 25, 35
 # Trending jobs are counted over this many of the latest events.
 TRENDING_EVENTS = 3000
 # A content search reads the newest open postings of its heaviest terms, and gives up on a term after some closed ones.
-TERMS, POSTINGS_PER_TERM, READ_PER_TERM = 40, 400, 8000
+TERMS, POSTINGS_PER_TERM, READ_PER_TERM = 40, 250, 8000
 
 
 def shortlist(request: Request, rules: JobFilter, breadth: int = 1, least: int = NEWEST) -> I64:
@@ -29,6 +30,7 @@ def shortlist(request: Request, rules: JobFilter, breadth: int = 1, least: int =
         newest(board, rules, least),
         best(chosen, trend[:, 0], rules, JUST_CHOSEN * breadth),
         best(chosen, trend[:, 1], rules, TRENDING * breadth),
+        best(chosen, trend[:, 2], rules, POPULAR * breadth),
         best(interests.covisits.rows, interests.covisits.values[:, SHORT], rules, COVISITED * breadth),
     ]
     # A token's squared weight in the user's own jobs stands in for its weight in the job that is searched for.
@@ -41,7 +43,7 @@ def shortlist(request: Request, rules: JobFilter, breadth: int = 1, least: int =
     scores *= freshness[:, None]
     fresh = scores[:, LONG] * freshness**4
     found += [best(jobs, own, rules, MATCHING * breadth) for own in (*scores.T, fresh)]
-    return np.unique(np.concatenate(found))
+    return distinct(np.concatenate(found))
 
 
 def newest(board: Board, rules: JobFilter, count: int) -> I64:
@@ -95,12 +97,13 @@ def _newest(by_date: TimelineArrays, rules: JobFilter, count: int) -> I64:
 
 @kernel
 def _trending(log: I64, slots: F32) -> tuple[I64, F32x2]:
-    """How lately each job was chosen, and how often. Age counts in events, which suits a board of any pace."""
-    rows, scores, size = np.empty(len(log), np.int64), np.zeros((len(log), 2), np.float32), 0
+    """How lately each job was chosen, how often of late, and how often. Age counts in events, to suit any pace."""
+    rows, scores, size = np.empty(len(log), np.int64), np.zeros((len(log), 3), np.float32), 0
     for age in range(len(log)):
         slot, size = slot_for(other_of(log[len(log) - 1 - age]), rows, size, slots)
         scores[slot, 0] = max(scores[slot, 0], len(log) - age)
-        scores[slot, 1] += 1 / (age + 200)
+        scores[slot, 1] += 1 / (age + 100)
+        scores[slot, 2] += 1
     slots[rows[:size]] = 0
     return rows[:size], scores[:size]
 

@@ -21,9 +21,10 @@ JOB_EVENTS = 100
 NEVER = 1e9  # Seconds since something that has not happened.
 ACTIVITY = (
     "events", "events today", "idle", "idle before that", "events since", "last event type",
-    "last user's events", "first user's events", "users", "clicks", "bookmarks", "applications", "deletes",
+    "last user's events", "first user's events", "users",
+    "days", "clicks", "bookmarks", "applications", "deletes",
 )  # fmt: skip
-EVENTS, TODAY, IDLE, IDLE_BEFORE, EVENTS_SINCE, LAST_KIND, LAST_USER, FIRST_USER, USERS, BY_KIND = range(10)
+EVENTS, TODAY, IDLE, IDLE_BEFORE, EVENTS_SINCE, LAST_KIND, LAST_USER, FIRST_USER, USERS, DAYS, BY_KIND = range(11)
 HABITS = (
     "usual age", "events since posting", "events since its last event", "posted near last", "posted near any",
     "usual hour",
@@ -53,7 +54,7 @@ def activity(
                 found[row, column] = end_before(by_user, user, moment) - by_user.start[user]
         if end > start + 1:
             found[row, IDLE_BEFORE] = moment - time_of(by_job.keys[end - 2])
-        previous = -1
+        previous, previous_day = -1, -1
         for at in range(end - 1, max(start, end - JOB_EVENTS) - 1, -1):
             key = by_job.keys[at]
             if kind_of(key) <= DELETE:
@@ -61,6 +62,8 @@ def activity(
             if IS_POSITIVE[kind_of(key)] and other_of(key) != previous:
                 previous, weight = other_of(key), 0.5 ** ((moment - time_of(key)) / (HALF_LIFE_HOURS[0] * HOUR))
                 found[row, USERS] += 1
+                found[row, DAYS] += time_of(key) // DAY != previous_day
+                previous_day = time_of(key) // DAY
                 for life in range(len(HALF_LIFE_HOURS)):
                     trends[row, life] += weight
                     weight = (weight * weight) ** 2 if weight > 1e-6 else 0.0

@@ -5,8 +5,7 @@ A saved model then needs no XGBoost, and this kernel is faster than XGBoost's ow
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -36,14 +35,6 @@ class Forest:
     def base(self) -> float:
         """The score before any feature is looked at."""
         return float(self.means[:, 1].sum())
-
-    def renumbered(self, names: Sequence[str], columns: Sequence[str]) -> Forest:
-        """From features with these `names` to these `columns`, which may have any order, and features it never saw."""
-        column_of = {name: column for column, name in enumerate(columns)}
-        positions = np.array([column_of.get(name, -1) for name in names], np.int32)
-        if len(missing := self.features[positions[self.features] < 0]):
-            raise ValueError(f"the ranker needs the feature {names[missing[0]]!r}, which is not built")
-        return replace(self, features=positions[self.features])
 
     def predict(self, features: F32x2) -> F32:
         return _predict(self.features, self.thresholds, self.means, features)

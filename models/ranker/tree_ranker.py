@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,8 +26,13 @@ class Trees:
     shortlist: int  # Pairs that are scored for each query.
 
     def reading(self, matrix: FeatureMatrix) -> list[Forest]:
-        """The forests, renumbered to this matrix's columns."""
-        return [forest.renumbered(self.features, [own.name for own in matrix.features]) for forest in self.forests]
+        """The forests, renumbered to this matrix's columns. It may have any order, and features that they never saw."""
+        column_of = {feature.name: column for column, feature in enumerate(matrix.features)}
+        columns = np.array([column_of.get(name, -1) for name in self.features], np.int32)
+        for forest in self.forests:
+            if len(missing := forest.features[columns[forest.features] < 0]):
+                raise ValueError(f"the ranker needs the feature {self.features[missing[0]]!r}, which is not built")
+        return [replace(forest, features=columns[forest.features]) for forest in self.forests]
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from jobrec.models.live.candidates import PARTS, Candidates, allowed_users, candidates
 from jobrec.models.live.columns import PostingColumns
-from jobrec.models.live.features import describe
+from jobrec.models.live.features import features_of
 from jobrec.models.live.lists import MAX_LENGTH, Ranked, rank, ruled_out
+from jobrec.models.live.ranker import LiveRanker
 from jobrec.models.live.reasons import BASE, KINDS, LABELS, Reasons
 from jobrec.models.live.request import ANY_JOB, JobFilter, Request
 from jobrec.models.live.similar import similar_jobs
@@ -50,7 +51,7 @@ class LiveModel:
         with refusing_damage(model.path):
             self._state = LiveState(saved)
             self._board = self._state.board
-            self._ranker = saved.live.bound_to(describe(Request.of(self._board, -1, 0), NOTHING).features)
+            self._ranker = LiveRanker(saved.live, features_of(self._board))
 
     @property
     def now(self) -> pd.Timestamp:

@@ -11,7 +11,7 @@ from jobrec.models.ensembles import stack
 from jobrec.models.ensembles.stack import Node, Stack
 from jobrec.models.explain.words import Words
 from jobrec.models.live.columns import PostingColumns
-from jobrec.models.live.ranker import LiveRanker
+from jobrec.models.live.ranker import Trained
 from jobrec.models.ranker.tree_ranker import Trees
 from jobrec.models.ranking.batch import RetrievedFold
 from jobrec.models.ranking.fits import RANKER
@@ -65,7 +65,7 @@ class SavedModel:
     words: Words
     lists: dict[Direction, SavedList]
     columns: PostingColumns
-    live: LiveRanker
+    live: Trained | None
     dense_name: str | None  # The recommender whose vectors the live ranker reads,
     dense: FittedRecommender | None  # which the lists need not use.
 

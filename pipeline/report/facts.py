@@ -121,6 +121,7 @@ class Facts:
     left_out: dict[str, str] = field(default_factory=dict)
     training: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # Losses per epoch, by caption.
     classifier: dict[str, Any] | None = None
+    live: dict[str, dict[str, float]] = field(default_factory=dict)  # The scores of live, trending and frozen lists.
     charts: dict[str, list[tuple[str, int]]] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)
     dropped: list[tuple[str, str, int]] = field(default_factory=list)  # Source, reason and rows.

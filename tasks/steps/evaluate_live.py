@@ -14,10 +14,8 @@ from jobrec.tasks.steps.artifacts import Artifacts
 
 def run(context: StepContext) -> None:
     artifacts, settings, scores = Artifacts(context), context.settings, {}
-    timeline, replay = artifacts.timeline, Replay(artifacts.dataset, artifacts.timeline, artifacts.rules)
-    choices = replay.choices_in(timeline, "test").at_most(
-        settings.live.test_requests, np.random.default_rng(settings.seed)
-    )
+    replay = Replay(artifacts.dataset, artifacts.timeline, artifacts.rules)
+    choices = replay.choices_in("test").at_most(settings.live.test_requests, np.random.default_rng(settings.seed))
     if len(choices) and "jobs" in artifacts.directions:
         users = np.unique(choices.users)
         frozen = frozen_lists(_pipeline(artifacts), artifacts.rules, users)

@@ -11,7 +11,6 @@ from pyarrow import feather
 from jobrec.models import registry
 from jobrec.models.engine.top_k import TopK
 from jobrec.models.live.columns import PostingColumns
-from jobrec.models.live.ranker import LiveRanker
 from jobrec.models.ranking.backtest import FINAL, Evaluation
 from jobrec.models.ranking.batch import Published
 from jobrec.models.serving.catalogue import Catalogue
@@ -75,8 +74,8 @@ def _saved_model(artifacts: Artifacts) -> SavedModel:
     columns = PostingColumns.of(
         postings, catalogue.fold.jobs.ids, catalogue.vocabulary, reading, catalogue.merged["items"]
     )
-    live = artifacts.load("LiveRanker", "rankers")["final"] if settings.trains_live_ranker else LiveRanker()
-    dense = None if live.forest is None else artifacts.learned("final")[1]
+    live = artifacts.load("LiveRanker", "rankers")["final"] if settings.trains_live_ranker else None
+    dense = None if live is None else artifacts.learned("final")[1]
     dense_name = None if dense is None else registry.first_trained(settings)
     return SavedModel(catalogue, artifacts.words, lists, columns, live, dense_name, dense)
 

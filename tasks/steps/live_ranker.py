@@ -11,6 +11,6 @@ def run(context: StepContext) -> None:
     artifacts, settings = Artifacts(context), context.settings
     replay = Replay(artifacts.dataset, artifacts.timeline, artifacts.rules)
     rankers = train_live_ranker(
-        replay, artifacts.timeline, artifacts.learned, settings.live, settings.seed, context.threads, context.progress
+        replay, artifacts.learned, settings.live, settings.seed, context.threads, context.progress
     )
     store.save(context.folder / "rankers", rankers)

@@ -35,6 +35,7 @@ def gather(artifacts: Artifacts) -> Facts:
         left_out=artifacts.left_out,
         training=_loss_curves(artifacts),
         classifier=artifacts.read_json("Classify", "curves.json") if "Classify" in context.upstream else None,
+        live=artifacts.read_json("EvaluateLive", "metrics.json") if "EvaluateLive" in context.upstream else {},
         charts=census.charts(dataset),
         columns=dataset.vocabulary.notes,
         dropped=_dropped(artifacts),

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from jobrec.models import registry
 from jobrec.models.ensembles.stack import Node, Stack
 from jobrec.models.explain.words import Words
-from jobrec.models.live.ranker import LiveRanker
+from jobrec.models.live.ranker import Linear, Trained
 from jobrec.models.ranker.forest import Forest
 from jobrec.models.ranker.tree_ranker import Trees
 from jobrec.models.recommenders.base import ScoreKind
@@ -51,10 +51,10 @@ def read_model(folder: Path) -> SavedModel:
         for name, own in parts["weights"]["recommenders"].items()
     }
     lists = {direction: _list(parts, direction, catalogue.fold, recommenders) for direction in DIRECTIONS}
-    live, dense_name = LiveRanker(), None
+    live, dense_name = None, None
     if parts["weights"].of_type(dict).get("live") is not None:
         stored = parts["weights"]["live"]
-        live, dense_name = LiveRanker(*_forest(stored)), stored["recommender"].valid(str | None)
+        live, dense_name = _live(stored), stored["recommender"].valid(str | None)
     dense = None if dense_name is None else recommenders[dense_name]
     return SavedModel(catalogue, words, lists, read_columns(parts["items"], catalogue, titles), live, dense_name, dense)
 
@@ -208,6 +208,15 @@ def _node(node: Checked) -> Node:
 def _trees(ranker: Checked) -> Trees:
     forest, features = _forest(ranker)
     return Trees([forest], features, ranker["shortlist"].valid(Count))
+
+
+def _live(stored: Checked) -> Trained:
+    forest, features = _forest(stored)
+    scales, centres, weights = (
+        stored[name].array(np.float32, len(features)) for name in ("scales", "centres", "weights")
+    )
+    stored["scales"].require((scales > 0).all(), "are not all positive")
+    return Trained(features, Linear(scales, centres, weights), forest)
 
 
 def _forest(ranker: Checked) -> tuple[Forest, list[str]]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jobrec.models.ensembles.stack import Node, Stack
+from jobrec.models.live.ranker import Trained
 from jobrec.models.ranker.forest import Forest
 from jobrec.models.ranker.tree_ranker import Trees
 from jobrec.models.serving.catalogue import Catalogue
@@ -121,9 +122,7 @@ def _weights(saved: SavedModel) -> dict[str, Any]:
             }
             for direction, own in saved.lists.items()
         },
-        "live": None
-        if saved.live.forest is None
-        else _forest(saved.live.forest, saved.live.features) | {"recommender": saved.dense_name},
+        "live": None if saved.live is None else _live(saved.live, saved.dense_name),
     }
 
 
@@ -141,6 +140,11 @@ def _node(name: str, node: Node) -> dict[str, Any]:
 def _ranker(trees: Trees) -> dict[str, Any]:
     (forest,) = trees.forests
     return {"shortlist": trees.shortlist} | _forest(forest, trees.features)
+
+
+def _live(trained: Trained, recommender: str | None) -> dict[str, Any]:
+    linear = {"scales": trained.linear.scales, "centres": trained.linear.centres, "weights": trained.linear.weights}
+    return _forest(trained.forest, trained.features) | linear | {"recommender": recommender}
 
 
 def _forest(forest: Forest, features: Sequence[str]) -> dict[str, Any]:
