@@ -12,13 +12,14 @@ from jobrec.models.live.features import field_cosines
 from jobrec.models.live.interests import Weights, gathered, token_weights
 from jobrec.models.live.ranker import MATCH_FLOOR, TREND_POWER
 from jobrec.models.live.timelines import TimelineArrays, end_before, other_of, unpack
-from jobrec.models.live.wording import ALIKE, Wording
+from jobrec.models.live.wording import Wording
 from jobrec.pipeline.names import DAY, Event
 from jobrec.pipeline.numeric.arrays import I64, Array, Mask, Sparse
 from jobrec.pipeline.numeric.jit import kernel
 
 # The users who were active last are scored, each by their latest events.
 RECENT_USERS, USER_EVENTS, HALF_LIFE_DAYS = 3000, 10, 7
+FITS = 0.2  # The mean cosine from which a reason says that the job fits.
 # Reciprocal rank fusion: rank r of a list is worth 1 / (FUSION_RANK + r).
 FUSION_RANK = 60
 PARTS = ("the saved model's candidates", "recent activity and fit")
@@ -40,7 +41,7 @@ class Candidates:
         terms = set(board.lexicon.term_of["users"][board.users.tokens.row(int(self.users[entry]))].tolist())
         clauses = [
             wording.profile(job, terms, "their"),
-            "fits their interests" if self.by_history[entry] >= ALIKE else None,
+            "fits their interests" if self.by_history[entry] >= FITS else None,
             "active lately" if self.days_idle[entry] <= 14 else None,
         ]
         return "; ".join([own for own in clauses if own][:2]) or NO_REASON
@@ -79,17 +80,18 @@ def candidates(board: Board, job: int, moment: int, allowed: I64, edited: Array,
 def _fit(board: Board, job: int, moment: int, users: I64) -> tuple[Array, Array, Array]:
     """For each user: the job's mean cosine with their latest jobs, its match with their profile, their activity."""
     tokens = token_weights(board, np.array([job]), np.ones((1, 1), np.float32))
-    fields = max(len(board.lexicon.fields["items"]), 1)
     owners, keys = _latest(board.users.events.arrays, users, moment, USER_EVENTS)
     times, past, kinds = unpack(keys)
-    cosines = field_cosines(board, tokens, 1, past).sum(axis=(1, 2)) / fields * IS_POSITIVE[kinds]
+    cosines = field_cosines(board, tokens, 1, past)[:, 0] @ board.lexicon.field_weights * IS_POSITIVE[kinds]
     by_history = np.bincount(owners, cosines, len(users)) / np.maximum(np.bincount(owners, minlength=len(users)), 1)
     activity = np.bincount(owners, 0.5 ** ((moment - times) / (HALF_LIFE_DAYS * DAY)) * IS_POSITIVE[kinds], len(users))
     terms, first = np.unique(board.lexicon.term_of["items"][tokens.rows].astype(np.int64), return_index=True)
     owners, own_tokens = board.users.tokens.entries(users)
     own_terms = board.lexicon.term_of["users"][own_tokens].astype(np.int64)
-    shares = gathered(board, Weights(terms, tokens.values[first]), own_terms)[:, 1]
-    return by_history, np.bincount(owners, shares, len(users)) / fields, activity.astype(np.float64)
+    shares = gathered(
+        board, Weights(terms, (tokens.values * board.lexicon.field_weights_of(tokens.rows))[first]), own_terms
+    )[:, 1]
+    return by_history, np.bincount(owners, shares, len(users)), activity.astype(np.float64)
 
 
 @kernel

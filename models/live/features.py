@@ -105,7 +105,7 @@ def _content(request: Request, jobs: I64) -> Columns:
     fields = [field.name for field in board.lexicon.fields["items"]]
     cosines = field_cosines(board, request.interests.tokens, len(SPANS), jobs)
     shares, lengths = profile_shares(board, request.profile_terms, jobs)
-    means = cosines.sum(axis=2) / max(len(fields), 1)
+    means = cosines @ board.lexicon.field_weights
     for number, field in enumerate(fields):
         for span, name in enumerate(SPANS):
             columns[Feature("counts" if span == BOARD else "content", name, field)] = cosines[:, span, number]
@@ -115,9 +115,14 @@ def _content(request: Request, jobs: I64) -> Columns:
         columns[Feature("content", name)] = means[:, span]
         columns[Feature("content", f"share of top {name}")] = means[:, span] / max(means[:, span].max(initial=0), 1e-9)
     return columns | {
+        # High only if the last few jobs match in all fields at once, such as in both role and place.
+        Feature("content", "short in all fields"): np.exp(
+            np.log1p(20 * cosines[:, SHORT]) @ board.lexicon.field_weights
+        )
+        - 1,
         Feature("content", "lift"): means[:, LONG] / (means[:, BOARD] + 0.003),
         MATCH: (means[:, SHORT] + means[:, LONG]) / 2,
-        PROFILE_MATCH: shares.sum(axis=1) / max(len(fields), 1),
+        PROFILE_MATCH: shares @ board.lexicon.field_weights,
         Feature("profile", "terms"): len(request.profile_terms),
     }
 

@@ -31,6 +31,10 @@ class Lexicon:
         self.tokens = {side: GrowingIds(sides[side].token_ids) for side in SIDES}
         self.field_of = {side: sides[side].field_of.astype(np.int32) for side in SIDES}
         self.term_of = {side: sides[side].term_of.astype(np.int32) for side in SIDES}
+        # In a mean over the postings' fields, the title counts as much as all others, which often repeat the place.
+        is_title = np.array([field.name == vocabulary.title for field in self.fields["items"]], bool)
+        weights = np.where(is_title, max(len(is_title) - 1, 1), 1)
+        self.field_weights = (weights / max(weights.sum(), 1)).astype(np.float32)
         self.weigh(fold)
 
     def weigh(self, fold: Fold) -> None:
@@ -44,6 +48,10 @@ class Lexicon:
     @property
     def job_tokens(self) -> JobTokens:
         return JobTokens(self.field_of["items"], self.term_of["items"], self.idf, len(self.fields["items"]))
+
+    def field_weights_of(self, tokens: Array) -> Array:
+        """As a column."""
+        return np.asarray(self.field_weights[self.field_of["items"][tokens], None])
 
     def number(self, side: SideName, found: dict[int, tuple[Array, pa.Array]]) -> tuple[Array, Array]:
         """The rows and the numbers of the tokens that `tokenize` found."""

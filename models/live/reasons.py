@@ -54,7 +54,8 @@ class Reasons:
             clauses = self._seen(entry)
             for part in order:
                 if not clauses or (len(clauses) < 2 and strength[entry, part] > 0):
-                    clauses += self.clauses(entry, KINDS[part])
+                    said = {tuple(clause.split()[:2]) for clause in clauses}  # Such as "same area".
+                    clauses += [own for own in self.clauses(entry, KINDS[part]) if tuple(own.split()[:2]) not in said]
             found.append("; ".join(clauses[:2]) or NO_REASON)
         return found
 
@@ -97,7 +98,8 @@ class Reasons:
         rarest = max(
             equal, key=lambda own: self._value(entry, Feature("counts", "rarity", names[own].name)), default=None
         )
-        if len(equal) < len(shared):
+        # "Like X" names a title, so with a title field it is the titles that must be alike.
+        if wording.words.title_field in shared or (wording.words.title_field < 0 and len(equal) < len(shared)):
             like = f"like {wording.title(int(past[closest]))}, which you {verb}"
             return [like] if rarest is None else [like, wording.words.same(rarest)]
         return [] if rarest is None else [f"{wording.same_as(rarest)} a job you {verb}"]

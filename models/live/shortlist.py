@@ -34,10 +34,11 @@ def shortlist(request: Request, rules: JobFilter, breadth: int = 1, least: int =
         best(interests.covisits.rows, interests.covisits.values[:, SHORT], rules, COVISITED * breadth),
     ]
     # A token's squared weight in the user's own jobs stands in for its weight in the job that is searched for.
-    tokens, squares = interests.tokens.rows, interests.tokens.values[:, len(SPANS) :]
+    tokens = interests.tokens.rows
+    squares = interests.tokens.values[:, len(SPANS) :] * board.lexicon.field_weights_of(tokens)
     terms = np.concatenate([board.lexicon.term_of["items"][tokens], request.profile_terms])
     weights = np.zeros((len(terms), 4), np.float32)
-    weights[: len(tokens), :3], weights[len(tokens) :, 3] = squares[:, [LAST, SHORT, LONG]], 0.1
+    weights[: len(tokens), :3], weights[len(tokens) :, 3] = squares[:, [LAST, SHORT, LONG]], 0.03
     jobs, scores = search(board, terms, weights, rules)
     freshness = (1 + np.maximum(request.moment - board.posted[jobs], 0) / DAY).astype(np.float32) ** -0.125
     scores *= freshness[:, None]

@@ -11,8 +11,12 @@ from jobrec.models.live.interests import Weights, people_weights, token_weights,
 from jobrec.models.live.lists import MAX_LENGTH
 from jobrec.models.live.request import JobFilter
 from jobrec.models.live.shortlist import best, newest, search
-from jobrec.models.live.wording import Wording
+from jobrec.models.live.wording import SAME, Wording
 from jobrec.pipeline.numeric.arrays import I64, Array
+
+# Added to the denominator of the cosine over people, so that one shared visitor does not make two jobs alike.
+SHRINK = 10
+SIMILAR = 0.6
 
 
 def similar_jobs(
@@ -22,15 +26,14 @@ def similar_jobs(
     board, own, one = wording.board, np.array([job]), np.ones((1, 1), np.float32)
     tokens, (people, covisits) = token_weights(board, own, one), people_weights(board, own, one, -1, moment)
     terms = board.lexicon.term_of["items"][tokens.rows]
-    matching, weights = search(board, terms, np.ascontiguousarray(tokens.values[:, 1:]), rules)
+    matching, weights = search(board, terms, tokens.values[:, 1:] * board.lexicon.field_weights_of(tokens.rows), rules)
     found = best(matching, weights[:, 0], rules, MAX_LENGTH), best(covisits.rows, covisits.values[:, 0], rules, 100)
     jobs = np.union1d(*found)
-    fields = len(np.unique(board.lexicon.field_of["items"][tokens.rows]))
-    content = field_cosines(board, tokens, 1, jobs).sum(axis=(1, 2)) / max(fields, 1)
+    content = field_cosines(board, tokens, 1, jobs)[:, 0] @ board.lexicon.field_weights
     voters = Weights(people.rows, np.ones_like(people.values))
     shared = statistics.neighbour_votes(board.jobs.events.arrays, voters, jobs, moment, zeros_for(board))[:, 0]
     sizes = board.jobs.events.arrays.end[jobs] - board.jobs.events.arrays.start[jobs]
-    by_people = shared / np.sqrt(np.maximum(len(people.rows) * sizes, 1))
+    by_people = shared / (np.sqrt(len(people.rows) * sizes) + SHRINK)
     scores = np.minimum((content + by_people) / 2, 1)
     order = np.lexsort((-board.posted[jobs], -scores))
     jobs, scores, is_by_people = jobs[order], scores[order], (by_people > content)[order]
@@ -38,16 +41,19 @@ def similar_jobs(
         filling = newest(board, rules._replace(excluded=np.union1d(rules.excluded, jobs)), page.stop - len(jobs))
         jobs = np.concatenate([jobs, filling])
         scores, is_by_people = (np.pad(each, (0, len(filling))) for each in (scores, is_by_people))
-    own_terms = set(terms.tolist())
-    reasons = [
-        "chosen by the same people" if is_people else _shared(wording, other, own_terms)
-        for other, is_people in zip(jobs[page].tolist(), is_by_people[page], strict=True)
-    ]
-    return jobs[page], scores[page], reasons
+    own_terms, cosines = set(terms.tolist()), field_cosines(board, tokens, 1, jobs[page])[:, 0]
+    entries = zip(jobs[page].tolist(), cosines, is_by_people[page], strict=True)
+    return jobs[page], scores[page], [_reason(wording, own_terms, *entry) for entry in entries]
 
 
-def _shared(wording: Wording, job: int, terms: set[int]) -> str:
-    if (shared := wording.rarest_shared(job, terms)) is None:
-        return NO_REASON
-    position, word = shared
-    return f"both mention '{word}'" if word else wording.words.same(position)
+def _reason(wording: Wording, terms: set[int], job: int, cosines: Array, is_by_people: bool) -> str:
+    """The two fields that add most to the score."""
+    clauses, names = ["chosen by the same people"] if is_by_people else [], wording.words.names
+    for position in np.argsort(-cosines * wording.board.lexicon.field_weights, kind="stable").tolist():
+        if cosines[position] >= SAME:
+            clauses.append(wording.words.same(position))
+        elif cosines[position] >= SIMILAR and wording.is_wordy[position]:
+            clauses.append(f"similar {names[position]}")
+        elif cosines[position] > 0 and (shared := wording.rarest_shared(job, terms, position)) and shared[1]:
+            clauses.append(f"both mention '{shared[1]}'")
+    return "; ".join(list(dict.fromkeys(clauses))[:2]) or NO_REASON

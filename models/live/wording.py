@@ -14,7 +14,7 @@ from jobrec.models.live.interests import token_weights
 from jobrec.pipeline.numeric.arrays import I64, Array
 
 # Texts with a lower cosine share too little to be called alike.
-ALIKE, SAME = 0.2, 0.99
+ALIKE, SAME = 0.4, 0.99
 _EMPTY_WORD = re.compile(EMPTY_WORD.replace(r"\PL", r"[\W\d_]"))
 _COMPARED_AT_ONCE = 16
 
@@ -44,8 +44,11 @@ class Wording:
             found.append(field_cosines(self.board, tokens, len(some), others))
         return np.concatenate(found, axis=1)
 
-    def rarest_shared(self, job: int, terms: set[int]) -> tuple[int, str | None] | None:
-        """The field of the job's rarest token that is among these terms, and the token if it is a word to quote."""
+    def rarest_shared(self, job: int, terms: set[int], only: int | None = None) -> tuple[int, str | None] | None:
+        """The field of the job's rarest token that is among these terms, and the token if it is a word to quote.
+
+        With `only`, no other field is looked at.
+        """
         lexicon, tokens = self.board.lexicon, self.board.jobs.tokens.row(job)
         shared = [
             token
@@ -54,6 +57,8 @@ class Wording:
         ]
         for token in sorted(shared, key=lambda own: -lexicon.idf[own]):
             position = int(lexicon.field_of["items"][token])
+            if only not in (None, position):
+                continue
             if (kind := self.words.kinds[position]) not in WORDY:
                 return position, None
             if not _EMPTY_WORD.search(word := lexicon.word(token)) or kind == "list":

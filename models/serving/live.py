@@ -11,7 +11,6 @@ import pandas as pd
 import pyarrow as pa
 
 from jobrec.models.live.candidates import PARTS, Candidates, allowed_users, candidates
-from jobrec.models.live.columns import PostingColumns
 from jobrec.models.live.features import features_of
 from jobrec.models.live.lists import MAX_LENGTH, Ranked, rank, ruled_out
 from jobrec.models.live.ranker import LiveRanker
@@ -59,9 +58,15 @@ class LiveModel:
         return pd.Timestamp(self._state.now(), unit="s", tz="UTC")
 
     @property
-    def columns(self) -> PostingColumns:
-        """The postings' columns, which `where` filters by."""
-        return self._state.columns
+    def columns(self) -> dict[str, str]:
+        """The postings' columns that `where` can filter by, each with its kind."""
+        with self._lock:
+            return self._state.columns.names
+
+    def common_values(self, column: str, count: int = 20) -> list[str]:
+        """The `count` most frequent values of one of those columns."""
+        with self._lock:
+            return self._state.columns.common(column, count)
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -291,7 +296,7 @@ class LiveModel:
                 "created_at": pd.to_datetime(self._board.opens[rows], unit="s", utc=True),
             }
             return pd.DataFrame(
-                own | {name: cells for name, cells in self.columns.values(rows).items() if name not in own}
+                own | {name: cells for name, cells in self._state.columns.values(rows).items() if name not in own}
             )
 
     def recent_users(self, count: int = 20) -> list[str]:
@@ -311,7 +316,9 @@ class LiveModel:
         if where is None:
             return ANY_JOB
         board, size = self._board, len(self._board.jobs)
-        return matching(self.columns, where, size, {"created_at": board.opens[:size], "closes_at": board.closes[:size]})
+        return matching(
+            self._state.columns, where, size, {"created_at": board.opens[:size], "closes_at": board.closes[:size]}
+        )
 
     def _rank(
         self, name: str, at: Moment, where: Where | None, clicks: Clicks | None, length: int

@@ -76,7 +76,7 @@ def _add_lists(app: FastAPI, service: Service) -> None:
     async def listed(request: Request, call: str, columns: list[str]) -> Response:
         def answer() -> Response:
             live = service.replica.live
-            filterable = None if call == "candidates_for" else live.columns.names
+            filterable = None if call == "candidates_for" else live.columns
             arguments = list_arguments(request.query_params.multi_items(), filterable)
             frame: pd.DataFrame = getattr(live, call)(_id(request), **arguments)
             names = [*columns, "rank", "score", "reason"]

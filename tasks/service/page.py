@@ -129,9 +129,9 @@ def router(get_live: Callable[[], LiveModel]) -> APIRouter:
     @routes.get("/try/choices")
     def choices() -> Choices:
         live = get_live()
-        kinds = {name: kind for name, kind in live.columns.names.items() if kind not in ("id", "coordinates")}
+        kinds = {name: kind for name, kind in live.columns.items() if kind not in ("id", "coordinates")}
         names = dict.fromkeys([*_telling_columns(kinds), *kinds])
-        columns = [Column(name=name, kind=kinds[name], values=live.columns.common(name, _VALUES)) for name in names]
+        columns = [Column(name=name, kind=kinds[name], values=live.common_values(name, _VALUES)) for name in names]
         return Choices(users=list(live.recent_users(_USERS)), columns=columns)
 
     @routes.post("/try/jobs")
@@ -174,7 +174,7 @@ def _history(live: LiveModel, user: str, clicks: list[str]) -> list[HistoryEntry
 
 def _describe(live: LiveModel, ids: list[str], filtered: Iterable[str] = ()) -> list[Job]:
     """The postings as the page shows them. The summary adds the `filtered` columns, to show why each one matches."""
-    kinds, now, jobs = live.columns.names, live.now, {}
+    kinds, now, jobs = live.columns, live.now, {}
     telling = _telling_columns(kinds)
     for row in live.postings(ids).to_dict("records"):
         item_id, title, created_at = row.pop("item_id"), row.pop("title"), row.pop("created_at")

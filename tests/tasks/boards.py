@@ -5,7 +5,12 @@ import pandas as pd
 
 TRADES, CITIES = ["Welder", "Nurse", "Driver", "Cook"], ["Ashby", "Brook", "Corve"]
 # Few models, since these tests are about what surrounds them.
-QUICK = {"use": ["popular", "item_knn", "concept_items"], "ranker.enabled": False, "jobs.per_user": 100}
+QUICK = {
+    "use": ["popular", "item_knn", "concept_items"],
+    "ranker.enabled": False,
+    "live.enabled": False,
+    "jobs.per_user": 100,
+}
 
 
 def tables(end="2026-04-11"):
