@@ -14,7 +14,7 @@ from jobrec.pipeline.numeric.store import storable
 
 # The formula is log(1 + match / MATCH_FLOOR) + TREND_POWER * log(trend), where the match is a sum of these features.
 MATCHES = {MATCH: 1.0, PROFILE_MATCH: 0.5, COVISITS: 0.2}
-MATCH_FLOOR, TREND_POWER = 0.05, 0.3
+MATCH_FLOOR, TREND_POWER = 0.05, 0.2
 
 
 def formula_terms(described: Described) -> dict[Feature, Array]:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from jobrec.models.listwise import sample
-from jobrec.models.live.features import describe, features_of
+from jobrec.models.live.features import Described, describe, features_of
 from jobrec.models.live.linear import fit_linear
 from jobrec.models.live.lists import unmet
 from jobrec.models.live.ranker import Trained, formula
@@ -21,6 +21,7 @@ from jobrec.models.ranker.boosting import Examples, fit
 from jobrec.models.recommenders.retrieval import FittedRecommender
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.names import Progress, no_progress
+from jobrec.pipeline.numeric.arrays import Mask
 from jobrec.pipeline.settings.models import LiveSettings, RankerSettings
 
 # What was learned at a fold's cutoff, by the fold's name: the fold, and the dense recommender if the run has one.
@@ -41,20 +42,21 @@ def train_live_ranker(
 ) -> dict[str, Trained | None]:
     """A ranker for the test fold, from the time before it, and a final one. None with too little to learn from."""
     random, periods, done = np.random.default_rng(seed), [], 0
-    for choices in _periods(replay, learned, settings.requests, random):
-        periods.append(list(examples_of(replay, choices, settings.negatives, random, done)))
+    for choices in periods_of(replay, learned, settings.requests, random):
+        requests = enumerate(filter(None, labelled(replay, choices)), done)
+        periods.append([sampled(*request, group, settings.negatives, random) for group, request in requests])
         done += len(choices)
         progress(min(done / settings.requests, 1) / 2)
     names = [feature.name for feature in features_of(replay.board)]
     test, *earlier = periods
     before_test = [request for period in earlier for request in period]
     return {
-        "test": _fit(before_test, names, settings, seed, threads),
-        "final": _fit(test + before_test, names, settings, seed, threads),
+        "test": fit_stages(before_test, names, settings, seed, threads),
+        "final": fit_stages(test + before_test, names, settings, seed, threads),
     }
 
 
-def _periods(replay: Replay, learned: Learned, most: int, random: np.random.Generator) -> Iterator[Choices]:
+def periods_of(replay: Replay, learned: Learned, most: int, random: np.random.Generator) -> Iterator[Choices]:
     """From the test fold back in time. While each is replayed, the board has what was known when it began."""
     timeline = replay.timeline
     weeks = {name: replay.choices_in(name) for name in ("test", *timeline.validation[::-1])}
@@ -73,24 +75,23 @@ def _periods(replay: Replay, learned: Learned, most: int, random: np.random.Gene
             yield choices
 
 
-def examples_of(
-    replay: Replay, choices: Choices, negatives: int, random: np.random.Generator, first_group: int = 0
-) -> Iterator[Examples]:
-    """Negatives come from the very shortlist that would be ranked, so a request whose job it lacks teaches nothing."""
-    for group, (request, rules, chosen) in enumerate(replay.requests(choices), first_group):
+def labelled(replay: Replay, choices: Choices) -> Iterator[tuple[Described, Mask] | None]:
+    """Each request's shortlist, and which job of it was chosen. None if the shortlist lacks that job."""
+    for request, rules, chosen in replay.requests(choices):
         jobs = shortlist(request, unmet(request, rules))
-        if len(jobs) > 1 and chosen in jobs:
-            described = describe(request, jobs)
-            scores = formula(described)
-            order = np.argsort(-scores, kind="stable")
-            kept, offsets = sample(np.zeros(len(jobs), np.int64), jobs[order] == chosen, negatives, random)
-            kept = order[kept]
-            yield Examples(
-                described.values[kept], np.full(len(kept), group), jobs[kept] == chosen, offsets + scores[kept]
-            )
+        yield (describe(request, jobs), jobs == chosen) if chosen in jobs else None
 
 
-def _fit(
+def sampled(described: Described, hits: Mask, group: int, negatives: int, random: np.random.Generator) -> Examples:
+    """Negatives come from the very shortlist that would be ranked, with the logQ correction for their sampling."""
+    scores = formula(described)
+    order = np.argsort(-scores, kind="stable")
+    kept, offsets = sample(np.zeros(len(hits), np.int64), hits[order], negatives, random)
+    kept = order[kept]
+    return Examples(described.values[kept], np.full(len(kept), group), hits[kept], offsets + scores[kept])
+
+
+def fit_stages(
     requests: list[Examples], features: list[str], settings: LiveSettings, seed: int, threads: int
 ) -> Trained | None:
     if len(requests) < settings.min_requests:
