@@ -18,6 +18,7 @@ from jobrec.pipeline.names import SideName
 from jobrec.tasks.service.batches import event_batches
 from jobrec.tasks.service.body import RowError, ids_of, read_rows
 from jobrec.tasks.service.journal import EVENT_COLUMNS, Change, Journal
+from jobrec.tasks.service.privacy import without_private
 from jobrec.tasks.service.releases import Release, current_release, kept_releases
 from jobrec.tasks.service.replica import Replica
 from jobrec.tasks.service.retention import Limits, prune, rows_in
@@ -84,7 +85,8 @@ class Service:
             replica, at, received = self.replica, self.replica.now(), int(time.time())
             if side == "users":
                 at -= at % _HOUR  # A call has one `at`, so this lets an hour's profiles be replayed together.
-            rows = read_rows(body, side, settings := replica.catalogue.reading[side])
+            settings = replica.catalogue.reading[side]
+            rows = without_private(read_rows(body, side, settings), side, replica.catalogue)
             ids, first = ids_of(rows, side, settings), dict[str, int]()
             for position, name in enumerate(ids):
                 if first.setdefault(name, position) != position:

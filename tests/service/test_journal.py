@@ -147,6 +147,14 @@ def test_an_erased_user_is_gone_from_the_files_and_stays_erased(out, users):
         assert client.history(users[0]).item_id.tolist() == ["4"]
 
 
+def test_personal_columns_and_an_events_other_columns_are_not_stored(client, out):
+    client.add("/users", {"user_id": "a", "E-Mail": "private@example.com", "city": "Publicville", "disabled": True})
+    client.add("/jobs", {"item_id": "j", "recruiter": {"phone": "private"}})
+    client.add("/events", event("a", "j") | {"ip": "private"})
+    assert b"private" not in stored_bytes(out) and b"Publicville" in stored_bytes(out)
+    assert client.jobs("a") == []
+
+
 def test_erasures_leave_nothing_behind_when_pages_are_rearranged(tmp_path):
     rng, people = random.Random(0), [f"u{n}" for n in range(60)]
     with closing(Journal(tmp_path)) as journal:
