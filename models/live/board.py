@@ -67,10 +67,8 @@ class Board:
         # One row, of every positive event's job.
         positive = order[IS_POSITIVE[kind[order]]]
         self.log = Timelines(np.zeros(len(positive), np.int8), pack(time, job, kind)[positive], 1)
-        # By user. Impressions are read only to rule pairs out, so they are kept only then.
-        shown = fold.users.impressions
-        user, job, _, time = _events(shown if self.is_excluding[Event.impression] else shown.latest(0))
-        self.impressions = Timelines(user, pack(time, job), len(fold.users))
+        user, job, _, time = _events(fold.users.impressions)
+        self.impressions = Timelines(user, pack(time, job), len(fold.users))  # By user.
 
         self.opens, self.closes = availability.opens.copy(), availability.closes.copy()
         self.listed_from, self.listed_until = availability.spans()
@@ -124,8 +122,7 @@ class Board:
     def add_events(self, user: Array, job: Array, kind: Array, time: Array) -> int:
         """Returns how many were new. The others were given twice, or are known already."""
         is_shown = kind == Event.impression
-        kept = self.is_excluding[Event.impression] & is_shown
-        shown = _add_new(self.impressions, user[kept], pack(time, job)[kept])[0]
+        shown = _add_new(self.impressions, user[is_shown], pack(time, job)[is_shown])[0]
         user, keys = _add_new(self.users.events, user[~is_shown], pack(time, job, kind)[~is_shown])
         time, job, kind = unpack(keys)
         self.jobs.events.add(job, pack(time, user, kind))

@@ -20,7 +20,7 @@ from jobrec.pipeline.names import DAY, Event
 from jobrec.pipeline.numeric.arrays import I64, Array, F32x2
 from jobrec.pipeline.rules.matching import EARTH_KM
 
-Kind = Literal["counts", "age", "content", "profile", "knn", "fm", "habits", "place"]
+Kind = Literal["counts", "age", "content", "profile", "knn", "fm", "habits", "place", "impressions"]
 SESSION_SECONDS = 1800
 FAR_KM = 1e5
 
@@ -40,6 +40,7 @@ AGE, TODAY, AWAY = Feature("age", "seconds"), Feature("counts", "events today"),
 TRENDING, MATCH = Feature("counts", "log trend"), Feature("content", "match")
 PROFILE_MATCH, COVISITS = Feature("profile", "match"), Feature("knn", "covisits short")
 KM_FROM_PROFILE, KM_FROM_LAST = Feature("place", "km from profile"), Feature("place", "km from last job")
+SHOWN = [Feature("impressions", name) for name in ("days shown", "shown lately", "last shown")]
 
 
 class Described(NamedTuple):
@@ -54,6 +55,7 @@ def describe(request: Request, jobs: I64) -> Described:
     columns = _activity(request, jobs)
     columns |= _content(request, jobs) | _people(request, jobs) | _places(request, jobs)
     columns |= _factors(request, jobs) | _habits(request, jobs, columns)
+    columns |= dict(zip(SHOWN, gathered(request.board, request.shown, jobs).T, strict=True))
     values = np.empty((len(columns), len(jobs)), np.float32)
     for row, column in zip(values, columns.values(), strict=True):
         row[:] = column
@@ -150,7 +152,7 @@ def _factors(request: Request, jobs: I64) -> Columns:
     lengths = np.outer(np.sqrt(np.einsum("ij,ij->i", tastes, tastes)), np.sqrt(np.einsum("ij,ij->i", vectors, vectors)))
     cosines = tastes @ vectors.T / np.maximum(lengths, 1e-9)
     return {
-        Feature("fm", "score"): vectors @ (board.users.vectors[request.user] if request.user >= 0 else board.visitor),
+        Feature("fm", "score"): vectors @ request.vector,
         Feature("fm", "short"): cosines[SHORT],
         Feature("fm", "long"): cosines[LONG],
     }
@@ -174,8 +176,9 @@ def _habits(request: Request, jobs: I64, known: Columns) -> Columns:
     board, moment, (times, past, kinds) = request.board, request.moment, request.history
     weights, ago = np.ascontiguousarray(request.interests.spans[:, LONG]), moment - times
     idle = np.ascontiguousarray(known[Feature("counts", "idle")])
-    found = statistics.habits(times, board.posted[past], weights, board.posted[jobs], idle, moment)
-    log_lags = np.log(np.maximum(times - board.posted[past], 0) + 600)
+    posted = np.minimum(board.posted[past], times)  # A later date was set after the event, perhaps after the request.
+    found = statistics.habits(times, posted, weights, board.posted[jobs], idle, moment)
+    log_lags = np.log(times - posted + 600)
     away, session = ago[0] if len(ago) else NEVER, int(ago.searchsorted(SESSION_SECONDS))
     last_visit = ago[session] if session < len(ago) else NEVER
     log_age = np.log(known[AGE] + 600)

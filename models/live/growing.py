@@ -73,7 +73,7 @@ class TokenRows:
     def __init__(self, matrix: Sparse) -> None:
         bounds = matrix.indptr.astype(np.int64)
         self.arrays = TokenArrays(bounds[:-1].copy(), bounds[1:].copy(), matrix.indices.astype(np.int32, copy=False))
-        self._used = len(matrix.indices)
+        self._shared = self._used = len(matrix.indices)
 
     def reserve(self, count: int) -> None:
         start, end, tokens = self.arrays
@@ -93,15 +93,17 @@ class TokenRows:
     def replace(self, rows: Array, owners: Array, tokens: Array) -> None:
         """Gives these rows new tokens, in the form that `entries` returns but in any order."""
         owners, tokens = np.divmod(distinct(owners.astype(np.int64) << 32 | tokens), 1 << 32)
-        sizes, first = np.bincount(owners, minlength=len(rows)), self._used
-        self._used += len(tokens)
+        sizes, (start, end, _) = np.bincount(owners, minlength=len(rows)), self.arrays
+        # In place where they fit, so that sending a row again and again takes no more memory.
+        moves = (start[rows] < self._shared) | (sizes > end[rows] - start[rows])
+        start[rows] = np.where(moves, self._used + np.cumsum(sizes * moves) - sizes, start[rows])
+        end[rows], self._used = start[rows] + sizes, self._used + int(sizes[moves].sum())
         self.arrays = self.arrays._replace(tokens=grown(self.arrays.tokens, self._used))
-        self.arrays.tokens[first : self._used] = tokens
-        self.arrays.end[rows] = first + np.cumsum(sizes)
-        self.arrays.start[rows] = self.arrays.end[rows] - sizes
+        if len(tokens):
+            self.arrays.tokens[np.arange(len(tokens)) + (end[rows] - np.cumsum(sizes))[owners]] = tokens
 
 
 def distinct(values: Array) -> Array:
     """Sorted. `np.unique` hashes first, which takes several times as long on the few hundred values of a request."""
     values = np.sort(values)
-    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]
+    return values.compress(np.append(True, values[1:] != values[:-1])[: len(values)])

@@ -9,11 +9,12 @@ import numpy as np
 from jobrec.models.explain.explainer import NO_REASON
 from jobrec.models.explain.words import NEAR_KM
 from jobrec.models.live.board import IS_POSITIVE
-from jobrec.models.live.features import AGE, KM_FROM_LAST, KM_FROM_PROFILE, SESSION_SECONDS, Feature, Kind
+from jobrec.models.live.features import AGE, KM_FROM_LAST, KM_FROM_PROFILE, SESSION_SECONDS, SHOWN, Feature, Kind
 from jobrec.models.live.lists import Ranked
 from jobrec.models.live.ranker import LiveRanker
 from jobrec.models.live.request import Request
-from jobrec.models.live.timelines import unpack
+from jobrec.models.live.statistics import JOB_EVENTS
+from jobrec.models.live.timelines import MAX_TIME, unpack
 from jobrec.models.live.wording import ALIKE, SAME, Wording
 from jobrec.pipeline.names import DAY
 
@@ -27,12 +28,12 @@ LABELS: dict[Kind, str] = {
     "fm": "factorization machine",
     "habits": "the user's habits",
     "place": "distance",
+    "impressions": "earlier impressions",
 }
 BASE = "any candidate"
 # These hold for everyone, so they are worth saying whether or not they lifted this job above the others.
 IMPERSONAL = ("counts", "age")
 POPULAR_USERS, COMPARED_EVENTS = 3, 50
-NEIGHBOURS = Feature("knn", "neighbours long")
 
 
 class Reasons:
@@ -43,6 +44,7 @@ class Reasons:
         self.parts = by_feature @ (kind_of[:, None] == np.arange(len(KINDS))).astype(np.float32)  # Jobs x KINDS.
         self.base = base + ranked.shifts
         self._terms, self._met = set(request.profile_terms.tolist()), set(request.met.tolist())
+        self._neighbours = set(request.interests.neighbours.rows.tolist())
         past = request.history[1][:COMPARED_EVENTS]
         self._cosines = wording.cosines(ranked.jobs, past) if len(past) else None
 
@@ -67,11 +69,13 @@ class Reasons:
             case "profile":
                 clause = self.wording.profile(job, self._terms, "your") if self._terms else None
             case "knn":
-                clause = "chosen by people like you" if self._value(entry, NEIGHBOURS) > 0 else None
+                clause = "chosen by people like you" if len(self._choosers(job) & self._neighbours) > 1 else None
             case "counts":
                 clause = self._popular(job)
             case "age":
                 clause = self._recent(entry, job)
+            case "impressions":
+                clause = "you were shown it before" if self._value(entry, SHOWN[0]) > 0 else None
             case "place":
                 clause = self._near(entry)
         return [clause] if clause else []
@@ -104,12 +108,14 @@ class Reasons:
             return [like] if rarest is None else [like, wording.words.same(rarest)]
         return [] if rarest is None else [f"{wording.same_as(rarest)} a job you {verb}"]
 
+    def _choosers(self, job: int, since: int = -MAX_TIME) -> set[int]:
+        """The latest of the other users who chose it."""
+        times, users, kinds = unpack(self.request.board.jobs.events.row(job, self.request.moment)[-JOB_EVENTS:])
+        return set(users[IS_POSITIVE[kinds] & (times >= since)].tolist()) - {self.request.user}
+
     def _popular(self, job: int) -> str | None:
-        moment = self.request.moment
-        times, users, kinds = unpack(self.request.board.jobs.events.row(job, moment)[-100:])
-        counted = IS_POSITIVE[kinds] & (users != self.request.user)
         for days, clause in ((1, "popular right now"), (14, "popular lately")):
-            if len(set(users[counted & (times >= moment - days * DAY)].tolist())) >= POPULAR_USERS:
+            if len(self._choosers(job, self.request.moment - days * DAY)) >= POPULAR_USERS:
                 return clause
         return None
 

@@ -10,15 +10,18 @@ import numpy as np
 
 from jobrec.models.live.board import IS_POSITIVE, Board
 from jobrec.models.live.growing import distinct
-from jobrec.models.live.interests import Interests
-from jobrec.models.live.timelines import unpack
-from jobrec.pipeline.numeric.arrays import F64, I32, I64, Array, F64x2, Mask
+from jobrec.models.live.interests import Interests, Weights, slot_for, zeros_for
+from jobrec.models.live.timelines import other_of, time_of, unpack
+from jobrec.pipeline.data.dataset import IMPRESSION_DAYS
+from jobrec.pipeline.names import DAY, Event
+from jobrec.pipeline.numeric.arrays import F32, F64, I32, I64, Array, F32x2, F64x2, Mask
 from jobrec.pipeline.numeric.jit import inline, kernel, lower_bound
 from jobrec.pipeline.rules.pair_filter import within_limits
 from jobrec.pipeline.rules.rulebook import RuleAttributes
 
 # Positive events that describe a user's taste.
 HISTORY = 200
+IMPRESSIONS, SHOWN_HALF_LIFE_DAYS = 2000, 5
 ANY_JOB = np.zeros(0, np.bool_)
 
 
@@ -60,9 +63,9 @@ class Request:
 
     @classmethod
     def of(cls, board: Board, user: int, moment: int, extra: I64 | None = None) -> Request:
-        """`extra` has events that count for this request alone."""
+        """`extra` has later events, which count for this request alone."""
         events = board.users.events.row(user, moment) if user >= 0 else np.zeros(0, np.int64)
-        return cls(board, user, moment, events if extra is None else np.union1d(events, extra))
+        return cls(board, user, moment, events if extra is None or not len(extra) else np.concatenate([events, extra]))
 
     @cached_property
     def history(self) -> tuple[I64, I64, I64]:
@@ -82,9 +85,25 @@ class Request:
         return distinct(self.board.lexicon.term_of["users"][self.board.users.tokens.row(self.user)])
 
     @cached_property
+    def shown(self) -> Weights:
+        """The jobs that the user was shown lately: on how many days, the same with decay, and the decay of the last.
+
+        Today's impressions are left out. Each list would otherwise feed on the one before it.
+        """
+        today = self.moment // DAY
+        keys = self.board.impressions.row(self.user, today * DAY)[-IMPRESSIONS:] if self.user >= 0 else self.events[:0]
+        return Weights(*_shown(keys, today, zeros_for(self.board)))
+
+    @cached_property
+    def vector(self) -> Array:
+        """The dense recommender's."""
+        return self.board.users.vectors[self.user] if self.user >= 0 else self.board.visitor
+
+    @cached_property
     def met(self) -> I64:
         """The jobs that the user has acted on."""
-        return unpack(self.events)[1]
+        _, jobs, kinds = unpack(self.events)
+        return jobs.compress(kinds != Event.recruiter)
 
 
 @inline
@@ -116,3 +135,21 @@ def _allowed(rules: JobFilter, jobs: I64) -> Mask:
     for at, job in enumerate(jobs):
         allowed[at] = is_allowed(rules, job)
     return allowed
+
+
+@kernel
+def _shown(keys: I64, today: int, slots: F32) -> tuple[I64, F32x2]:
+    rows, values, size = np.empty(len(keys), np.int64), np.zeros((len(keys), 3), np.float32), 0
+    for key in keys:
+        days = today - time_of(key) // DAY
+        if days < IMPRESSION_DAYS:
+            slot, size = slot_for(other_of(key), rows, size, slots)
+            weight = np.float32(0.5 ** (days / SHOWN_HALF_LIFE_DAYS))
+            if weight > values[slot, 2]:  # Once a day, as in training.
+                values[slot, 0], values[slot, 1], values[slot, 2] = (
+                    values[slot, 0] + 1,
+                    values[slot, 1] + weight,
+                    weight,
+                )
+    slots[rows[:size]] = 0
+    return rows[:size], values[:size]

@@ -15,6 +15,7 @@ from jobrec.pipeline.numeric.jit import kernel
 
 # Jobs from each source.
 NEWEST, JUST_CHOSEN, TRENDING, POPULAR, COVISITED, MATCHING = 40, 40, 40, 40, 25, 35
+SHOWN, BY_VECTOR = 50, 40
 # Trending jobs are counted over this many of the latest events.
 TRENDING_EVENTS = 3000
 # A content search reads the newest open postings of its heaviest terms, and gives up on a term after some closed ones.
@@ -44,6 +45,12 @@ def shortlist(request: Request, rules: JobFilter, breadth: int = 1, least: int =
     scores *= freshness[:, None]
     fresh = scores[:, LONG] * freshness**4
     found += [best(jobs, own, rules, MATCHING * breadth) for own in (*scores.T, fresh)]
+    found.append(best(request.shown.rows, request.shown.values[:, 1], rules, SHOWN * breadth))
+    if len(request.vector):
+        # The dense recommender picks among the thousands found so far. A whole search would grow with the board.
+        for among, prior in ((jobs, freshness**4), (chosen, np.sqrt(trend[:, 2]))):
+            log_odds = board.jobs.vectors.take(among, axis=0) @ request.vector
+            found.append(best(among, np.exp(log_odds - log_odds.max(initial=0)) * prior, rules, BY_VECTOR * breadth))
     return distinct(np.concatenate(found))
 
 

@@ -36,7 +36,7 @@ def similar_jobs(
     by_people = shared / (np.sqrt(len(people.rows) * sizes) + SHRINK)
     scores = np.minimum((content + by_people) / 2, 1)
     order = np.lexsort((-board.posted[jobs], -scores))
-    jobs, scores, is_by_people = jobs[order], scores[order], (by_people > content)[order]
+    jobs, scores, is_by_people = jobs[order], scores[order], ((by_people > content) & (shared > 1))[order]
     if len(jobs) < page.stop:
         filling = newest(board, rules._replace(excluded=np.union1d(rules.excluded, jobs)), page.stop - len(jobs))
         jobs = np.concatenate([jobs, filling])
@@ -47,9 +47,10 @@ def similar_jobs(
 
 
 def _reason(wording: Wording, terms: set[int], job: int, cosines: Array, is_by_people: bool) -> str:
-    """The two fields that add most to the score."""
+    """What the titles share, and then the fields that are most alike."""
     clauses, names = ["chosen by the same people"] if is_by_people else [], wording.words.names
-    for position in np.argsort(-cosines * wording.board.lexicon.field_weights, kind="stable").tolist():
+    strengths = cosines + (np.arange(len(cosines)) == wording.words.title_field)
+    for position in np.argsort(-strengths, kind="stable").tolist():
         if cosines[position] >= SAME:
             clauses.append(wording.words.same(position))
         elif cosines[position] >= SIMILAR and wording.is_wordy[position]:

@@ -132,7 +132,7 @@ def habits(times: I64, past_posted: I64, weights: F32, posted: I64, idle: F32, m
     found = np.zeros((len(posted), len(HABITS)), np.float32)
     if not len(times):
         return found
-    lags = np.log(np.maximum(times - past_posted, 0) + 600.0).astype(np.float32)
+    lags = np.log(times - past_posted + 600.0).astype(np.float32)
     past_ages, ages = (moment - past_posted).astype(np.float32), (moment - times).astype(np.float32)
     hours = np.zeros(24, np.float32)
     for event, time in enumerate(times):

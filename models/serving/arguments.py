@@ -1,5 +1,6 @@
 """Reads and checks the ids, frames and files that a call to a saved model is given."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence, Set
 from datetime import datetime
 from os import PathLike
@@ -46,6 +47,8 @@ def read_id(given: object) -> str:
         given = int(given)
     if not isinstance(given, str | int | np.integer) or not (name := str(given).strip()):
         raise InputError(f"An id must be text or a whole number, not {quoted(repr(given))}.")
+    if re.search(r"[\ud800-\udfff]", name):
+        raise InputError(f"The id {name!a} is not valid text.")
     return name
 
 
@@ -118,7 +121,8 @@ def _converter(catalogue: Catalogue, rows: Rows, table: Table, complete_ids: boo
     lenient: list[str] = []
     if table == "users" or table == "items":
         lenient = [*catalogue.rules.book.blocked[table], *(field.name for field in catalogue.vocabulary.fields[table])]
-    return Converter(source, table, catalogue.layout, settings, lenient, complete_ids)
+    dates = {name: ours for name, ours in catalogue.merged["items"].items() if table == "items" and ours != "active"}
+    return Converter(source, table, catalogue.layout, settings, lenient, complete_ids, dates)
 
 
 def _check_ids(ids: list[str], side: SideName) -> None:

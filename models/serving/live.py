@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from jobrec.models.live.timelines import pack, unpack
 from jobrec.models.live.where import Where, matching
 from jobrec.models.serving.arguments import Id, Moment, Rows, read_id, read_ids, read_page, read_time
 from jobrec.models.serving.formats.folder import refusing_damage
-from jobrec.models.serving.live_state import Change, LiveState
+from jobrec.models.serving.live_state import CLOCK_SKEW, Change, LiveState
 from jobrec.models.serving.queries import job_batch
 from jobrec.models.serving.saved import SavedModel
 from jobrec.pipeline.errors import InputError, NotListedError
@@ -34,8 +34,6 @@ if TYPE_CHECKING:
 
 ChangeKind = Literal["users", "postings", "events", "close", "forget"]
 Clicks = Sequence[tuple[Id, str]]
-# A user's own events count at once even if the site's clock runs this many seconds ahead.
-CLOCK_SKEW = 3600
 NOTHING = np.zeros(0, np.int64)
 
 
@@ -77,7 +75,8 @@ class LiveModel:
         """Adds or edits users.
 
         Args:
-            users: A frame or a file's `Path`, with the export's columns. A known id updates the columns that are given.
+            users: A frame or a file's `Path`, with the export's columns. A known id updates the columns that are
+                given. A blank cell clears its value, but undoes no status, posting date or block.
             at: When they signed up or made the edit. By default `self.now`.
         """
         self.prepare("users", users, at)()
@@ -128,6 +127,8 @@ class LiveModel:
             A function that makes the change.
         """
         state, moment = self._state, None if at is None else read_time(at)
+        if isinstance(data, pd.DataFrame) and data.shape == (0, 0):  # What `DataFrame([])` gives.
+            return lambda: None
         match kind:
             case "events":
                 change = state.events(data)
@@ -138,6 +139,8 @@ class LiveModel:
                     change = state.closings(read_ids(data))
             case "forget":
                 change = state.erasures(read_ids(data), moment)
+            case _:
+                raise InputError(f"Unknown kind of change {kind!r}. Use one of {listed(get_args(ChangeKind))}.")
 
         def apply() -> None:
             with self._lock:
@@ -281,7 +284,9 @@ class LiveModel:
         """A user's latest `count` events, newest first, as a frame with the columns item_id, event and time."""
         with self._lock:
             row = self._board.users.ids.row(read_id(user_id))
-            times, jobs, kinds = unpack(self._board.users.events.row(row)[::-1][:count] if row >= 0 else NOTHING)
+            times, jobs, kinds = unpack(
+                self._board.users.events.row(row)[::-1][read_page(count, 0, MAX_LENGTH)] if row >= 0 else NOTHING
+            )
             columns = {"item_id": self._board.jobs.ids.names(jobs), "event": [Event(kind).name for kind in kinds]}
         return pd.DataFrame(columns | {"time": pd.to_datetime(times, unit="s", utc=True)})
 
@@ -332,10 +337,10 @@ class LiveModel:
         else:
             attributes, is_active = self._state.blank_attributes(pa.array([name], pa.string())), True
             events = shown = NOTHING
-        extra = self._clicks(clicks, moment + len(clicks)) if clicks else None
-        request = Request.of(board, user, moment + len(clicks or ()), extra)
+        extra = NOTHING if clicks is None else self._clicks(clicks, moment)
+        request = Request.of(board, user, moment + len(extra), extra)
         # Every event that it was told of rules its pair out, even one after `at`.
-        excluded = ruled_out(board, events if extra is None else np.concatenate([events, extra]), shown)
+        excluded = ruled_out(board, np.concatenate([events, extra]), shown)
         wanted = self._wanted(where)
         if attributes.blocked[0] or not is_active:
             wanted = np.zeros(len(board.jobs), bool)
@@ -343,13 +348,17 @@ class LiveModel:
         return request, rank(request, self._ranker, rules, length), rules
 
     def _clicks(self, clicks: Clicks, moment: int) -> I64:
-        """As keys, a second apart and ending just before `moment`."""
-        ids, names = zip(*clicks, strict=True)
+        """As keys, a second apart from `moment` on."""
+        if not isinstance(clicks, list | tuple) or not all(
+            isinstance(own, list | tuple) and len(own) == 2 for own in clicks
+        ):
+            raise InputError('`events` must be a list of pairs, such as [("j7", "click")]. Give a frame to add_events.')
+        ids, names = [own[0] for own in clicks], [own[1] for own in clicks]
         kinds = [kind.name for kind in Event if kind != Event.impression]
         if unknown := [str(name) for name in names if name not in kinds]:
             raise InputError(f"Unknown event {quoted(unknown[0])}. Use one of {listed(kinds)}.")
         jobs = self._state.posting_rows([read_id(own) for own in ids])
-        return pack(np.arange(moment - len(jobs), moment), jobs, np.array([Event[name] for name in names]))
+        return pack(moment + np.arange(len(jobs)), jobs, np.array([Event[name] for name in names], np.int64))
 
     def _candidates(self, name: str, at: Moment, page: slice) -> tuple[Candidates, list[tuple[str, str]]]:
         """With the saved model's reason, if it has one, and the live one."""

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from jobrec.models.explain.words import job_titles
 from jobrec.models.live.board import Board, Side
 from jobrec.models.live.growing import grown
+from jobrec.models.live.timelines import unpack
 from jobrec.models.live.wording import Wording
 from jobrec.models.serving.arguments import Rows, check_coordinates, read_events, read_rows, with_known_status
 from jobrec.models.serving.queries import column_or, updated_attributes
@@ -30,20 +31,27 @@ from jobrec.pipeline.numeric.sparse import from_pairs
 from jobrec.pipeline.rules.rulebook import RuleAttributes
 
 Change = Callable[[], None]
+# A user's own events count at once even if the site's clock runs this many seconds ahead.
+CLOCK_SKEW = 3600
 
 
 class LiveState:
     """Methods that return a `Change` alter nothing themselves, and need no lock. Applying one does."""
 
     def __init__(self, saved: SavedModel) -> None:
-        self.catalogue, self.dense = catalogue, _ = saved.catalogue, saved.dense
+        self.catalogue = catalogue = saved.catalogue
+        self.dense = saved.dense
         jobs, users = catalogue.availability, catalogue.active_users
         # A job or a user that could have been in the run's pool and was not is outside its target file.
-        could_list = jobs.is_open(catalogue.as_of, ignoring=["not up yet"])
-        could_list[saved.lists["jobs"].pool.rows] = False
-        self.is_candidate = ~users | catalogue.rules.users.blocked
-        self.is_candidate[saved.lists["push"].pool.rows] = True
-        jobs = replace(jobs, active=jobs.active & ~could_list)
+        self._outside = {
+            "items": jobs.is_open(catalogue.as_of, ignoring=["not up yet"]),
+            "users": users & ~catalogue.rules.users.blocked,
+        }
+        self._outside["items"][saved.lists["jobs"].pool.rows] = self._outside["users"][
+            saved.lists["push"].pool.rows
+        ] = False
+        self.is_candidate = ~self._outside["users"]
+        jobs = replace(jobs, active=jobs.active & ~self._outside["items"])
         self.board = Board(catalogue.fold, catalogue.vocabulary, catalogue.rules, jobs, users)
         self.board.take_model(catalogue.fold, saved.dense)
         self.columns, self.wording = saved.columns.copy(), Wording(self.board, saved.words)
@@ -76,7 +84,7 @@ class LiveState:
 
     def rows(self, side: SideName, given: Rows, moment: int | None) -> Change:
         table, merged = read_rows(self.catalogue, given, side)
-        table, fields = table.filter(latest_versions(table["id"])), self.catalogue.vocabulary.fields[side]
+        table, fields = _last_of_each_id(table), self.catalogue.vocabulary.fields[side]
         check_coordinates(self.catalogue, table, side)
         tokens, attributes = self.board.lexicon.tokenize(side, table), self.catalogue.rules.book.attributes(side, table)
         located = [number for number, field in enumerate(fields) if field.kind == "coordinates"][:1]
@@ -88,7 +96,7 @@ class LiveState:
             is_known = self.has_postings(rows) if side == "items" else np.ones(len(rows), bool)
             stated = partial(self._stated, side, rows, is_known)
             status = with_known_status(self.catalogue, table, side, merged, stated)
-            active = column_or(status, "active", stated("active")) != 0
+            active, is_target = _filled(status, "active", stated("active")) != 0, self._is_target(side, rows)
             if side == "items":
                 self.board.unindex(rows[is_known])
             self._set_tokens(side, rows, tokens)
@@ -98,14 +106,20 @@ class LiveState:
             if places is not None:
                 own.places[rows] = places
             if side == "items":
-                opens, closes = (column_or(status, name, stated(name)) for name in ("created_at", "closes_at"))
-                opens = np.where(np.isnan(opens), np.where(is_known, stated("created_at"), when), opens)
-                self.board.set_availability(rows, opens, closes, active)
+                opens = np.where(
+                    is_known,
+                    self._opening_times(status, stated("created_at"), when),
+                    _filled(status, "created_at", np.full(len(rows), when)),
+                )
+                closes = column_or(status, "closes_at", stated("closes_at"))
+                self.board.set_availability(rows, opens, closes, active & is_target)
                 self.board.index(rows)
                 self._remember_postings(rows, table)
-                self._advance(opens[~is_known])
+                # On a historical log, a posting far ahead is scheduled, unless it is dated by the real clock.
+                is_soon = opens <= self._latest + self.catalogue.fold.horizon
+                self._advance(opens[~is_known & (is_soon | (opens >= time.time() - RECENT_DAYS * DAY))])
             else:
-                own.active[rows], self.is_candidate[rows], self.edited[rows] = active, True, when
+                own.active[rows], self.is_candidate[rows], self.edited[rows] = active, is_target, when
             self._set_vectors(side, rows, table["id"])
             self.sizes["users" if side == "users" else "postings"] += len(rows)
 
@@ -125,7 +139,9 @@ class LiveState:
             self._erased |= {name: max(when, self._erased.get(name, when)) for name in ids}
             rows = users.ids.rows(names)
             blank, rows = self.blank_attributes(names.filter(rows != UNKNOWN)), rows[rows != UNKNOWN]
-            for row in rows.tolist():
+            for row, name in zip(rows.tolist(), users.ids.names(rows), strict=True):
+                times = unpack(users.events.row(row, when + CLOCK_SKEW))[0]
+                self._erased[name] = int(times.max(initial=self._erased[name]))
                 self.board.erase_events(row)
             users.tokens.replace(rows, rows[:0], rows[:0])
             # A block outlasts an erasure, as does an inactive account.
@@ -138,6 +154,16 @@ class LiveState:
     def blank_attributes(self, ids: pa.Array) -> RuleAttributes:
         """Of users with no profile."""
         return self.catalogue.rules.book.attributes("users", pa.table({"id": ids}))
+
+    def _is_target(self, side: SideName, rows: Array) -> Array:
+        outside = self._outside[side]
+        return np.asarray((rows >= len(outside)) | ~outside.take(rows, mode="clip"))
+
+    def _opening_times(self, table: pa.Table, otherwise: Array, when: int) -> Array:
+        """A run may find that a posting dated after its log's end is already up. Sent again, such a one stays up."""
+        opens, fold = _filled(table, "created_at", otherwise), self.catalogue.fold
+        was_early = (otherwise == fold.cutoff) | ((otherwise < fold.cutoff) & (opens <= fold.cutoff + fold.horizon))
+        return np.where(was_early & (opens > when), otherwise, opens)
 
     def _side(self, side: SideName) -> Side:
         return self.board.users if side == "users" else self.board.jobs
@@ -210,3 +236,18 @@ class LiveState:
     def _advance(self, times: Array) -> None:
         """A date in the real future is scheduled or mistaken, so it does not move the clock."""
         self._latest = int(times[times <= time.time() + DAY].max(initial=self._latest))
+
+
+def _filled(table: pa.Table, column: str, otherwise: Array) -> Array:
+    """A column as floats, with `otherwise` for its blanks."""
+    values = column_or(table, column, otherwise)
+    return np.where(np.isnan(values), otherwise, values)
+
+
+def _last_of_each_id(table: pa.Table) -> pa.Table:
+    """As in an export. But a blank status undoes no earlier row's, since that would reopen a job."""
+    is_last = latest_versions(table["id"])
+    if "active" in table.column_names and not is_last.all():
+        active = table["active"].cast(pa.float64()).to_pandas().groupby(table["id"].to_numpy()).ffill()
+        table = table.set_column(table.column_names.index("active"), "active", pa.array(active).cast(pa.bool_()))
+    return table.filter(is_last)

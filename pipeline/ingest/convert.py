@@ -1,7 +1,7 @@
 """Converts batches of text to the columns and types of their table."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 
 import numpy as np
@@ -43,6 +43,7 @@ class Converter:
 
     `lenient` names the status columns that may hold unknown values, because a rule or the model handles them.
     With `complete_ids`, a row that lacks an id is refused here, where its place is known.
+    `known_dates` has the columns that a run read as `created_at` or `closes_at`, so that a few rows need no guess.
     """
 
     def __init__(
@@ -53,9 +54,10 @@ class Converter:
         settings: DataSettings,
         lenient: Iterable[str] = (),
         complete_ids: bool = False,
+        known_dates: Mapping[str, str] | None = None,
     ) -> None:
         self.lenient = set(map(squeezed, lenient))
-        self.complete_ids = complete_ids
+        self.complete_ids, self.known_dates = complete_ids, known_dates or {}
         self.source = source
         self.table = table
         self.is_xing = layout != "plain"
@@ -152,6 +154,8 @@ class Converter:
 
     def _date_meaning(self, name: str, text: pa.Array, side: SideName) -> str | None:
         """`created_at` or `closes_at`, for a column that holds such dates under another name."""
+        if name in self.known_dates:
+            return self.known_dates[name]
         is_deadline = side == "items" and status.is_deadline(name) and "closes_at" not in self.source.names
         closes = is_deadline or status.is_ending_date(name, side)
         if self.is_xing or not (closes or (side == "items" and status.is_opening_date(name))):

@@ -46,6 +46,7 @@ def example(live):
     live.add_users(pd.DataFrame({"user_id": ["me"], "skills": ["Potter"], "city": ["Eyam"]}))
     live.add_events(events(("me", "a", 60), ("me", "c", 180), ("you", "c", 200), ("you", "d", 230), ("you", "d", 235)))
     live.add_events(events(("she", "d", 180, "apply"), ("he", "d", 100, "delete")))
+    live.add_events(events(*(("me", "b", when, "impression") for when in (-40_000, -14_400, -7200, -7100, 200))))
     return features(live, "me", later(240), ["b", "d"])
 
 
@@ -70,6 +71,8 @@ def example(live):
         ("profile share:city", [1, 0]),
         ("knn neighbours last", [0, 1 / 2]),  # One neighbour, with three events.
         ("knn covisits last", [0, (1 / 2 + 1 / 3) / 2**0.5]),  # One and two steps on, from a job with two events.
+        ("impressions days shown", [2, 0]),  # Not today's, nor one of four weeks ago, and once a day.
+        ("impressions shown lately", [0.25 + 0.5, 0]),
         ("habits away", [HOUR, HOUR]),
         ("habits events since posting", [1, 2]),
         ("habits posted near last", [HOUR, 2 * HOUR]),

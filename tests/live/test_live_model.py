@@ -241,6 +241,7 @@ def test_reasons_are_true_of_the_exports(live):
         (lambda live: live.similar_to("typo"), UnknownIdError, "typo"),
         (lambda live: live.jobs_for("a", 10, offset=991), InputError, "1,000"),
         (lambda live: live.jobs_for("a", at="noon"), InputError, "not a time"),
+        (lambda live: live.jobs_for("a", events=events(("a", "j1", 1))), InputError, "list of pairs"),
         (lambda live: live.jobs_for(None), InputError, "An id"),
     ],
 )
@@ -254,7 +255,7 @@ def test_bad_input_is_refused_and_changes_nothing(live, call, error, message):
 def test_empty_frames_are_fine(live):
     live.add_events(events(("a", "j1", 1))[:0])
     live.add_postings(postings(("n", "Cook", "Ashby", 1))[:0])
-    live.add_users(pd.DataFrame({"user_id": []}))
+    live.add_users(pd.DataFrame([]))
     assert live.sizes == {"users": 0, "postings": 0, "events": 0}
 
 
@@ -271,3 +272,51 @@ def test_threads_read_while_one_writes(saved, live):
     write(alone := saved.live())
     assert lengths == {10}
     pd.testing.assert_frame_equal(all_lists(live), all_lists(alone))
+
+
+def test_a_blank_cell_reopens_nothing_and_lifts_no_block(ruled):
+    live = ruled.live()
+    live.close_postings("j70")
+    live.add_postings(pd.DataFrame([{"item_id": "spy", "title": "Spy"}]))
+    edits = [
+        {"item_id": "j71", "status": "closed"},
+        *({"item_id": job, "city": "Ashby"} for job in ("j70", "j71", "spy")),
+    ]
+    live.add_postings(pd.DataFrame([*edits, {"item_id": "j72", "title": "Cook"}]))
+    assert {"j70", "j71", "j72", "spy"} & set(listed(live)) == {"j72"}
+
+
+def test_an_erased_event_from_a_clock_that_runs_ahead_stays_erased(ruled):
+    live = ruled.live()
+    told = events(("ahead", "j70", 0)).assign(created_at=live.now + pd.Timedelta(minutes=5))
+    live.add_events(told)
+    assert "you viewed" in live.jobs_for("ahead").reason[0]
+    live.forget_users("ahead")
+    live.add_events(told)
+    assert live.history("ahead").empty
+
+
+def test_a_scheduled_posting_does_not_move_a_historical_clock(live):
+    live.add_postings(postings(("soon", "Cook", "Ashby", 60), ("scheduled", "Cook", "Ashby", 60 * 24 * 30)))
+    assert live.now == later(60).tz_localize("UTC")
+    assert "scheduled" not in listed(live)
+
+
+def test_sending_the_exports_again_changes_nothing(tmp_path):
+    frames = tables(END)
+    frames["items"].loc[70, "created_at"] = later(600)  # Dated after the log, but its events show that it is up.
+    frames["items"]["expires_at"] = "2026-06-01"
+    frames |= {"target_users": frames["users"][["user_id"]][:30], "target_items": frames["items"][["item_id"]][40:]}
+    run(export(tmp_path / "data", frames), tmp_path / "out", settings=QUICK)
+    live = load(tmp_path / "out/model").live()
+    before, used = listed(live), []
+    for _ in range(2):
+        live.add_postings(frames["items"].assign(active=True))
+        live.add_users(frames["users"])
+        used.append(live._board.jobs.tokens._used)
+    assert listed(live) == before
+    assert set(before) == set(frames["target_items"].item_id)
+    assert set(live.candidates_for("j70", 100).user_id) == set(frames["target_users"].user_id)
+    assert used[0] == used[1]
+    with pytest.raises(InputError, match="soon"):
+        live.add_postings(pd.DataFrame({"item_id": ["n"], "expires_at": ["soon"]}))
