@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.results import line
-from jobrec.models.live.features import Described, features_of
+from jobrec.models.live.features import KINDS, Described, features_of
 from jobrec.models.live.ranker import LiveRanker
-from jobrec.models.live.reasons import KINDS
 from jobrec.models.live.replay import Replay
 from jobrec.models.live.training import fit_stages, labelled, periods_of, sampled
 from jobrec.pipeline.settings.models import LiveSettings

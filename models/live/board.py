@@ -78,6 +78,7 @@ class Board:
         self.newest = Timelines(np.zeros(len(self.posted), np.int8), pack(self.posted, np.arange(len(self.posted))), 1)
         by_date = unpack(self.newest.row(0))[1]
         self.by_term = Timelines(*self._term_entries(by_date[self.jobs.active[by_date]]), len(self.lexicon.terms))
+        self.reserve()
 
     def take_model(self, fold: Fold, dense: FittedRecommender | None, users: Array | slice = slice(None)) -> None:
         """Takes what was learned at a fold's cutoff: the IDF, and vectors for all jobs and for these users."""
@@ -97,6 +98,7 @@ class Board:
         self.impressions.reserve(len(self.users))
         self.by_term.reserve(len(self.lexicon.terms))
         count = len(self.jobs)
+        self.most_rows = max(count, len(self.users), len(self.lexicon.tokens["items"]), len(self.lexicon.terms))
         self.opens, self.closes = grown(self.opens, count, np.nan), grown(self.closes, count, np.nan)
         self.listed_from, self.listed_until = grown(self.listed_from, count), grown(self.listed_until, count, -np.inf)
         self.posted = grown(self.posted, count, self.undated)

@@ -6,18 +6,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jobrec.models.live.features import Feature, features_of
+from jobrec.models.live.features import TREND_SHARES, features_of
 from jobrec.models.live.lists import shortlisted, unmet
 from jobrec.models.live.ranker import LiveRanker, Trained
 from jobrec.models.live.replay import Choices, Replay
-from jobrec.models.live.statistics import HALF_LIFE_HOURS
 from jobrec.models.ranking.pipeline import RankingPipeline
 from jobrec.pipeline.data.fold import excluded_pairs
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.rules.rulebook import Rules
 
 COUNT = 10
-TRENDS = [Feature("counts", f"share of top trend {hours}h") for hours in HALF_LIFE_HOURS]
 
 
 def frozen_lists(pipeline: RankingPipeline, rules: Rules, users: Array) -> dict[int, Array]:
@@ -40,7 +38,7 @@ def evaluate_live(
     ranker, ranks = LiveRanker(trained, features_of(replay.board)), []
     for request, rules, chosen in replay.requests(choices):
         live, old = shortlisted(request, ranker, rules), frozen[request.user]
-        trending = (live.jobs[np.lexsort((live.jobs, -live.described.column(trend)))] for trend in TRENDS)
+        trending = (live.jobs[np.lexsort((live.jobs, -live.described.column(trend)))] for trend in TREND_SHARES)
         lists = live.jobs, old[unmet(request, rules).allows(old)], *trending
         ranks.append([np.append(np.flatnonzero(own[:COUNT] == chosen), COUNT)[0] for own in lists])
     if not ranks:

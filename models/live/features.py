@@ -5,7 +5,8 @@ Saved trees find features by name. So adding one is safe, but one whose meaning 
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from functools import cache
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from jobrec.pipeline.numeric.arrays import I64, Array, F32x2
 from jobrec.pipeline.rules.matching import EARTH_KM
 
 Kind = Literal["counts", "age", "content", "profile", "knn", "fm", "habits", "place", "impressions"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 SESSION_SECONDS = 1800
 FAR_KM = 1e5
 
@@ -35,12 +37,19 @@ class Feature(NamedTuple):
         return f"{self.kind} {self.statistic}:{self.field}" if self.field else f"{self.kind} {self.statistic}"
 
 
-Columns = dict[Feature, Array | float]
-AGE, TODAY, AWAY = Feature("age", "seconds"), Feature("counts", "events today"), Feature("habits", "away")
+# One feature with its values, or a number that holds for every job; or several with a matrix of jobs x features.
+Columns = dict[Feature | tuple[Feature, ...], Array | float]
+RARITY = Feature("counts", "rarity")
+AGE = Feature("age", "seconds")
 TRENDING, MATCH = Feature("counts", "log trend"), Feature("content", "match")
 PROFILE_MATCH, COVISITS = Feature("profile", "match"), Feature("knn", "covisits short")
 KM_FROM_PROFILE, KM_FROM_LAST = Feature("place", "km from profile"), Feature("place", "km from last job")
-SHOWN = [Feature("impressions", name) for name in ("days shown", "shown lately", "last shown")]
+SHOWN = tuple(Feature("impressions", name) for name in ("days shown", "shown lately", "last shown"))
+TRENDS = tuple(Feature("counts", f"trend {hours}h") for hours in HALF_LIFE_HOURS)
+TREND_SHARES = tuple(Feature("counts", f"share of top trend {hours}h") for hours in HALF_LIFE_HOURS)
+_SHARES_OF_TOP = tuple(f"share of top {span}" for span in SPANS[:BOARD])
+_VOTES = tuple(f"{name} {span}" for name in ("neighbours", "recent neighbours") for span in SPANS[:BOARD])
+_COVISITS = tuple(f"covisits {span}" for span in SPANS[:BOARD])
 
 
 class Described(NamedTuple):
@@ -52,14 +61,21 @@ class Described(NamedTuple):
 
 
 def describe(request: Request, jobs: I64) -> Described:
-    columns = _activity(request, jobs)
-    columns |= _content(request, jobs) | _people(request, jobs) | _places(request, jobs)
-    columns |= _factors(request, jobs) | _habits(request, jobs, columns)
-    columns |= dict(zip(SHOWN, gathered(request.board, request.shown, jobs).T, strict=True))
-    values = np.empty((len(columns), len(jobs)), np.float32)
-    for row, column in zip(values, columns.values(), strict=True):
-        row[:] = column
-    return Described(list(columns), np.ascontiguousarray(values.T))
+    columns, age, idle = _activity(request, jobs)
+    columns |= _content(request, jobs) | _people(request, jobs) | _places(request, jobs) | _factors(request, jobs)
+    columns |= _habits(request, jobs, age, idle) | {SHOWN: gathered(request.board, request.shown, jobs)}
+    features = [feature for key in columns for feature in ([key] if isinstance(key, Feature) else key)]
+    values, first = np.empty((len(jobs), len(features)), np.float32), 0
+    for key, own in columns.items():
+        width = 1 if isinstance(key, Feature) else len(key)
+        values[:, first if isinstance(key, Feature) else slice(first, first + width)] = own
+        first += width
+    return Described(features, values)
+
+
+@cache
+def _group(kind: Kind, names: tuple[str, ...], fields: tuple[str, ...] = ("",)) -> tuple[Feature, ...]:
+    return tuple(Feature(kind, name, field) for name in names for field in fields)
 
 
 def features_of(board: Board) -> list[Feature]:
@@ -78,21 +94,21 @@ def profile_shares(board: Board, terms: Array, jobs: I64) -> tuple[F32x2, F32x2]
     return statistics.profile_shares(board.jobs.tokens.arrays, board.lexicon.job_tokens, terms, jobs, zeros_for(board))
 
 
-def _activity(request: Request, jobs: I64) -> Columns:
+def _activity(request: Request, jobs: I64) -> tuple[Columns, Array, Array]:
+    """Also the seconds since each job was posted, and since its last event."""
     board, moment = request.board, request.moment
     found, trends = statistics.activity(
         board.jobs.events.arrays, board.users.events.arrays, board.log.arrays, jobs, moment
     )
     age, by_date = np.maximum(moment - board.posted[jobs], 0), board.newest.row(0, moment)
-    columns: Columns = {Feature("counts", name): own for name, own in zip(ACTIVITY, found.T, strict=True)}
     # Being posted counts as one event, so that a new job has a trend before anyone has seen it.
     with_posting = trends + 0.5 ** (age[:, None] / (np.array(HALF_LIFE_HOURS) * HOUR))
     shares = with_posting / np.maximum(with_posting.max(axis=0, initial=0), 1e-30)
-    for life, hours in enumerate(HALF_LIFE_HOURS):
-        columns[Feature("counts", f"trend {hours}h")] = trends[:, life]
-        columns[Feature("counts", f"share of top trend {hours}h")] = shares[:, life]
     quiet = np.minimum(age, found[:, statistics.IDLE])
-    return columns | {
+    columns: Columns = {
+        _group("counts", ACTIVITY): found,
+        TRENDS: trends,
+        TREND_SHARES: shares,
         # The last term orders the jobs of a board that has been silent for months.
         TRENDING: np.log(with_posting[:, 1:5] @ [0.03, 0.1, 0.3, 1] + 0.03 / (1 + quiet / DAY)),
         Feature("counts", "events a day"): found[:, statistics.EVENTS] / (age / DAY + 0.1),
@@ -100,23 +116,21 @@ def _activity(request: Request, jobs: I64) -> Columns:
         AGE: age,
         Feature("age", "postings since"): len(by_date) - by_date.searchsorted(pack(board.posted[jobs] + 1, 0)),
     }
+    return columns, age, found[:, statistics.IDLE].copy()
 
 
 def _content(request: Request, jobs: I64) -> Columns:
-    board, columns = request.board, Columns()
-    fields = [field.name for field in board.lexicon.fields["items"]]
+    board, fields = request.board, tuple(field.name for field in request.board.lexicon.fields["items"])
     cosines = field_cosines(board, request.interests.tokens, len(SPANS), jobs)
     shares, lengths = profile_shares(board, request.profile_terms, jobs)
     means = cosines @ board.lexicon.field_weights
-    for number, field in enumerate(fields):
-        for span, name in enumerate(SPANS):
-            columns[Feature("counts" if span == BOARD else "content", name, field)] = cosines[:, span, number]
-        columns[Feature("profile", "share", field)] = shares[:, number]
-        columns[Feature("counts", "rarity", field)] = lengths[:, number]
-    for span, name in enumerate(SPANS[:BOARD]):
-        columns[Feature("content", name)] = means[:, span]
-        columns[Feature("content", f"share of top {name}")] = means[:, span] / max(means[:, span].max(initial=0), 1e-9)
-    return columns | {
+    return {
+        _group("content", SPANS[:BOARD], fields): cosines[:, :BOARD].reshape(len(jobs), BOARD * len(fields)),
+        _group("counts", SPANS[BOARD:], fields): cosines[:, BOARD],
+        _group("profile", ("share",), fields): shares,
+        _group("counts", (RARITY.statistic,), fields): lengths,
+        _group("content", SPANS[:BOARD]): means[:, :BOARD],
+        _group("content", _SHARES_OF_TOP): means[:, :BOARD] / means[:, :BOARD].max(axis=0, initial=1e-9),
         # High only if the last few jobs match in all fields at once, such as in both role and place.
         Feature("content", "short in all fields"): np.exp(
             np.log1p(20 * cosines[:, SHORT]) @ board.lexicon.field_weights
@@ -130,13 +144,11 @@ def _content(request: Request, jobs: I64) -> Columns:
 
 
 def _people(request: Request, jobs: I64) -> Columns:
-    board, spans = request.board, SPANS[:BOARD]
+    board = request.board
     votes = statistics.neighbour_votes(
         board.jobs.events.arrays, request.interests.neighbours, jobs, request.moment, zeros_for(board)
     )
-    names = [f"{statistic} {span}" for statistic in ("neighbours", "recent neighbours", "covisits") for span in spans]
-    values = *votes.T, *gathered(board, request.interests.covisits, jobs).T
-    return {Feature("knn", name): column for name, column in zip(names, values, strict=True)}
+    return {_group("knn", _VOTES): votes, _group("knn", _COVISITS): gathered(board, request.interests.covisits, jobs)}
 
 
 def _factors(request: Request, jobs: I64) -> Columns:
@@ -172,18 +184,18 @@ def _places(request: Request, jobs: I64) -> Columns:
     return {KM_FROM_PROFILE: from_profile, KM_FROM_LAST: from_last}
 
 
-def _habits(request: Request, jobs: I64, known: Columns) -> Columns:
+def _habits(request: Request, jobs: I64, age: Array, idle: Array) -> Columns:
     board, moment, (times, past, kinds) = request.board, request.moment, request.history
     weights, ago = np.ascontiguousarray(request.interests.spans[:, LONG]), moment - times
-    idle = np.ascontiguousarray(known[Feature("counts", "idle")])
     posted = np.minimum(board.posted[past], times)  # A later date was set after the event, perhaps after the request.
     found = statistics.habits(times, posted, weights, board.posted[jobs], idle, moment)
     log_lags = np.log(times - posted + 600)
     away, session = ago[0] if len(ago) else NEVER, int(ago.searchsorted(SESSION_SECONDS))
     last_visit = ago[session] if session < len(ago) else NEVER
-    log_age = np.log(known[AGE] + 600)
-    return {Feature("habits", name): own for name, own in zip(HABITS, found.T, strict=True)} | {
-        AWAY: away,
+    log_age = np.log(age + 600)
+    return {
+        _group("habits", HABITS): found,
+        Feature("habits", "away"): away,
         Feature("habits", "events"): len(request.events),
         Feature("habits", "session events"): session,
         Feature("habits", "events this week"): int(ago.searchsorted(7 * DAY)),
@@ -191,8 +203,8 @@ def _habits(request: Request, jobs: I64, known: Columns) -> Columns:
         Feature("habits", "age against usual"): (log_age - weights @ log_lags) * (len(ago) > 0),
         Feature("habits", "age against last few"): (log_age - request.interests.spans[:, SHORT] @ log_lags)
         * (len(ago) > 0),
-        Feature("habits", "age against away"): known[AGE] / away,
-        Feature("habits", "age against last visit"): known[AGE] / last_visit,
+        Feature("habits", "age against away"): age / away,
+        Feature("habits", "age against last visit"): age / last_visit,
         Feature("habits", "idle against away"): idle / away,
         Feature("habits", "share of applications"): float(weights @ (kinds == Event.apply)),
         Feature("habits", "share of bookmarks"): float(weights @ (kinds == Event.bookmark)),

@@ -59,7 +59,7 @@ _BOARD_WEIGHTS = 1 / (np.arange(BOARD_EVENTS) + 10) / np.log(BOARD_EVENTS / 10)
 
 def zeros_for(board: Board) -> F32:
     """Scratch space with an entry for any user, job, token or term."""
-    return scratch(max(len(board.users), len(board.jobs), len(board.lexicon.idf), len(board.lexicon.terms)))
+    return scratch(board.most_rows)
 
 
 def token_weights(board: Board, jobs: I64, weights: F32x2) -> Weights:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jobrec.models.live.features import COVISITS, MATCH, PROFILE_MATCH, TRENDING, Described, Feature
+from jobrec.models.live.features import COVISITS, KINDS, MATCH, PROFILE_MATCH, TRENDING, Described, Feature
 from jobrec.models.ranker.forest import Forest
 from jobrec.pipeline.numeric.arrays import F32, Array, F32x2
 from jobrec.pipeline.numeric.store import storable
@@ -54,6 +54,7 @@ class LiveRanker:
     def __init__(self, trained: Trained | None, features: Sequence[Feature]) -> None:
         """`features` are those that `describe` gives. With nothing trained, the formula ranks alone."""
         self.trained, self._columns = trained, np.zeros(0, np.int64)
+        self._kinds = np.array([[feature.kind == kind for kind in KINDS] for feature in features], np.float32)
         if trained is not None:
             column_of = {feature.name: column for column, feature in enumerate(features)}
             if missing := [name for name in trained.features if name not in column_of]:
@@ -68,7 +69,7 @@ class LiveRanker:
         return scores
 
     def contributions(self, described: Described) -> tuple[Array, float]:
-        """Jobs x features, and the constant that makes each row add up to its score."""
+        """Jobs x KINDS, and the constant that makes each row add up to its score."""
         found, base = np.zeros_like(described.values), 0.0
         if self.trained is not None:
             values, count = described.values.take(self._columns, axis=1), len(self._columns)
@@ -76,4 +77,4 @@ class LiveRanker:
             found[:, self._columns], base = self.trained.linear.terms(values) + by_trees, self.trained.forest.base
         for feature, term in formula_terms(described).items():
             found[:, described.features.index(feature)] += term
-        return found, base
+        return found @ self._kinds, base

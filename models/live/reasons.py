@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from typing import get_args
-
 import numpy as np
 
 from jobrec.models.explain.explainer import NO_REASON
 from jobrec.models.explain.words import NEAR_KM
 from jobrec.models.live.board import IS_POSITIVE
-from jobrec.models.live.features import AGE, KM_FROM_LAST, KM_FROM_PROFILE, SESSION_SECONDS, SHOWN, Feature, Kind
+from jobrec.models.live.features import (
+    AGE,
+    KINDS,
+    KM_FROM_LAST,
+    KM_FROM_PROFILE,
+    RARITY,
+    SESSION_SECONDS,
+    SHOWN,
+    Feature,
+    Kind,
+)
 from jobrec.models.live.lists import Ranked
 from jobrec.models.live.ranker import LiveRanker
 from jobrec.models.live.request import Request
@@ -18,7 +26,6 @@ from jobrec.models.live.timelines import MAX_TIME, unpack
 from jobrec.models.live.wording import ALIKE, SAME, Wording
 from jobrec.pipeline.names import DAY
 
-KINDS: tuple[Kind, ...] = get_args(Kind)
 LABELS: dict[Kind, str] = {
     "counts": "recent interest in the job",
     "age": "the job's age",
@@ -39,14 +46,11 @@ POPULAR_USERS, COMPARED_EVENTS = 3, 50
 class Reasons:
     def __init__(self, wording: Wording, request: Request, ranker: LiveRanker, ranked: Ranked) -> None:
         self.wording, self.request, self.ranked = wording, request, ranked
-        by_feature, base = ranker.contributions(ranked.described)
-        kind_of = np.array([KINDS.index(feature.kind) for feature in ranked.described.features])
-        self.parts = by_feature @ (kind_of[:, None] == np.arange(len(KINDS))).astype(np.float32)  # Jobs x KINDS.
+        self.parts, base = ranker.contributions(ranked.described)
         self.base = base + ranked.shifts
         self._terms, self._met = set(request.profile_terms.tolist()), set(request.met.tolist())
         self._neighbours = set(request.interests.neighbours.rows.tolist())
-        past = request.history[1][:COMPARED_EVENTS]
-        self._cosines = wording.cosines(ranked.jobs, past) if len(past) else None
+        self._like = self._likes()
 
     def sentences(self) -> list[str]:
         """For each job, the clauses of its two strongest parts. Personal parts come first."""
@@ -55,9 +59,10 @@ class Reasons:
         for entry, order in enumerate(np.argsort(-strength, axis=1, kind="stable").tolist()):
             clauses = self._seen(entry)
             for part in order:
-                if not clauses or (len(clauses) < 2 and strength[entry, part] > 0):
-                    said = {tuple(clause.split()[:2]) for clause in clauses}  # Such as "same area".
-                    clauses += [own for own in self.clauses(entry, KINDS[part]) if tuple(own.split()[:2]) not in said]
+                if clauses and (len(clauses) > 1 or strength[entry, part] <= 0):
+                    break
+                said = clauses[0].split()[:2] if clauses else None  # Such as "same area".
+                clauses += [own for own in self.clauses(entry, KINDS[part]) if own.split()[:2] != said]
             found.append("; ".join(clauses[:2]) or NO_REASON)
         return found
 
@@ -65,7 +70,7 @@ class Reasons:
         job, clause = int(self.ranked.jobs[entry]), None
         match kind:
             case "content":
-                return self._like(entry)
+                return self._like[entry]
             case "profile":
                 clause = self.wording.profile(job, self._terms, "your") if self._terms else None
             case "knn":
@@ -89,24 +94,32 @@ class Reasons:
         _, jobs, kinds = unpack(self.request.events)
         return [f"you {self.wording.words.verbs[kinds[jobs == job][-1]]} it before"]
 
-    def _like(self, entry: int) -> list[str]:
-        if self._cosines is None:
-            return []
-        wording, (_, past, kinds) = self.wording, self.request.history
-        cosines = self._cosines[:, entry] * (past[:COMPARED_EVENTS] != self.ranked.jobs[entry])[:, None]
+    def _likes(self) -> list[list[str]]:
+        """For each job, what it shares with the closest of the user's latest jobs."""
+        wording, jobs, (_, past, kinds) = self.wording, self.ranked.jobs, self.request.history
+        past, words = past[:COMPARED_EVENTS], wording.words
+        if not len(past) or not words.names:
+            return [[] for _ in jobs]
+        cosines = wording.cosines(jobs, past) * (past[:, None] != jobs)[:, :, None]
         cosines *= cosines >= np.where(wording.is_wordy, ALIKE, SAME)
-        closest = int(cosines.sum(axis=1).argmax())  # Of equals, the latest.
-        verb, shared = wording.words.verbs[kinds[closest]], np.flatnonzero(cosines[closest]).tolist()
-        names = wording.board.lexicon.fields["items"]
-        equal = [own for own in shared if not wording.is_wordy[own]]
-        rarest = max(
-            equal, key=lambda own: self._value(entry, Feature("counts", "rarity", names[own].name)), default=None
-        )
+        closest = cosines.sum(axis=2).argmax(axis=0)  # Of equals, the latest.
+        shared, fields = cosines[closest, np.arange(len(jobs))] > 0, wording.board.lexicon.fields["items"]
         # "Like X" names a title, so with a title field it is the titles that must be alike.
-        if wording.words.title_field in shared or (wording.words.title_field < 0 and len(equal) < len(shared)):
-            like = f"like {wording.title(int(past[closest]))}, which you {verb}"
-            return [like] if rarest is None else [like, wording.words.same(rarest)]
-        return [] if rarest is None else [f"{wording.same_as(rarest)} a job you {verb}"]
+        are_alike = shared[:, words.title_field] if words.title_field >= 0 else (shared & wording.is_wordy).any(axis=1)
+        rarity = np.column_stack([self.ranked.described.column(RARITY._replace(field=own.name)) for own in fields])
+        rarity *= shared & ~wording.is_wordy
+        found = []
+        for event, is_alike, rarest, has_equal in zip(
+            closest, are_alike, rarity.argmax(axis=1), rarity.max(axis=1) > 0, strict=True
+        ):
+            verb = words.verbs[kinds[event]]
+            if is_alike:
+                found.append(
+                    [f"like {wording.title(int(past[event]))}, which you {verb}", words.same(rarest)][: 1 + has_equal]
+                )
+            else:
+                found.append([f"{wording.same_as(rarest)} a job you {verb}"] if has_equal else [])
+        return found
 
     def _choosers(self, job: int, since: int = -MAX_TIME) -> set[int]:
         """The latest of the other users who chose it."""

@@ -11,10 +11,10 @@ import pandas as pd
 import pyarrow as pa
 
 from jobrec.models.live.candidates import PARTS, Candidates, allowed_users, candidates
-from jobrec.models.live.features import features_of
+from jobrec.models.live.features import KINDS, features_of
 from jobrec.models.live.lists import MAX_LENGTH, Ranked, rank, ruled_out
 from jobrec.models.live.ranker import LiveRanker
-from jobrec.models.live.reasons import BASE, KINDS, LABELS, Reasons
+from jobrec.models.live.reasons import BASE, LABELS, Reasons
 from jobrec.models.live.request import ANY_JOB, JobFilter, Request
 from jobrec.models.live.similar import similar_jobs
 from jobrec.models.live.timelines import pack, unpack
@@ -171,13 +171,26 @@ class LiveModel:
         Returns:
             A frame with the columns user_id, item_id, rank (from 1), score and reason.
         """
+        return _frame(self.jobs_table(user_id, count, at, where, offset=offset, events=events))
+
+    def jobs_table(
+        self,
+        user_id: Id,
+        count: int = 10,
+        at: Moment = None,
+        where: Where | None = None,
+        *,
+        offset: int = 0,
+        events: Clicks | None = None,
+    ) -> pa.Table:
+        """`jobs_for` as an Arrow table, for a server: making a data frame takes a good part of a call's time."""
         name, page = read_id(user_id), read_page(count, offset, MAX_LENGTH)
         with self._lock:
             request, ranked, _ = self._rank(name, at, where, events, page.stop)
             ranked = ranked.take(page)
             reasons = Reasons(self._state.wording, request, self._ranker, ranked).sentences()
             jobs = self._board.jobs.ids.names(ranked.jobs)
-        return _frame(("user_id", "item_id"), name, jobs, page, ranked.scores, reasons)
+        return _table(("user_id", "item_id"), name, jobs, page, ranked.scores, reasons)
 
     def similar_to(
         self, item_id: Id, count: int = 10, at: Moment = None, where: Where | None = None, *, offset: int = 0
@@ -196,7 +209,7 @@ class LiveModel:
             rules = JobFilter.of(self._board, open_at, None, own, self._wanted(where))
             jobs, scores, reasons = similar_jobs(self._state.wording, int(own[0]), moment, rules, page)
             ids = self._board.jobs.ids.names(jobs)
-        return _frame(("item_id", "similar_item_id"), name, ids, page, scores, reasons)
+        return _frame(_table(("item_id", "similar_item_id"), name, ids, page, scores, reasons))
 
     def candidates_for(self, item_id: Id, count: int = 10, at: Moment = None, *, offset: int = 0) -> pd.DataFrame:
         """Users for one posting. The other arguments are as in `jobs_for`.
@@ -211,9 +224,8 @@ class LiveModel:
         with self._lock:
             found, reasons = self._candidates(name, at, page)
             users = self._board.users.ids.names(found.users)
-        return _frame(
-            ("item_id", "user_id"), name, users, page, found.parts.sum(axis=1), [one or other for one, other in reasons]
-        )
+        scores, sentences = found.parts.sum(axis=1), [saved or own for saved, own in reasons]
+        return _frame(_table(("item_id", "user_id"), name, users, page, scores, sentences))
 
     def explain_job(
         self, user_id: Id, job: Id | None = None, at: Moment = None, where: Where | None = None
@@ -385,15 +397,19 @@ _RULED_OUT = (
 )
 
 
-def _frame(
+def _table(
     names: tuple[str, str], own: str, entries: list[str], page: slice, scores: Array, reasons: list[str]
-) -> pd.DataFrame:
+) -> pa.Table:
     texts = {
         name: pa.array(values, pa.string()) for name, values in zip(names, ([own] * len(entries), entries), strict=True)
     }
     ranks = np.arange(page.start + 1, page.start + 1 + len(entries), dtype=np.int32)
     columns = texts | {"rank": ranks, "score": scores.astype(np.float32), "reason": pa.array(reasons, pa.string())}
-    frame: pd.DataFrame = pa.table(columns).to_pandas(use_threads=False)
+    return pa.table(columns)
+
+
+def _frame(table: pa.Table) -> pd.DataFrame:
+    frame: pd.DataFrame = table.to_pandas(use_threads=False)
     return frame
 
 
