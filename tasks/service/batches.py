@@ -21,7 +21,7 @@ from jobrec.tasks.service.journal import Change
 
 Kind = Literal["users", "postings", "events", "close"]
 _LIKE_A_TIME = re.compile(r"time|(?<!candi)date|^ts$|[_ ]at$|(?-i:At)$", re.IGNORECASE)
-_FIRST_SECOND = -5 * 10**9  # In 1811. A frame's time before 1800 is read as missing.
+_LAST_SECOND = 253_402_300_799  # Of the year 9999. A later one cannot be written as ISO text.
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def journalled_events(events: pd.DataFrame, settings: DataSettings) -> Batch:
         "user_id": events["user_id"],
         "item_id": events["item_id"],
         "interaction_type": events["kind"].map(names),
-        "created_at": events["time"].to_numpy().clip(_FIRST_SECOND).astype("datetime64[s]"),
+        "created_at": np.datetime_as_string(events["time"].to_numpy().clip(max=_LAST_SECOND).astype("datetime64[s]")),
     }
     return Batch("events", pd.DataFrame(columns))
 

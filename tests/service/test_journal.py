@@ -58,7 +58,7 @@ def all_lists(client, people, jobs):
 def test_the_lists_are_the_same_after_a_restart(out, users):
     with serving(out) as client:
         ids = write_at_random(client, users, 100)
-        client.add("/events", event("u0", "j0", "0001-01-01"), event("u0", "j1", "9999-12-31"), event("u0", "j2", 0))
+        client.add("/events", event("u0", "j0", "0001-01-01"), event("u0", "j1", 299_999_999_999), event("u0", "j2", 0))
         before, health = all_lists(client, *ids), client.health
     with serving(out) as client:
         assert client.health == health
@@ -148,7 +148,9 @@ def test_an_erased_user_is_gone_from_the_files_and_stays_erased(out, users):
 
 
 def test_personal_columns_and_an_events_other_columns_are_not_stored(client, out):
-    client.add("/users", {"user_id": "a", "E-Mail": "private@example.com", "city": "Publicville", "disabled": True})
+    client.add(
+        "/users", {"user_id": "a", "E-Mail": "private@example.com", "city": "Publicville", "account_disabled": True}
+    )
     client.add("/jobs", {"item_id": "j", "recruiter": {"phone": "private"}})
     client.add("/events", event("a", "j") | {"ip": "private"})
     assert b"private" not in stored_bytes(out) and b"Publicville" in stored_bytes(out)

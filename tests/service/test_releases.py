@@ -66,7 +66,7 @@ def test_a_run_is_picked_up_under_load_with_no_error_and_nothing_counted_twice(b
         assert client.service.replica.live.model.as_of > end
         assert [client.jobs(user) for user in users] == switched
         assert [client.history(user).item_id.tolist().count("new") for user in users[:4]] == [1, 0, 1, 1]
-        assert client.service.replica.live.sizes["events"] == 1 + writer.result()
+        assert {len(client.history(f"w{n + 1}")) for n in range(writer.result())} == {1}
 
 
 def test_writes_that_arrive_while_a_release_catches_up_are_kept(client, out, first_run, monkeypatch):
