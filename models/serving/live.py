@@ -148,6 +148,17 @@ class LiveModel:
 
         return apply
 
+    def introduce(self, user_ids: Sequence[str], item_ids: Sequence[str], at: Moment = None) -> None:
+        """For a caller that replays stored changes in another order than they came, and wants the same lists.
+
+        Args:
+            user_ids: In the order in which they first came up, which is what breaks ties.
+            item_ids: The same for postings.
+            at: A time that a historical model's clock had reached.
+        """
+        with self._lock:
+            self._state.introduce(user_ids, item_ids, None if at is None else read_time(at))
+
     def jobs_for(
         self,
         user_id: Id,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -25,7 +25,7 @@ from jobrec.pipeline.data.tokens import field_places
 from jobrec.pipeline.errors import UnknownIdError
 from jobrec.pipeline.ingest.tables import latest_versions
 from jobrec.pipeline.messages import listed
-from jobrec.pipeline.names import DAY, RECENT_DAYS, SideName
+from jobrec.pipeline.names import DAY, RECENT_DAYS, SIDES, SideName
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.numeric.sparse import from_pairs
 from jobrec.pipeline.rules.rulebook import RuleAttributes
@@ -150,6 +150,11 @@ class LiveState:
             self.is_candidate[rows], self.edited[rows] = False, when
 
         return apply
+
+    def introduce(self, user_ids: Sequence[str], item_ids: Sequence[str], moment: int | None) -> None:
+        for side, ids in zip(SIDES, (user_ids, item_ids), strict=True):
+            self._register(side, pa.array(ids, pa.string()))
+        self._advance(np.array([] if moment is None else [moment]))
 
     def blank_attributes(self, ids: pa.Array) -> RuleAttributes:
         """Of users with no profile."""

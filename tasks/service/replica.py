@@ -1,7 +1,6 @@
 """One release's live model, and how writes reach it: checked from a request, or replayed from the journal."""
 
 import re
-import uuid
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
@@ -12,7 +11,7 @@ from jobrec.models.serving.model import Model
 from jobrec.pipeline.data.ids import UNKNOWN
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.messages import utc
-from jobrec.pipeline.names import DAY, SIDES, Event, SideName
+from jobrec.pipeline.names import SIDES, SideName
 from jobrec.pipeline.schema.columns import match_columns
 from jobrec.tasks.service.batches import Batch, change_batches, journalled_events
 from jobrec.tasks.service.body import RowError
@@ -21,7 +20,6 @@ from jobrec.tasks.service.releases import Release
 from jobrec.tasks.service.retention import rows_in
 
 _PLACE = re.compile(r"The \w+ frame(?:, row (\d+))?: ")
-_NOBODY, _LONG_AGO = str(uuid.uuid4()), 365 * DAY
 _REPLAY_EVENTS = 100_000  # At a time, to bound the memory of their text.
 
 
@@ -74,7 +72,7 @@ class Replica:
             self._replay(journalled_events(events, self.catalogue.reading["interactions"]), [], set())
 
     def _introduce(self, writes: Writes) -> None:
-        """Restores two things that merged writes would change, with impressions that no list can notice.
+        """Restores two things that merged writes would change.
 
         The model numbers ids as it first meets them, and the numbers break ties. And a historical model's clock may
         have been moved by events that an erasure has deleted since.
@@ -85,11 +83,9 @@ class Replica:
             if side == "users":
                 changed |= {each.first_seq: user for user, each in writes.erasures.items() if each.first_seq}
             ids = pd.concat([writes.events.set_index("seq")[column], pd.Series(changed, dtype=str)])
-            ids = ids.sort_index().drop_duplicates()
-            met.append(pd.DataFrame({column: ids[rows_in(self.catalogue, side, ids) == UNKNOWN], "time": _LONG_AGO}))
-        clock = pd.DataFrame({"time": [max((each.at for each in writes.erasures.values()), default=_LONG_AGO)]})
-        events = pd.concat([*met, clock], ignore_index=True).fillna(_NOBODY).assign(kind=int(Event.impression))
-        self._replay(journalled_events(events, self.catalogue.reading["interactions"]), [], set())
+            met.append(ids.sort_index().drop_duplicates().tolist())
+        erased_at = max((each.at for each in writes.erasures.values()), default=None)
+        self.live.introduce(met[0], met[1], None if erased_at is None else utc(erased_at))
 
     def _new_ids(self, changes: Sequence[Change], side: SideName) -> set[str]:
         ids = [change.id for change in changes if change.row is not None]
