@@ -3,12 +3,11 @@
 import sys
 from collections.abc import Callable, Iterable
 from time import perf_counter as clock
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 HEADER = "| work | data | jobrec | peers | ratio | target | check |\n|---|---|---|---|---|---|---|"
 # Quick work is repeated until it has taken this long, and its best time counts.
 PATIENCE_SECONDS, MOST_REPEATS = 2.0, 5
-Result = TypeVar("Result")
 
 
 class Reached(NamedTuple):
@@ -17,13 +16,13 @@ class Reached(NamedTuple):
     setting: str
 
 
-def once(work: Callable[[], Result]) -> tuple[float, Result]:
+def once[Result](work: Callable[[], Result]) -> tuple[float, Result]:
     start = clock()
     result = work()
     return clock() - start, result
 
 
-def timed(work: Callable[[], Result]) -> tuple[float, Result]:
+def timed[Result](work: Callable[[], Result]) -> tuple[float, Result]:
     times: list[float] = []
     while sum(times) < PATIENCE_SECONDS and len(times) < MOST_REPEATS:
         result = None  # Frees the last repeat's memory.

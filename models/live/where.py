@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import islice
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,8 +25,8 @@ from jobrec.pipeline.schema.kinds import POINT
 from jobrec.pipeline.schema.times import DateOrder, parse_times
 from jobrec.pipeline.schema.values import folded
 
-Where: TypeAlias = Mapping[str, Any]
-Value: TypeAlias = str | bool | int | float
+type Where = Mapping[str, Any]
+type Value = str | bool | int | float
 
 MOST_VALUES = 10_000
 _RANGE, _DISTANCE = ("min", "max"), ("near", "km")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -22,10 +22,10 @@ from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.schema.columns import OPTIONAL
 from jobrec.pipeline.sources.reader import file_source
 
-Rows: TypeAlias = pd.DataFrame | PathLike[str]
-Id: TypeAlias = str | int
-Subjects: TypeAlias = Rows | str | int | Iterable[str | int]
-Moment: TypeAlias = datetime | str | None
+type Rows = pd.DataFrame | PathLike[str]
+type Id = str | int
+type Subjects = Rows | str | int | Iterable[str | int]
+type Moment = datetime | str | None
 NOUNS: dict[SideName, str] = {"users": "user", "items": "posting"}
 
 

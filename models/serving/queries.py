@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -83,10 +82,9 @@ def job_batch(catalogue: Catalogue, table: pa.Table, rows: Array) -> QueryBatch:
     return QueryBatch(table["id"].combine_chunks(), jobs, attributes, availability.is_open(now, up_by))
 
 
-SideType = TypeVar("SideType", Users, Items)
-
-
-def _entities(everyone: SideType, vocabulary: Vocabulary, table: pa.Table, rows: Array, side: SideName) -> SideType:
+def _entities[SideType: (Users, Items)](
+    everyone: SideType, vocabulary: Vocabulary, table: pa.Table, rows: Array, side: SideName
+) -> SideType:
     """A known row keeps its events, and its values in the columns that the table lacks."""
     is_new = rows >= len(everyone)
     known = everyone.take(np.where(is_new, 0, rows))  # A new row borrows row 0, whose values are all replaced below.

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Sparse: TypeAlias = sp.csr_array
+Sparse: TypeAlias = sp.csr_array  # noqa: UP040 (a `type` alias cannot be called)
 
 # In a kernel's signature these mean C-contiguous arrays: the suffix 2 for two dimensions, else one.
 Mask = NDArray[np.bool_]

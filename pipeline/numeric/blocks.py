@@ -2,10 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-Result = TypeVar("Result")
-Value = TypeVar("Value")
 
 
 def blocks(rows: int, size: int) -> list[slice]:
@@ -13,12 +9,14 @@ def blocks(rows: int, size: int) -> list[slice]:
     return [slice(first, first + size) for first in range(0, max(rows, 1), size)]
 
 
-def map_threads(function: Callable[[Value], Result], values: Sequence[Value], threads: int) -> list[Result]:
+def map_threads[Value, Result](
+    function: Callable[[Value], Result], values: Sequence[Value], threads: int
+) -> list[Result]:
     if threads == 1 or len(values) == 1:
         return [function(value) for value in values]
     with ThreadPoolExecutor(threads) as executor:
         return list(executor.map(function, values))
 
 
-def map_blocks(function: Callable[[slice], Result], rows: int, size: int, threads: int = 1) -> list[Result]:
+def map_blocks[Result](function: Callable[[slice], Result], rows: int, size: int, threads: int = 1) -> list[Result]:
     return map_threads(function, blocks(rows, size), threads)

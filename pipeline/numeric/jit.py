@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -29,10 +29,9 @@ _NUMBA_TYPES = {
     "F64x2": numba.float64[:, ::1],
 }
 _THREAD = threading.local()
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile at import for the annotated types, once per install. The module must postpone its annotations.
 
     A parameter is a scalar, an array type from `arrays`, or a NamedTuple of those.
@@ -65,7 +64,7 @@ def _borrowed_files(function: Callable[..., Any]) -> set[str]:
     return set(others).union(*map(_borrowed_files, others.values()))
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A piece of a kernel, compiled into its callers. It cannot allocate, which spares it atomic reference counts."""
     return cast(Function, numba.njit(forceinline=True, _nrt=False, error_model="numpy")(function))
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +15,11 @@ from jobrec.pipeline.numeric.arrays import Array, Sparse
 
 ALIGNMENT = 64
 _CLASSES: dict[str, type] = {}
-Class = TypeVar("Class", bound=type)
 # Makes a stored object from its module, its class's name and its fields.
 Build = Callable[[str, str, dict[str, Any]], Any]
 
 
-def storable(cls: Class) -> Class:
+def storable[Class: type](cls: Class) -> Class:
     """Let a dataclass or a NamedTuple be kept in the cache. Loading builds only classes that are marked so."""
     _CLASSES[cls.__name__] = cls
     return cls

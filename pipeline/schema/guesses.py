@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,8 +9,6 @@ import pyarrow.compute as pc
 from jobrec.pipeline.names import EventName, Table
 from jobrec.pipeline.schema import kinds
 from jobrec.pipeline.schema.columns import id_column, normalise, squeezed
-
-T = TypeVar("T")
 
 _USER = "user|candidate|member|seeker|applicant|profile|person|people|talent"
 _ITEM = "item|job(?!seeker)|vacanc(?:y|ies)|posting|position|listing|opening|advert"
@@ -74,5 +71,5 @@ def are_event_names(values: pa.Array) -> bool:
     return 0 < len(names) <= 20 and 2 * sum(guess_event(name) is not None for name in names) >= len(names)
 
 
-def _only(options: list[T]) -> T | None:
+def _only[T](options: list[T]) -> T | None:
     return options[0] if len(options) == 1 else None

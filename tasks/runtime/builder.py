@@ -34,6 +34,8 @@ def build(order: Order) -> None:
         for name, value in values.items():
             config.set(section, name, str(value))
     config.set("worker", "id", worker := _worker_id(order))
+    if multiprocessing.get_start_method() == "forkserver":  # Linux's default. Each task would import PyTorch anew.
+        multiprocessing.set_start_method("fork", force=True)
     if multiprocessing.get_start_method() == "fork":
         _preload(order)
     where = {"scheduler_url": order.scheduler_url} if order.scheduler_url else {"local_scheduler": True}

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property, reduce
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 import luigi
 from luigi.parameter import ParameterVisibility
@@ -28,7 +28,6 @@ from jobrec.tasks.runtime.fingerprints import code_digests, digest, library_vers
 from jobrec.tasks.runtime.release import HIDDEN_RELEASES, RELEASES
 from jobrec.tasks.runtime.request import Frames, Request, resolve
 
-Task = TypeVar("Task", bound="Step")
 HIDDEN = ParameterVisibility.HIDDEN  # luigid names a task by its other parameters.
 KILLED = "its process was killed, perhaps for lack of memory"
 
@@ -71,7 +70,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
     def __hash__(self) -> int:
         return hash(self.task_id)
 
-    def need(self, task: type[Task], subject: str = "") -> Task:
+    def need[Task: Step](self, task: type[Task], subject: str = "") -> Task:
         if (task, subject) not in self.family:
             shared: dict[str, Any] = {name: self.param_kwargs[name] for name, _ in Step.get_params()}
             shared["subject"] = subject

@@ -167,6 +167,8 @@ def test_additions_withdraw_nothing(files, live):
 @pytest.mark.parametrize(("kind", "live"), [("snapshots", JOBS[20:]), ("additions", JOBS)])
 def test_an_unclear_overlap_names_the_setting(kind, live):
     files = [csv("item_id", JOBS[:40]), csv("item_id", JOBS[20:])]
-    with pytest.raises(InputError, match=r"items-1\.csv repeats 50% of the items in earlier files.*data\.series\.items"):
+    with pytest.raises(
+        InputError, match=r"items-1\.csv repeats 50% of the items in earlier files.*data\.series\.items"
+    ):
         world_of(items=files)
     assert named(world_of(items=files, data={"series": {"items": kind}}), "final", "jobs")[1] == live

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,6 @@ from numpy.typing import DTypeLike
 from pydantic import TypeAdapter, ValidationError
 
 from jobrec.pipeline.numeric.arrays import Array, Sparse
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class Checked:
         if not holds:
             raise ValueError(f"{self.path} {fault}")
 
-    def of_type(self, kind: type[Value]) -> Value:
+    def of_type[Value](self, kind: type[Value]) -> Value:
         self.require(isinstance(self.value, kind), f"is not a {kind.__name__}")
         return cast(Value, self.value)
 
