@@ -42,7 +42,7 @@ class CandidateSet:
 
 @kernel
 def _union(best: I32x2, models: int, limit: int) -> tuple[I32, I32, I32x2]:
-    most = min((best >= 0).sum(), len(best) * limit)
+    most = min(int((best >= 0).sum()), len(best) * limit)
     rows, columns, ranks = np.empty(most, np.int32), np.empty(most, np.int32), np.zeros((most, models), np.int32)
     pair_of, size = np.full(best.max() + 1 if best.size else 0, -1, np.int64), 0
     for row in range(len(best)):

@@ -28,7 +28,9 @@ from jobrec.pipeline.messages import listed
 from jobrec.pipeline.names import DAY, RECENT_DAYS, SIDES, SideName
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.numeric.sparse import from_pairs
+from jobrec.pipeline.rules.matching import text_of
 from jobrec.pipeline.rules.rulebook import RuleAttributes
+from jobrec.pipeline.schema.cells import mask
 
 Change = Callable[[], None]
 # A user's own events count at once even if the site's clock runs this many seconds ahead.
@@ -100,9 +102,7 @@ class LiveState:
             if side == "items":
                 self.board.unindex(rows[is_known])
             self._set_tokens(side, rows, tokens)
-            own.set_attributes(
-                rows, updated_attributes(self.catalogue, side, table, own.attributes.take(rows), is_known, attributes)
-            )
+            self._set_attributes(side, rows, is_known, table, attributes)
             if places is not None:
                 own.places[rows] = places
             if side == "items":
@@ -192,6 +192,17 @@ class LiveState:
     def _stated(self, side: SideName, rows: Array, is_known: Array, column: str) -> Array:
         values = {"created_at": self.board.opens, "closes_at": self.board.closes, "active": self._side(side).active}
         return np.where(is_known, values[column][rows], np.nan)
+
+    def _set_attributes(
+        self, side: SideName, rows: Array, is_known: Array, table: pa.Table, given: RuleAttributes
+    ) -> None:
+        """A blank lifts no block, since a frame of partial edits is full of blanks."""
+        old = self._side(side).attributes.take(rows)
+        new = updated_attributes(self.catalogue, side, table, old, is_known, given)
+        blocked = new.blocked
+        for column in self.catalogue.rules.book.blocked[side]:
+            blocked = blocked | (old.blocked & is_known & mask(text_of(table, column).is_null()))
+        self._side(side).set_attributes(rows, replace(new, blocked=blocked))
 
     def _set_tokens(self, side: SideName, rows: Array, found: dict[int, tuple[Array, pa.Array]]) -> None:
         """The fields that were not given keep their tokens."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import warnings
 from collections.abc import Iterator
 from functools import cached_property
@@ -23,7 +24,7 @@ from jobrec.models.serving.queries import QueryBatch, job_queries, user_queries
 from jobrec.models.serving.similar import Similarity
 from jobrec.pipeline.errors import InputError, NotListedError
 from jobrec.pipeline.messages import listed, quoted
-from jobrec.pipeline.names import Direction
+from jobrec.pipeline.names import DIRECTIONS, Direction
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.outputs.writers import ID_COLUMNS
 from jobrec.pipeline.rules.pair_filter import PairFilter
@@ -45,14 +46,24 @@ class Model:
     `UnknownIdError` for an unknown id that comes without a row or an event.
     """
 
-    def __init__(self, path: str | PathLike[str]) -> None:
-        self.path = Path(path)
+    def __init__(self, path: str | PathLike[str], *, lazy: bool = False) -> None:
+        """With `lazy`, a direction's indexes are built when it is first used. Live lists of jobs need none of them."""
+        self.path, self._building = Path(path), threading.Lock()
+        self._endpoints: dict[Direction, Endpoint] = {}
         with refusing_damage(self.path):
-            self._saved = saved = read_model(self.path)
-            self.catalogue, self._words = saved.catalogue, saved.words
-            self._endpoints = {direction: Endpoint(saved.catalogue, own) for direction, own in saved.lists.items()}
-            for endpoint in self._endpoints.values():
+            self._saved = read_model(self.path)
+        self.catalogue, self._words = self._saved.catalogue, self._saved.words
+        for direction in () if lazy else DIRECTIONS:
+            self.endpoint(direction)
+
+    def endpoint(self, direction: Direction) -> Endpoint:
+        """Raises `ModelError` if that direction's parts do not fit together."""
+        with self._building, refusing_damage(self.path):
+            if direction not in self._endpoints:
+                endpoint = Endpoint(self.catalogue, self._saved.lists[direction])
                 endpoint.warm_up()
+                self._endpoints[direction] = endpoint
+            return self._endpoints[direction]
 
     @cached_property
     def _similarity(self) -> Similarity:
@@ -119,7 +130,7 @@ class Model:
         Returns:
             A frame with the columns item_id, similar_item_id, rank (from 1), score (0 to 1) and reason.
         """
-        endpoint, queries, tables = self._endpoints["jobs"], job_queries(self.catalogue, postings), []
+        endpoint, queries, tables = self.endpoint("jobs"), job_queries(self.catalogue, postings), []
         unavailable = endpoint.unavailable(read_moment(self.catalogue, at))
         for block in _blocks(queries):
             not_itself = PairFilter.of(endpoint.pool.select_columns(block.entities.one_hot()))
@@ -165,13 +176,13 @@ class Model:
 
     def saved_candidates(self, posting: QueryBatch) -> tuple[Array, list[str]]:
         """For `LiveModel`: the user rows of one posting's longest list, and their reasons."""
-        endpoint = self._endpoints["push"]
+        endpoint = self.endpoint("push")
         retrieved, lists = endpoint.recommend(posting, endpoint.pipeline.depth, endpoint.unavailable(0))
         reasons = endpoint.pipeline.explain(retrieved, lists, self._words).to_pylist()
         return endpoint.pool.rows[lists.best[lists.best >= 0]], reasons
 
     def _lists(self, direction: Direction, queries: QueryBatch, count: int | None, at: Moment) -> pd.DataFrame:
-        endpoint, tables = self._endpoints[direction], []
+        endpoint, tables = self.endpoint(direction), []
         length, unavailable = _length(endpoint, count), endpoint.unavailable(read_moment(self.catalogue, at))
         for block in _blocks(_eligible(queries)):
             retrieved, lists = endpoint.recommend(block, length, unavailable)
@@ -185,7 +196,7 @@ class Model:
         if not queries.eligible.all():
             name = quoted(queries.ids[int(queries.eligible.argmin())].as_py())
             raise NotListedError(f"{name} gets no list, since it is blocked, inactive or not open.")
-        endpoint, tables = self._endpoints[direction], []
+        endpoint, tables = self.endpoint(direction), []
         length = endpoint.length if entry is None else endpoint.pipeline.depth
         unavailable = endpoint.unavailable(read_moment(self.catalogue, at))
         for block in _blocks(_eligible(queries)):

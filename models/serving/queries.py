@@ -21,9 +21,7 @@ from jobrec.pipeline.names import DAY, SideName
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.numeric.sparse import from_parts, scaled
 from jobrec.pipeline.rules.availability import Availability
-from jobrec.pipeline.rules.matching import text_of
 from jobrec.pipeline.rules.rulebook import RuleAttributes
-from jobrec.pipeline.schema.cells import mask
 from jobrec.pipeline.schema.columns import OPTIONAL
 from jobrec.pipeline.schema.fields import Field
 
@@ -124,11 +122,9 @@ def updated_attributes(
     for match, axes in book.axes():
         if match.columns[side][0] not in table.column_names:
             given.points[is_known, axes] = old.points[is_known, axes]
-    # The model does not keep which column blocked a row, so only a row that fills all such columns lifts its block.
-    stays_blocked = np.zeros(len(table), bool)
-    for column in book.blocked[side]:
-        stays_blocked |= mask(text_of(table, column).is_null())
-    return replace(given, blocked=given.blocked | (old.blocked & is_known & stays_blocked))
+    # The model does not keep which column blocked a row, so only a row with all such columns can lift its block.
+    can_unblock = book.blocked[side].keys() <= {*table.column_names}
+    return given if can_unblock else replace(given, blocked=given.blocked | (old.blocked & is_known))
 
 
 def _emptied(events: History, rows: Array) -> History:

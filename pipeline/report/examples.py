@@ -24,7 +24,7 @@ def examples(
     random, found = np.random.default_rng(seed), []
     for group, chosen in reversed(user_groups(by_user.sizes[users[places]]).items()):
         if chosen.any():
-            place = random.choice(places[chosen])
+            place = int(random.choice(places[chosen]))
             listed = [(rank + 1, census.job(job)) for rank, job in _listed(direction, eval_set, best, place)]
             user = int(users[place])
             found.append(Example(group, int(by_user.sizes[user]), _history(by_user, user, census), listed))

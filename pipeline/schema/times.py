@@ -209,7 +209,7 @@ def _join(parts: dict[str, Integers], end_of_day: bool) -> tuple[Integers, NDArr
         for name in ("hour", "minute", "second", "zone_hour", "zone_minute", "sign")
     )
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    start, end = (month.astype("datetime64[D]").astype(np.int64) for month in (months, months + 1))
+    start, end = (month.astype("datetime64[D]").astype(np.int64) for month in (months, months + np.timedelta64(1, "M")))
     half = parts.get("half", absent)
     real = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
     real &= (hour <= np.where(half < 0, 23, 12)) & (minute < 60) & (second <= 60) & (zone_hour < 24)

@@ -85,7 +85,8 @@ def _add_lists(app: FastAPI, service: Service) -> None:
             items = table.select([*columns, "rank", "score", "reason"]).to_pylist()
             return JSONResponse({"items": items}, headers={"Cache-Control": "no-store"})
 
-        return await to_thread.run_sync(answer, limiter=readers)
+        # Calls to the model take turns anyway, and handing one this short to a thread would double its time.
+        return answer() if call == "jobs_table" else await to_thread.run_sync(answer, limiter=readers)
 
     @app.get("/users/{id:any}/jobs", **openapi.listing(openapi.Jobs))
     async def jobs_for(request: Request) -> Response:

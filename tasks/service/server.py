@@ -1,5 +1,6 @@
 """Runs the service: the socket, uvicorn, and the thread that watches for releases."""
 
+import gc
 import ipaddress
 import logging
 import os
@@ -10,6 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 import uvicorn
+from threadpoolctl import threadpool_limits
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.messages import quoted
@@ -41,8 +43,10 @@ def serve(out: Path, host: str, port: int) -> None:
         address, port = listener.getsockname()[:2]
         name = f"[{address}]" if ":" in address else address
         log.info("Serving the release %s at http://%s:%d", service.replica.release.name, name, port)
+        gc.freeze()  # A full collection would otherwise walk every library's objects, in the middle of a request.
         try:
-            server.run([listener])
+            with threadpool_limits(1, user_api="blas"):  # Its threads would spin between a list's small products.
+                server.run([listener])
         finally:
             stop.set()
 
@@ -85,7 +89,8 @@ def _watch(service: Service, stop: threading.Event) -> None:
     while not stop.wait(_POLL_SECONDS):
         try:
             service.refresh()
+            service.replica.live.model.endpoint("push")  # Built once, so that no request for candidates waits for it.
         except Exception:  # Such as a full disk. The lists go on, and so must this thread.
             if not stop.is_set():  # Otherwise the journal was closed under it.
-                log.exception("The journal could not be replayed. Trying again in %d seconds.", _RETRY_SECONDS)
+                log.exception("The release could not be refreshed. Trying again in %d seconds.", _RETRY_SECONDS)
             stop.wait(_RETRY_SECONDS)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from jobrec.models import load
 from jobrec.models.serving.arguments import NOUNS, read_events
 from jobrec.models.serving.model import Model
 from jobrec.pipeline.data.ids import UNKNOWN
@@ -139,15 +138,18 @@ class Service:
             self._serve(served.release, served.live.model)
 
     def _start(self, releases: list[Release]) -> None:
-        if (fault := self._try(releases[0])) is not None:
-            if not any(self._try(earlier) is None for earlier in releases[1:]):
+        if (fault := self._try(releases[0], is_start=True)) is not None:
+            if not any(self._try(earlier, is_start=True) is None for earlier in releases[1:]):
                 raise ModelError(fault)
             self._refuse(releases[0], fault)
 
-    def _try(self, release: Release) -> str | None:
+    def _try(self, release: Release, is_start: bool = False) -> str | None:
         """Serves the release, or returns what is wrong with it."""
         try:
-            self._serve(release, load(release.folder / "model"))
+            model = Model(release.folder / "model", lazy=True)
+            if not is_start:  # At a start, lists of jobs should not wait for the indexes that only candidates need.
+                model.endpoint("push")
+            self._serve(release, model)
         except sqlite3.Error:
             raise  # The journal's fault, not the release's.
         except Exception as error:  # Whatever it is, too little memory included, the old release must stay.

@@ -75,7 +75,7 @@ def test_single_writes_are_replayed_in_a_few_calls(out, monkeypatch):
     calls, prepare = [], LiveModel.prepare
     monkeypatch.setattr(LiveModel, "prepare", lambda *given: calls.append(given[1]) or prepare(*given))
     with serving(out) as client:
-        assert sorted(calls) == ["events", "events", "postings", "users"]
+        assert sorted(calls) == ["events", "postings", "users"]
         assert len(set(dates)) == 30 and [client.posting(f"j{n}").created_at for n in range(30)] == dates
 
 

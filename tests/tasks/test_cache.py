@@ -34,7 +34,7 @@ def test_an_edit_that_keeps_size_and_time_makes_due_just_what_depends_on_it(boar
 
 def test_an_ensemble_weight_retrains_nothing(board):
     ran = run(*board, config="smoke", settings={"ensembles.stack.weights.popular": 50}).ran
-    assert set(ran) == {"Ensemble", "Select", "Evaluate", "Predict", "Export", "Report", "Pipeline"}
+    assert set(ran) == {"Ensemble", "Select", "Evaluate", "EvaluateLive", "Predict", "Export", "Report", "Pipeline"}
 
 
 def test_a_model_setting_leaves_the_other_models_cached(board):

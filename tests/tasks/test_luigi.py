@@ -28,6 +28,8 @@ def test_a_run_under_luigid_gives_the_same_lists_and_shows_names_progress_and_re
         "Ranker",
         "Select",
         "Evaluate",
+        "LiveRanker",
+        "EvaluateLive",
         "Predict",
         "Export",
         "Report",
