@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.optimize import minimize
 
-from jobrec.models.live.ranker import Linear
+from jobrec.models.live.ranker import Linear, asinh
 from jobrec.models.ranker.boosting import Examples
 from jobrec.pipeline.numeric.arrays import Array
 
@@ -18,7 +18,7 @@ L2, ITERATIONS, SCALE_ROWS = 20, 50, 20_000
 def fit_linear(examples: Examples) -> Linear:
     loss, sampled = examples.loss(), np.abs(examples.features[:: len(examples.hits) // SCALE_ROWS + 1])
     scales = np.array([np.median(own[own > 0]) if own.any() else 1 for own in sampled.T], np.float32).clip(1e-6)
-    inputs, sizes = np.arcsinh(examples.features / scales), np.diff(loss.starts)
+    inputs, sizes = asinh(examples.features / scales), np.diff(loss.starts)
     centres = inputs.mean(axis=0, dtype=np.float64).astype(np.float32)
     # Only differences within a request matter, so those are what is standardised.
     inputs -= np.repeat(np.add.reduceat(inputs, loss.starts[:-1]) / sizes[:, None].astype(np.float32), sizes, axis=0)

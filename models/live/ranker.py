@@ -29,6 +29,11 @@ def formula(described: Described) -> F32:
     return np.asarray(sum(formula_terms(described).values()), np.float32)
 
 
+def asinh(values: F32x2) -> F32x2:
+    """Several times as fast as `np.arcsinh`, which NumPy vectorises only for AVX-512."""
+    return np.copysign(np.log(np.abs(values) + np.sqrt(values * values + 1)), values)
+
+
 @storable
 @dataclass(frozen=True)
 class Linear:
@@ -39,7 +44,7 @@ class Linear:
     weights: F32
 
     def terms(self, values: F32x2) -> F32x2:
-        return np.asarray((np.arcsinh(values / self.scales) - self.centres) * self.weights)
+        return np.asarray((asinh(values / self.scales) - self.centres) * self.weights)
 
 
 @storable

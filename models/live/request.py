@@ -95,7 +95,7 @@ class Request:
         return Weights(*_shown(keys, today, zeros_for(self.board)))
 
     @cached_property
-    def vector(self) -> Array:
+    def vector(self) -> F32:
         """The dense recommender's."""
         return self.board.users.vectors[self.user] if self.user >= 0 else self.board.visitor
 

@@ -16,7 +16,7 @@ from jobrec.pipeline.numeric.arrays import I64, Array
 
 # Added to the denominator of the cosine over people, so that one shared visitor does not make two jobs alike.
 SHRINK = 10
-SIMILAR = 0.6
+SIMILAR, COVISITED = 0.6, 100
 
 
 def similar_jobs(
@@ -27,7 +27,7 @@ def similar_jobs(
     tokens, (people, covisits) = token_weights(board, own, one), people_weights(board, own, one, -1, moment)
     terms = board.lexicon.term_of["items"][tokens.rows]
     matching, weights = search(board, terms, tokens.values[:, 1:] * board.lexicon.field_weights_of(tokens.rows), rules)
-    found = best(matching, weights[:, 0], rules, MAX_LENGTH), best(covisits.rows, covisits.values[:, 0], rules, 100)
+    found = best(matching, weights, rules, np.array([MAX_LENGTH])), best(*covisits, rules, np.array([COVISITED]))
     jobs = np.union1d(*found)
     content = field_cosines(board, tokens, 1, jobs)[:, 0] @ board.lexicon.field_weights
     voters = Weights(people.rows, np.ones_like(people.values))

@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse as sp
 
 from jobrec.models.live.growing import GrowingIds, TokenRows
+from jobrec.models.live.ranker import asinh
 from jobrec.models.live.timelines import Timelines, pack, unpack
 from jobrec.pipeline.data.ids import IdMap
 from jobrec.pipeline.rules.availability import Availability
@@ -68,3 +69,8 @@ def test_spans_agree_with_is_open(max_age_days):
     first, last = jobs.spans()
     for moment in range(-1, 13):
         np.testing.assert_array_equal((first <= moment) & (moment <= last), jobs.is_open(moment))
+
+
+def test_the_fast_asinh_is_numpys():
+    values = np.array([[-1e15, -3, -0.01, 0, 0.01, 3, 1e15]], np.float32)
+    np.testing.assert_allclose(asinh(values), np.arcsinh(values), rtol=1e-4)
