@@ -5,11 +5,11 @@ BIN := .venv/bin
 READY := .venv/.ready
 PACKAGES := jobrec.pipeline jobrec.models jobrec.tasks
 
-.PHONY: demo serve test faults signals lint types smoke wheel scheduler bench
+.PHONY: demo serve test faults signals lint types smoke kernels wheel scheduler bench
 
 $(READY): setup.cfg requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --constraint requirements-dev.txt --editable ".[dev]"
 	touch $@
 
 demo: $(READY)
@@ -20,7 +20,8 @@ demo: $(READY)
 serve: demo
 	$(BIN)/jobrec serve output
 
-test: lint types wheel
+test: $(READY)
+	$(MAKE) --jobs=2 kernels wheel types lint
 	$(BIN)/pytest --quiet -rfEs --numprocesses 2 --dist loadfile
 
 faults: $(READY)
@@ -46,6 +47,10 @@ smoke: $(READY)
 bench: $(READY)
 	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[bench]"
 	$(BIN)/python -m benchmarks
+
+# Compiled once here, or each of the tests' processes would do it at the same time.
+kernels: $(READY)
+	$(BIN)/python -c "import jobrec.models.serving.live, jobrec.tasks.steps.report, jobrec.tasks.steps.live_ranker"
 
 wheel: $(READY)
 	bash .ci/check-wheel

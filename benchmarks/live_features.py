@@ -27,7 +27,7 @@ def cross_validated(requests, features, left_out):
     examples = {n: sampled(*request, n, settings.negatives, random) for n, request in enumerate(requests) if request}
     for part in np.array_split(np.arange(len(requests)), PARTS):
         others = [own for n, own in examples.items() if not part[0] <= n <= part[-1]]
-        ranker = LiveRanker(fit_stages(others, [feature.name for feature in features], settings, 0, 1), features)
+        ranker = LiveRanker(fit_stages(others, features, settings, 0, 1), features)
         for n in filter(examples.__contains__, part):
             described, hits = requests[n]
             rank = np.argsort(-ranker.scores(described), kind="stable").tolist().index(hits.argmax())

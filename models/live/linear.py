@@ -5,6 +5,8 @@ Boards differ most in how much freshness counts against a match. A few hundred r
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.optimize import minimize
 
@@ -12,10 +14,11 @@ from jobrec.models.live.ranker import Linear, asinh
 from jobrec.models.ranker.boosting import Examples
 from jobrec.pipeline.numeric.arrays import Array
 
-L2, ITERATIONS, SCALE_ROWS = 20, 50, 20_000
+L2, ITERATIONS, SCALE_ROWS = 40, 50, 20_000
 
 
-def fit_linear(examples: Examples) -> Linear:
+def fit_linear(examples: Examples, are_rising: Sequence[bool]) -> Linear:
+    """A feature that `are_rising` marks gets no negative weight."""
     loss, sampled = examples.loss(), np.abs(examples.features[:: len(examples.hits) // SCALE_ROWS + 1])
     scales = np.array([np.median(own[own > 0]) if own.any() else 1 for own in sampled.T], np.float32).clip(1e-6)
     inputs, sizes = asinh(examples.features / scales), np.diff(loss.starts)
@@ -30,5 +33,8 @@ def fit_linear(examples: Examples) -> Linear:
         value, gradient, _ = loss(inputs @ weights.astype(np.float32))
         return value + L2 * weights @ weights / 2, gradient @ inputs + L2 * weights
 
-    found = minimize(penalised, np.zeros(len(scales)), jac=True, method="L-BFGS-B", options={"maxiter": ITERATIONS})
+    bounds = [(0 if is_rising else None, None) for is_rising in are_rising]
+    found = minimize(
+        penalised, np.zeros(len(scales)), jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": ITERATIONS}
+    )
     return Linear(scales, centres, (found.x * factors).astype(np.float32))

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from jobrec.models.listwise import sample
-from jobrec.models.live.features import Described, describe, features_of
+from jobrec.models.live.features import Described, Feature, describe, features_of
 from jobrec.models.live.linear import fit_linear
 from jobrec.models.live.lists import unmet
 from jobrec.models.live.ranker import Trained, formula
@@ -28,6 +28,8 @@ from jobrec.pipeline.settings.models import LiveSettings, RankerSettings
 Learned = Callable[[str], tuple[Fold, FittedRecommender | None]]
 # Each tree needs about this many requests, or a small log would be overfitted.
 REQUESTS_PER_TREE = 15
+# More of these never lowers the linear score. Being correlated, they would get odd signs on a small log.
+AFFINITIES = ("content", "profile", "knn", "fm", "impressions")
 # If the folds hold too few requests, up to this many earlier periods are replayed, each of this many horizons.
 EARLIER_PERIODS, EARLIER_HORIZONS = 24, 4
 
@@ -47,12 +49,12 @@ def train_live_ranker(
         periods.append([sampled(*request, group, settings.negatives, random) for group, request in requests])
         done += len(choices)
         progress(min(done / settings.requests, 1) / 2)
-    names = [feature.name for feature in features_of(replay.board)]
+    features = features_of(replay.board)
     test, *earlier = periods
     before_test = [request for period in earlier for request in period]
     return {
-        "test": fit_stages(before_test, names, settings, seed, threads),
-        "final": fit_stages(test + before_test, names, settings, seed, threads),
+        "test": fit_stages(before_test, features, settings, seed, threads),
+        "final": fit_stages(test + before_test, features, settings, seed, threads),
     }
 
 
@@ -92,12 +94,13 @@ def sampled(described: Described, hits: Mask, group: int, negatives: int, random
 
 
 def fit_stages(
-    requests: list[Examples], features: list[str], settings: LiveSettings, seed: int, threads: int
+    requests: list[Examples], features: list[Feature], settings: LiveSettings, seed: int, threads: int
 ) -> Trained | None:
     if len(requests) < settings.min_requests:
         return None
     examples = Examples.stack(requests)
-    linear, trees = fit_linear(examples), min(1 + len(requests) // REQUESTS_PER_TREE, settings.max_trees)
+    linear = fit_linear(examples, [feature.kind in AFFINITIES for feature in features])
+    trees = min(1 + len(requests) // REQUESTS_PER_TREE, settings.max_trees)
     examples = replace(examples, offsets=examples.offsets + linear.terms(examples.features).sum(axis=1))
     boosting = RankerSettings(depth=settings.depth, learning_rate=settings.learning_rate)
-    return Trained(features, linear, fit(examples, trees, boosting, seed, threads))
+    return Trained([feature.name for feature in features], linear, fit(examples, trees, boosting, seed, threads))

@@ -54,7 +54,7 @@ class LiveSettings(Section):
     requests: int = Field(8000, ge=1, description="Most requests that are replayed for training. This bounds the cost.")
     min_requests: int = Field(100, ge=1, description="With fewer to learn from, live lists use the fixed formula.")
     test_requests: int = Field(2000, ge=1, description="Most requests of the test fold that are scored.")
-    negatives: int = Field(30, ge=1, description="Negatives sampled from each request's shortlist.")
+    negatives: int = Field(60, ge=1, description="Negatives sampled from each request's shortlist.")
     depth: int = Field(5, ge=1, le=12, description="Depth of each tree.")
     learning_rate: float = Field(0.1, gt=0, le=1, description="Shrinkage of each tree.")
     max_trees: int = Field(120, ge=1, description="Most trees; a small log gets fewer.")
