@@ -1,8 +1,20 @@
 """Fixtures of whole runs. They import late, so that the models' tests need no Luigi."""
 
 import shutil
+import sys
+from importlib.util import find_spec
 
 import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_start():
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.platform == "linux" and find_spec("luigi"):
+            from tests.warm_start import install
+
+            install(patch)
+        yield
 
 
 @pytest.fixture(scope="session")
