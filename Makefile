@@ -10,6 +10,8 @@ PACKAGES := jobrec.pipeline jobrec.models jobrec.tasks
 $(READY): setup.cfg requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint requirements-dev.txt --editable ".[dev]"
+	@# On all cores, unlike pip. Some libraries ship files that are not meant to compile.
+	$(BIN)/python -m compileall -qq -j0 .venv/lib || true
 	touch $@
 
 demo: $(READY)
@@ -50,6 +52,7 @@ bench: $(READY)
 
 # Compiled once here, or each of the tests' processes would do it at the same time.
 kernels: $(READY)
+	$(BIN)/python -m compileall -q pipeline models tasks
 	$(BIN)/python -c "import jobrec.models.serving.live, jobrec.tasks.steps.report, jobrec.tasks.steps.live_ranker"
 
 wheel: $(READY)

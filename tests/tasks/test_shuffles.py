@@ -16,6 +16,7 @@ from jobrec.pipeline.synth.generate import generate
 from jobrec.tasks import run
 from tests.tasks.helpers import name_postings_without_events
 
+pytestmark = pytest.mark.signals
 QUICK = {"folds.max_tune": 4, "ranker.max_trees": 40, "use": ["popular", "past_interactions", "concept_items", "fm"]}
 
 
