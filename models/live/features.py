@@ -179,7 +179,8 @@ def _places(request: Request, jobs: I64) -> Columns:
         origins[0] = board.users.places[request.user]
     if len(past := request.history[1]):
         origins[1] = board.jobs.places[past[0]]
-    km = EARTH_KM * np.arccos(np.minimum(unit_vectors(origins) @ unit_vectors(board.jobs.places[jobs]).T, 1).clip(-1))
+    points = unit_vectors(np.concatenate([origins, board.jobs.places[jobs]]))
+    km = EARTH_KM * np.arccos((points[:2] @ points[2:].T).clip(-1, 1))
     from_profile, from_last = np.where(np.isnan(km), FAR_KM, km)
     return {KM_FROM_PROFILE: from_profile, KM_FROM_LAST: from_last}
 

@@ -26,6 +26,7 @@ class Wording:
     titles: dict[int, str] = field(default_factory=dict)  # Of the postings that were added or renamed.
 
     def __post_init__(self) -> None:
+        self._quotes: dict[int, str | None] = {}
         self._saved_titles = self.words.titles
         self.is_wordy = np.array([kind in WORDY for kind in self.words.kinds], bool)
         self.is_wordy[self.words.title_field : self.words.title_field + 1] = True
@@ -61,7 +62,10 @@ class Wording:
                 continue
             if (kind := self.words.kinds[position]) not in WORDY:
                 return position, None
-            if not _EMPTY_WORD.search(word := lexicon.word(token)) or kind == "list":
+            if token not in self._quotes:
+                text = lexicon.word(token)
+                self._quotes[token] = text if kind == "list" or not _EMPTY_WORD.search(text) else None
+            if word := self._quotes[token]:
                 return position, word
         return None
 

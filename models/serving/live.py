@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -182,9 +182,9 @@ class LiveModel:
         Returns:
             A frame with the columns user_id, item_id, rank (from 1), score and reason.
         """
-        return _frame(self.jobs_table(user_id, count, at, where, offset=offset, events=events))
+        return _frame(self.jobs_columns(user_id, count, at, where, offset=offset, events=events))
 
-    def jobs_table(
+    def jobs_columns(
         self,
         user_id: Id,
         count: int = 10,
@@ -193,15 +193,15 @@ class LiveModel:
         *,
         offset: int = 0,
         events: Clicks | None = None,
-    ) -> pa.Table:
-        """`jobs_for` as an Arrow table, for a server: making a data frame takes a good part of a call's time."""
+    ) -> dict[str, list[Any]]:
+        """`jobs_for` as a plain list for each column, for a server: making a data frame takes a good part of a call's time."""
         name, page = read_id(user_id), read_page(count, offset, MAX_LENGTH)
         with self._lock:
             request, ranked, _ = self._rank(name, at, where, events, page.stop)
             ranked = ranked.take(page)
             reasons = Reasons(self._state.wording, request, self._ranker, ranked).sentences()
             jobs = self._board.jobs.ids.names(ranked.jobs)
-        return _table(("user_id", "item_id"), name, jobs, page, ranked.scores, reasons)
+        return _columns(("user_id", "item_id"), name, jobs, page, ranked.scores, reasons)
 
     def similar_to(
         self, item_id: Id, count: int = 10, at: Moment = None, where: Where | None = None, *, offset: int = 0
@@ -220,7 +220,7 @@ class LiveModel:
             rules = JobFilter.of(self._board, open_at, None, own, self._wanted(where))
             jobs, scores, reasons = similar_jobs(self._state.wording, int(own[0]), moment, rules, page)
             ids = self._board.jobs.ids.names(jobs)
-        return _frame(_table(("item_id", "similar_item_id"), name, ids, page, scores, reasons))
+        return _frame(_columns(("item_id", "similar_item_id"), name, ids, page, scores, reasons))
 
     def candidates_for(self, item_id: Id, count: int = 10, at: Moment = None, *, offset: int = 0) -> pd.DataFrame:
         """Users for one posting. The other arguments are as in `jobs_for`.
@@ -236,7 +236,7 @@ class LiveModel:
             found, reasons = self._candidates(name, at, page)
             users = self._board.users.ids.names(found.users)
         scores, sentences = found.parts.sum(axis=1), [saved or own for saved, own in reasons]
-        return _frame(_table(("item_id", "user_id"), name, users, page, scores, sentences))
+        return _frame(_columns(("item_id", "user_id"), name, users, page, scores, sentences))
 
     def explain_job(
         self, user_id: Id, job: Id | None = None, at: Moment = None, where: Where | None = None
@@ -408,18 +408,17 @@ _RULED_OUT = (
 )
 
 
-def _table(
+def _columns(
     names: tuple[str, str], own: str, entries: list[str], page: slice, scores: Array, reasons: list[str]
-) -> pa.Table:
-    texts = {
-        name: pa.array(values, pa.string()) for name, values in zip(names, ([own] * len(entries), entries), strict=True)
-    }
-    ranks = np.arange(page.start + 1, page.start + 1 + len(entries), dtype=np.int32)
-    columns = texts | {"rank": ranks, "score": scores.astype(np.float32), "reason": pa.array(reasons, pa.string())}
-    return pa.table(columns)
+) -> dict[str, list[Any]]:
+    ids = {names[0]: [own] * len(entries), names[1]: entries}
+    ranks = list(range(page.start + 1, page.start + 1 + len(entries)))
+    return {**ids, "rank": ranks, "score": scores.astype(np.float32).tolist(), "reason": reasons}
 
 
-def _frame(table: pa.Table) -> pd.DataFrame:
+def _frame(columns: dict[str, list[Any]]) -> pd.DataFrame:
+    types = {"rank": pa.int32(), "score": pa.float32()}
+    table = pa.table({name: pa.array(values, types.get(name, pa.string())) for name, values in columns.items()})
     frame: pd.DataFrame = table.to_pandas(use_threads=False)
     return frame
 

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from importlib import metadata
 from typing import Any
 
-import pandas as pd
-import pyarrow as pa
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
@@ -79,19 +77,18 @@ def _add_lists(app: FastAPI, service: Service) -> None:
             live = service.replica.live
             filterable = None if call == "candidates_for" else live.columns
             arguments = list_arguments(request.query_params.multi_items(), filterable)
-            table = getattr(live, call)(_id(request), **arguments)
-            if isinstance(table, pd.DataFrame):
-                table = pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
-            items = table.select([*columns, "rank", "score", "reason"]).to_pylist()
+            found, names = getattr(live, call)(_id(request), **arguments), [*columns, "rank", "score", "reason"]
+            rows = zip(*(list(found[name]) for name in names), strict=True)
+            items = [dict(zip(names, row, strict=True)) for row in rows]
             return JSONResponse({"items": items}, headers={"Cache-Control": "no-store"})
 
         # Calls to the model take turns anyway, and handing one this short to a thread would double its time.
-        return answer() if call == "jobs_table" else await to_thread.run_sync(answer, limiter=readers)
+        return answer() if call == "jobs_columns" else await to_thread.run_sync(answer, limiter=readers)
 
     @app.get("/users/{id:any}/jobs", **openapi.listing(openapi.Jobs))
     async def jobs_for(request: Request) -> Response:
         """Jobs for a user. An unknown id is a new visitor."""
-        return await listed(request, "jobs_table", ["item_id"])
+        return await listed(request, "jobs_columns", ["item_id"])
 
     @app.get("/jobs/{id:any}/similar", **openapi.listing(openapi.SimilarJobs, 404))
     async def similar_to(request: Request) -> Response:
