@@ -201,7 +201,7 @@ class Predict(Step):
 
 
 class LiveRanker(_Learning):
-    step, priority = "live_ranker", 1
+    step, threaded = "live_ranker", True
 
     def settings_read(self) -> tuple[str, ...]:
         # With no Recommend task upstream, the step itself must read `models` to see that none is trained.

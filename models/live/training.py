@@ -28,6 +28,8 @@ from jobrec.pipeline.settings.models import LiveSettings, RankerSettings
 Learned = Callable[[str], tuple[Fold, FittedRecommender | None]]
 # Each tree needs about this many requests, or a small log would be overfitted.
 REQUESTS_PER_TREE = 15
+# The final ranker is fitted anew only if the test fold adds this share of requests. Fewer would hardly change it.
+REFIT_SHARE, SKETCH_ROWS = 0.1, 50_000
 # More of these never lowers the linear score. Being correlated, they would get odd signs on a small log.
 AFFINITIES = ("content", "profile", "knn", "fm", "impressions")
 # If the folds hold too few requests, up to this many earlier periods are replayed, each of this many horizons.
@@ -52,10 +54,10 @@ def train_live_ranker(
     features = features_of(replay.board)
     test, *earlier = periods
     before_test = [request for period in earlier for request in period]
-    return {
-        "test": fit_stages(before_test, features, settings, seed, threads),
-        "final": fit_stages(test + before_test, features, settings, seed, threads),
-    }
+    tested = fit_stages(before_test, features, settings, seed, threads)
+    if tested is not None and len(test) < REFIT_SHARE * len(before_test):
+        return {"test": tested, "final": tested}
+    return {"test": tested, "final": fit_stages(test + before_test, features, settings, seed, threads)}
 
 
 def periods_of(replay: Replay, learned: Learned, most: int, random: np.random.Generator) -> Iterator[Choices]:
@@ -103,4 +105,8 @@ def fit_stages(
     trees = min(1 + len(requests) // REQUESTS_PER_TREE, settings.max_trees)
     examples = replace(examples, offsets=examples.offsets + linear.terms(examples.features).sum(axis=1))
     boosting = RankerSettings(depth=settings.depth, learning_rate=settings.learning_rate)
-    return Trained([feature.name for feature in features], linear, fit(examples, trees, boosting, seed, threads))
+    return Trained(
+        [feature.name for feature in features],
+        linear,
+        fit(examples, trees, boosting, seed, threads, len(examples.hits) // SKETCH_ROWS + 1),
+    )

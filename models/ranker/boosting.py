@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import repeat
 
 import numpy as np
@@ -64,11 +65,17 @@ def as_forest(booster: xgb.Booster, columns: Array, depth: int) -> Forest:
 
 
 class _Booster:
-    def __init__(self, examples: Examples, settings: RankerSettings, seed: int, threads: int) -> None:
+    def __init__(
+        self, examples: Examples, settings: RankerSettings, seed: int, threads: int, sketch_step: int = 1
+    ) -> None:
         self.loss, self.depth = examples.loss(), settings.depth
         # Features that do not vary would only cost time.
         self.columns = np.flatnonzero(np.ptp(examples.features, axis=0) > 0)
-        self.data = xgb.QuantileDMatrix(examples.features.take(self.columns, axis=1), max_bin=BINS, nthread=threads)
+        features, matrix = (
+            examples.features.take(self.columns, axis=1),
+            partial(xgb.QuantileDMatrix, max_bin=BINS, nthread=threads),
+        )
+        self.data = matrix(features, ref=matrix(features[::sketch_step].copy()) if sketch_step > 1 else None)
         parameters = {
             "max_depth": settings.depth,
             "eta": settings.learning_rate,
@@ -93,8 +100,11 @@ class _Booster:
         return as_forest(self.booster[grown:], self.columns, self.depth)
 
 
-def fit(examples: Examples, trees: int, settings: RankerSettings, seed: int, threads: int) -> Forest:
-    return _Booster(examples, settings, seed, threads).add(trees)
+def fit(
+    examples: Examples, trees: int, settings: RankerSettings, seed: int, threads: int, sketch_step: int = 1
+) -> Forest:
+    """The bins are found from every `sketch_step`-th row, which on many rows is quicker and about as good."""
+    return _Booster(examples, settings, seed, threads, sketch_step).add(trees)
 
 
 def cross_validate(halves: Sequence[Examples], settings: RankerSettings, seed: int, threads: int) -> list[Forest]:

@@ -194,7 +194,7 @@ class LiveModel:
         offset: int = 0,
         events: Clicks | None = None,
     ) -> dict[str, list[Any]]:
-        """`jobs_for` as a plain list for each column, for a server: making a data frame takes a good part of a call's time."""
+        """`jobs_for` as a plain list for each column, for a server. Making a data frame is slow by comparison."""
         name, page = read_id(user_id), read_page(count, offset, MAX_LENGTH)
         with self._lock:
             request, ranked, _ = self._rank(name, at, where, events, page.stop)
