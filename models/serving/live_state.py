@@ -49,9 +49,8 @@ class LiveState:
             "items": jobs.is_open(catalogue.as_of, ignoring=["not up yet"]),
             "users": users & ~catalogue.rules.users.blocked,
         }
-        self._outside["items"][saved.lists["jobs"].pool.rows] = self._outside["users"][
-            saved.lists["push"].pool.rows
-        ] = False
+        self._outside["items"][saved.lists["jobs"].pool.rows] = False
+        self._outside["users"][saved.lists["push"].pool.rows] = False
         self.is_candidate = ~self._outside["users"]
         jobs = replace(jobs, active=jobs.active & ~self._outside["items"])
         self.board = Board(catalogue.fold, catalogue.vocabulary, catalogue.rules, jobs, users)
