@@ -30,7 +30,7 @@ def formula(described: Described) -> F32:
 
 
 def asinh(values: F32x2) -> F32x2:
-    """Several times as fast as `np.arcsinh`, which NumPy vectorises only for AVX-512."""
+    """`np.arcsinh` by its formula. On an AVX2 CPU, NumPy's own took a tenth of a request's time."""
     return np.copysign(np.log(np.abs(values) + np.sqrt(values * values + 1)), values)
 
 

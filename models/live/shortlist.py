@@ -17,7 +17,7 @@ from jobrec.pipeline.numeric.jit import kernel
 # Jobs from each source.
 NEWEST, JUST_CHOSEN, TRENDING, POPULAR, COVISITED, MATCHING = 40, 40, 40, 40, 25, 35
 SHOWN, BY_VECTOR = 50, 40
-# The same, for the columns of each source's scores.
+# Those counts as `best` takes them: one for each column of a source's scores, with 0 to skip a column.
 _FROM_TRENDS, _FROM_MATCHES = (
     np.array([JUST_CHOSEN, TRENDING, POPULAR, BY_VECTOR]),
     np.array([*[MATCHING] * 5, BY_VECTOR]),
@@ -96,7 +96,10 @@ def best(jobs: I64, scores: F32x2, rules: JobFilter, counts: I64) -> I64:
 
 @kernel
 def _aged(jobs: I64, matches: F32x2, posted: I64, moment: int) -> tuple[F32x2, F32]:
-    """The matches with a mild preference for new jobs, then the history's with a strong one; and the strong factor."""
+    """The matches discounted by age, and each job's freshness, which is 1 / sqrt(1 + age in days).
+
+    Each column is discounted mildly. An added one has the match with the whole history, discounted strongly.
+    """
     columns, freshness = matches.shape[1], np.empty(len(jobs), np.float32)
     aged = np.empty((len(jobs), columns + 1), np.float32)
     for row, job in enumerate(jobs):

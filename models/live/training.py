@@ -29,8 +29,9 @@ Learned = Callable[[str], tuple[Fold, FittedRecommender | None]]
 # Each tree needs about this many requests, or a small log would be overfitted.
 REQUESTS_PER_TREE = 15
 # The final ranker is fitted anew only if the test fold adds this share of requests. Fewer would hardly change it.
-REFIT_SHARE, SKETCH_ROWS = 0.1, 50_000
-# More of these never lowers the linear score. Being correlated, they would get odd signs on a small log.
+REFIT_SHARE = 0.1
+SKETCH_ROWS = 50_000  # At most this many rows are sampled to find the trees' bins.
+# Features of these kinds get no negative linear weight. They are correlated, so a small log gives them odd signs.
 AFFINITIES = ("content", "profile", "knn", "fm", "impressions")
 # If the folds hold too few requests, up to this many earlier periods are replayed, each of this many horizons.
 EARLIER_PERIODS, EARLIER_HORIZONS = 24, 4
