@@ -16,6 +16,7 @@ from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.numeric.sparse import from_pairs
 from jobrec.pipeline.numeric.store import storable
 from jobrec.pipeline.schema.fields import Field, check_names, infer_fields
+from jobrec.pipeline.schema.roles import Roles
 from jobrec.pipeline.settings.inputs import FeatureSettings
 
 TITLE_NAMES = ("^title$", "title|titel", "^(job_?)?(position|role|name|headline|vacancy)$")
@@ -33,6 +34,9 @@ class Vocabulary:
     @property
     def title(self) -> str | None:
         return title_column(self.notes)
+
+    def roles(self, side: SideName) -> Roles:
+        return Roles.of(field.name for field in self.fields[side])
 
     def encode(self, table: pa.Table, side: SideName, known: Features) -> Features:
         """New rows in the columns of `known`. An unseen token, like a missing column, is simply absent.
