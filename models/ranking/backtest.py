@@ -10,14 +10,12 @@ from jobrec.models.ranker.tree_ranker import BLOCK, shortlist
 from jobrec.models.ranking.batch import Cap, RetrievedFold, published_lists
 from jobrec.models.ranking.fits import RANKER, Fits, RankerFit
 from jobrec.pipeline.data.dataset import Dataset
-from jobrec.pipeline.evaluation import metrics
+from jobrec.pipeline.evaluation import metrics, top_ten
 from jobrec.pipeline.names import MIN_TEST_TARGETS, UNCAPPED
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.numeric.blocks import map_blocks, map_threads
 from jobrec.pipeline.numeric.store import storable
-
-# The name of the published model in metrics.json.
-FINAL = "final"
+from jobrec.pipeline.report.facts import FINAL
 
 
 @storable
@@ -27,6 +25,7 @@ class Evaluation:
 
     tested: bool  # False if too few queries had an event for the figures to mean anything.
     lists: dict[str, TopK]
+    tops: dict[str, Array]  # The top tens. A recommender's are backfilled here, to compare on equal terms.
     per_query: dict[str, dict[str, Array]]
     metrics: dict[str, dict[str, float]]
     shortlist_recall: dict[str, Any] | None  # With a ranker.
@@ -34,7 +33,7 @@ class Evaluation:
     def published_metrics(self) -> dict[str, dict[str, Any]]:
         """The figures of an untested list are null, since a zero or a lucky hit would be taken for a score."""
         if self.tested:
-            return self.metrics
+            return {model: dict(own) for model, own in self.metrics.items()}
         return {model: dict.fromkeys(own) | {"targets": own["targets"]} for model, own in self.metrics.items()}
 
 
@@ -63,11 +62,19 @@ def evaluate(
     if fold.pool.direction == "push":
         premium, paid = dataset.premium[test.pool], dataset.paid[test.queries]
     per_query = {name: metrics.per_query(own.best, test.ground_truth, premium, paid) for name, own in lists.items()}
+    tops = {name: own.best[:, : top_ten.TOP] for name, own in lists.items()}
+    for name in retrieved.lists:
+        tops[name] = lists[name].head(top_ten.TOP).filled(fold.pool.backfill_order, test.pair_filter).best
     return Evaluation(
         tested=bool(np.count_nonzero(metrics.relevant_counts(test.ground_truth)) >= MIN_TEST_TARGETS),
         lists=lists,
+        tops=tops,
         per_query=per_query,
-        metrics={name: metrics.summarise(per_query[name], own.best, len(test.pool)) for name, own in lists.items()},
+        metrics={
+            name: metrics.summarise(per_query[name], own.best, len(test.pool))
+            | top_ten.counts(tops[name], test.ground_truth)
+            for name, own in lists.items()
+        },
         shortlist_recall=recall,
     )
 

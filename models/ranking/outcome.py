@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jobrec.models.ensembles.stack import Node
-from jobrec.models.ranking.backtest import FINAL, Evaluation
+from jobrec.models.ranking.backtest import Evaluation
 from jobrec.models.ranking.batch import Cap, Published
 from jobrec.models.ranking.fits import Fits
 from jobrec.models.ranking.model_selection import Selection
@@ -16,7 +16,18 @@ from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.report import comparisons
 from jobrec.pipeline.report.census import Census
 from jobrec.pipeline.report.examples import examples
-from jobrec.pipeline.report.facts import BASELINE, CHALLENGE_SCORE, Blend, Capping, Outcome, Segment
+from jobrec.pipeline.report.facts import (
+    BASELINE,
+    CHALLENGE_SCORE,
+    FINAL,
+    Blend,
+    Capping,
+    HitRate,
+    Makeup,
+    Outcome,
+    Segment,
+)
+from jobrec.pipeline.report.hit_rates import hit_rates
 from jobrec.pipeline.report.labels import model_label
 
 WEIGHED_KINDS = ("linear", "evaluation_score", "weighted")
@@ -31,23 +42,29 @@ class Results:
     evaluation: Evaluation
     published: Published
     cap: Cap | None
+    makeup: Makeup
 
     def outcome(self, dataset: Dataset, timeline: Timeline, census: Census, seed: int) -> Outcome:
         evaluation, points, final = self.evaluation, self._points, self.published.lists.best
         pool_size, has_lift = len(self.eval_sets["test"].pool), evaluation.tested and BASELINE in points
         exposures = {name: comparisons.exposure(own.best, pool_size) for name, own in evaluation.lists.items()}
+        cutoff = timeline.cutoffs["test"]
         return Outcome(
             direction=self.direction,
             chosen=self.selection.model,
             reason=self.selection.reason,
             metrics=evaluation.metrics,
             tested=evaluation.tested,
+            top=evaluation.tops[FINAL].shape[1],
+            hit_rates=self._hit_rates(dataset, cutoff) if evaluation.tested else [],
+            active_users=int((dataset.by_user.since(cutoff).before(cutoff + timeline.horizon).totals() > 0).sum()),
+            makeup=self.makeup,
             lift=comparisons.lift(points[FINAL], points[BASELINE], seed) if has_lift else None,
             exported=len(final),
             short=int((final[:, -1] < 0).sum()),
             capping=self._capping(seed),
             validation=self.selection.ndcg,
-            segments=self._segments(dataset, timeline.cutoffs["test"]) if evaluation.tested else [],
+            segments=self._segments(dataset, cutoff) if evaluation.tested else [],
             exposure={name: exposure for name, exposure in exposures.items() if exposure},
             blends={name: _blend(node) for name, node in self.fits.ensembles.final.items()},
             ranker=self._ranker(),
@@ -57,6 +74,12 @@ class Results:
     @property
     def _points(self) -> dict[str, Array]:
         return {name: own[CHALLENGE_SCORE[self.direction]] for name, own in self.evaluation.per_query.items()}
+
+    def _hit_rates(self, dataset: Dataset, cutoff: int) -> list[HitRate]:
+        test, events = self.eval_sets["test"], dataset.by_user if self.direction == "jobs" else dataset.by_job
+        is_known = events.take(test.queries).before(cutoff).sizes > 0
+        groups = {"with earlier events": is_known, "with no earlier events": ~is_known}
+        return hit_rates(self.evaluation.tops, test.ground_truth, groups)
 
     def _capping(self, seed: int) -> Capping | None:
         if self.cap is None or self.published.uncapped is None:

@@ -1,17 +1,22 @@
-"""What is in the data: counts for the charts, and the postings' titles."""
+"""What is in the data: counts for the charts, and the postings' titles, employers and places."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from jobrec.pipeline.data.dataset import Dataset
 from jobrec.pipeline.data.id_maps import IdMaps
 from jobrec.pipeline.data.vocabulary import title_column
 from jobrec.pipeline.ingest.tables import Ingested
 from jobrec.pipeline.names import Event, SideName
+from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.report.facts import Job
 from jobrec.pipeline.schema.cells import whole, without_placeholders
+from jobrec.pipeline.schema.fields import UNIQUE
 from jobrec.pipeline.schema.kinds import is_code
+from jobrec.pipeline.schema.roles import Roles
 
 Bars = list[tuple[str, int]]
 
@@ -24,8 +29,11 @@ class Census:
         self.kinds = kinds
         self.charted = {side: self._charted(side) for side in USUAL}
         self.title = title_column(kinds)
+        # On a small board each posting may have an employer of its own. That is no feature, but worth showing.
+        self.roles = Roles.of([*self._of_kind("items", "category", "text", "list", "number", f"left out: {UNIQUE}")])
+        shown = filter(None, [self.title, self.roles.employer, *self.roles.place])
         self.tables: dict[SideName, pa.Table] = {
-            "items": id_maps.read(ingested, "items", [*self.charted["items"], self.title or "id"]),
+            "items": id_maps.read(ingested, "items", [*self.charted["items"], *shown]),
             "users": id_maps.read(ingested, "users", self.charted["users"]),
         }
 
@@ -48,15 +56,33 @@ class Census:
                 )
         return charts
 
-    def job(self, row: int) -> str:
-        items = self.tables["items"]
-        title = items[self.title][row].as_py() if self.title else None
-        return f"{title} ({items['id'][row].as_py()})" if title else f"Job {items['id'][row].as_py()}"
+    def job(self, row: int) -> Job:
+        items = self.tables["items"].slice(row, 1)
 
-    def _of_kind(self, side: SideName, kind: str) -> list[str]:
+        def cell(name: str | None) -> str:
+            value = without_placeholders(whole(items[name]), name)[0].as_py() if name else None
+            return f"{name} {value}" if value and value.isdecimal() else value or ""
+
+        title, item_id = cell(self.title), items["id"][0].as_py()
+        details = filter(None, [cell(self.roles.employer), ", ".join(filter(None, map(cell, self.roles.place)))])
+        return Job(f"{title} ({item_id})" if title else f"Job {item_id}", " · ".join(details))
+
+    def codes(self) -> dict[str, Array]:
+        """A number for each job's employer, title and city, or -1 for a blank. A column that is absent has none."""
+        roles, items, found = self.roles, self.tables["items"], {}
+        columns = {"employers": [roles.employer], "titles": [self.title], "cities": [roles.city, roles.region]}
+        for subject, names in columns.items():
+            if names[0]:
+                first, *rest = (pc.utf8_lower(without_placeholders(whole(items[own]), own)) for own in names if own)
+                text = pc.binary_join_element_wise(first, *(own.fill_null("") for own in rest), "\n")
+                if text.null_count < len(text):
+                    found[subject] = text.dictionary_encode().indices.fill_null(-1).to_numpy()
+        return found
+
+    def _of_kind(self, side: SideName, *kinds: str) -> list[str]:
         prefix = f"{side}."
         return [
-            name.removeprefix(prefix) for name, own in self.kinds.items() if name.startswith(prefix) and own == kind
+            name.removeprefix(prefix) for name, own in self.kinds.items() if name.startswith(prefix) and own in kinds
         ]
 
     def _charted(self, side: SideName) -> list[str]:

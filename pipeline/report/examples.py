@@ -8,9 +8,9 @@ from jobrec.pipeline.names import Direction, Event
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.report.census import Census
 from jobrec.pipeline.report.comparisons import user_groups
-from jobrec.pipeline.report.facts import Example
+from jobrec.pipeline.report.facts import Example, Job
 
-SHOWN = 6
+SHOWN = 10
 
 
 def examples(
@@ -39,7 +39,7 @@ def _listed(direction: Direction, eval_set: EvalSet, best: Array, place: int) ->
     return sorted(zip(ranks.tolist(), eval_set.queries[rows].tolist(), strict=True))[:SHOWN]
 
 
-def _history(by_user: History, user: int, census: Census) -> list[tuple[str, str, str]]:
+def _history(by_user: History, user: int, census: Census) -> list[tuple[str, str, Job]]:
     return [
         (
             str(by_user.time[entry].astype("datetime64[s]").astype("datetime64[D]")),

@@ -1,12 +1,16 @@
 """All that the report shows, as plain values."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from jobrec.pipeline.names import Clock, Direction
+from jobrec.pipeline.names import Clock, Direction, SideName
 
 CHALLENGE_SCORE: dict[Direction, str] = {"jobs": "score_2016", "push": "score_2017"}
+FINAL = "final"  # The name of the published model in metrics.json.
 BASELINE = "popular"
+BASELINES = (BASELINE, "nearby")  # What the plain figures are compared with.
+
+Verdict = Literal["better", "worse", "unclear"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,83 @@ class Estimate:
 class Lift:
     points: Estimate
     share: Estimate | None  # None if the baseline's score may be zero or less.
+
+
+@dataclass(frozen=True)
+class Hits:
+    count: int
+    rate: Estimate
+    verdict: Verdict | None  # On the published lists against this baseline.
+
+
+@dataclass(frozen=True)
+class HitRate:
+    """Of those with an action in the test period, how many had such a match in the top ten."""
+
+    action: str
+    group: str  # Blank for all.
+    size: int
+    by_model: dict[str, Hits]
+
+
+@dataclass(frozen=True)
+class Share:
+    """A group's share of all that could be listed, of the places in the top tens, and of all places."""
+
+    eligible: float
+    top_places: float
+    places: float
+
+
+@dataclass(frozen=True)
+class Makeup:
+    """What the published lists hold. It is blank if they are all empty."""
+
+    eligible: int = 0
+    reached: int = 0  # Those of them that are in some top ten.
+    shares: dict[str, Share] = field(default_factory=dict)
+    distinct: dict[str, float] = field(default_factory=dict)  # Employers, titles and cities in a mean top ten.
+    crowded: float | None = None  # The share of top tens that one employer crowds.
+
+    def metrics(self) -> dict[str, float]:
+        figures = {"coverage_top_10": self.reached / self.eligible} if self.eligible else {}
+        for name, own in self.shares.items():
+            figures |= {f"{name}_eligible": own.eligible, f"{name}_top_10": own.top_places, name: own.places}
+        figures |= {f"{name}_per_top_10": mean for name, mean in self.distinct.items()}
+        if self.crowded is not None:
+            figures["crowded_top_10"] = self.crowded
+        return {f"published_{name}": value for name, value in figures.items()}
+
+
+@dataclass(frozen=True)
+class AuditGroup:
+    label: str
+    size: int  # Those who got a published list, or who could be in one.
+    share: float
+    places: float  # Its share of the places in the top tens.
+    reached: float  # The share of the group with at least one such place.
+    quality: HitRate | None  # None if too few of the group were tested.
+
+    def metrics(self) -> dict[str, Any]:
+        quality = self.quality
+        return {
+            "group": self.label,
+            "size": self.size,
+            "share": self.share,
+            "places_top_10": self.places,
+            "coverage_top_10": self.reached,
+            "acted": quality and quality.size,
+            "acted_in_top_10": quality and {name: hits.count for name, hits in quality.by_model.items()},
+        }
+
+
+@dataclass(frozen=True)
+class Audit:
+    direction: Direction
+    side: SideName
+    column: str
+    min_group: int
+    groups: list[AuditGroup]
 
 
 @dataclass(frozen=True)
@@ -69,11 +150,17 @@ class Blend:
 
 
 @dataclass(frozen=True)
+class Job:
+    title: str
+    details: str = ""  # Its employer and place.
+
+
+@dataclass(frozen=True)
 class Example:
     group: str  # Never an id: reports get passed around.
     events: int
-    history: list[tuple[str, str, str]]  # Date, event and job, latest first.
-    listed: list[tuple[int, str]]  # Rank and job.
+    history: list[tuple[str, str, Job]]  # Date, event and job, latest first.
+    listed: list[tuple[int, Job]]  # Rank and job.
 
 
 @dataclass(frozen=True)
@@ -85,7 +172,11 @@ class Outcome:
     reason: str
     metrics: dict[str, dict[str, float]]
     tested: bool = True
+    top: int = 10  # Fewer if the lists are shorter.
+    hit_rates: list[HitRate] = field(default_factory=list)
+    active_users: int = 0  # Those with a positive event in the test period, tested or not.
     lift: Lift | None = None
+    makeup: Makeup = Makeup()
     exported: int = 0  # Targets of the published lists.
     short: int = 0  # Those of them whose list is not full.
     capping: Capping | None = None
@@ -114,6 +205,8 @@ class Facts:
     outcomes: list[Outcome]
     cutoffs: dict[str, int]
     horizon_days: float
+    audits: list[Audit] = field(default_factory=list)
+    max_targets: int = 10_000  # A test with this many is a sample.
     clock: Clock = "history"
     as_of: int = 0
     crawlers: dict[str, float] = field(default_factory=dict)  # Their "accounts", and their "share" of the events.

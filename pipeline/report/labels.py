@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from jobrec.pipeline.names import UNCAPPED
+from jobrec.pipeline.report.makeup import NEW_DAYS, SMALL_EMPLOYER_JOBS
 
 
 class Model(NamedTuple):
@@ -19,6 +20,7 @@ MODELS = {
         "Takes the best suggestions of every single model, and reorders them with boosted trees (XGBoost).",
     ),
     "popular": Model("Recent popularity", "The jobs, or users, with the most positive events lately."),
+    "nearby": Model("Popular nearby", "Recent popularity, weighted by where the user has looked or lives."),
     "newest": Model("Most recent first", "The newest jobs, or the users who were active most recently."),
     "past_interactions": Model("Visited before", "Pairs each user with the jobs that they have already acted on."),
     "past_impressions": Model("Shown before", "Pairs each user with the jobs that the site has already shown them."),
@@ -102,6 +104,9 @@ TASKS = {
     "Evaluate": "Score the models",
     "Predict": "Make the published lists",
     "Classify": "Run the thesis experiment",
+    "Audit": "Audit the lists by group",
+    "LiveRanker": "Train the ranking of live lists",
+    "EvaluateLive": "Score the live lists",
     "Export": "Write the outputs",
 }
 
@@ -111,7 +116,15 @@ DIRECTIONS = {
         "targets": "users",
         "entries": "jobs",
         "entry": "job",
+        "eligible": "open jobs",
         "baseline": "listing popular jobs",
+        "lists": {"final": "These lists", "popular": "Popular jobs", "nearby": "Popular jobs near them"},
+        "acted": {"clicked": "users who clicked", "applied": "users who applied", "acted": "users who acted on a job"},
+        "found": {
+            "clicked": "had a job that they clicked in their",
+            "applied": "had a job that they applied to in their",
+            "acted": "had such a job in their",
+        },
         "scoring": "A user's list earns up to 100 points for holding jobs that they went on to act on, most of all "
         "near the top. This is the metric of the 2016 RecSys Challenge.",
     },
@@ -120,11 +133,35 @@ DIRECTIONS = {
         "targets": "jobs",
         "entries": "users",
         "entry": "user",
+        "eligible": "eligible users",
         "baseline": "listing the most active users",
+        "lists": {"final": "These lists", "popular": "The most active users", "nearby": "Active users near the job"},
+        "acted": {
+            "clicked": "jobs that got a click",
+            "applied": "jobs that got an application",
+            "acted": "jobs that someone acted on",
+        },
+        "found": {
+            "clicked": "had someone who clicked in their",
+            "applied": "had an applicant in their",
+            "acted": "had such a user in their",
+        },
         "scoring": "A job's list earns points for each listed user who went on to act on the job, and loses points for "
         "each who only deleted it. This is the metric of the 2017 RecSys Challenge.",
     },
 }
+
+SHARES = {
+    "new_postings": ("New postings", f"up for less than {NEW_DAYS} days"),
+    "small_employers": ("Small employers", f"with at most {SMALL_EMPLOYER_JOBS} open jobs"),
+    "new_users": ("New users", "with no events"),
+}
+VERDICTS = {
+    "better": ("Clearly better", "than"),
+    "unclear": ("No clear difference", "from"),
+    "worse": ("Clearly worse", "than"),
+}
+NUMBERS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 
 
 def model_label(name: str) -> str:

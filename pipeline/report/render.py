@@ -11,6 +11,7 @@ from jobrec.pipeline.names import MIN_TEST_TARGETS, UNCAPPED
 from jobrec.pipeline.report import figures, labels
 from jobrec.pipeline.report.comparisons import RESAMPLES
 from jobrec.pipeline.report.facts import BASELINE, Blend, Facts
+from jobrec.pipeline.report.makeup import CROWDED_JOBS
 
 
 class TreeRow(NamedTuple):
@@ -52,6 +53,8 @@ def render(facts: Facts) -> str:
         "decimals": "{:.4f}".format,
         "tenths": "{:,.1f}".format,
         "percent": "{:.1%}".format,
+        "rounded": lambda share: f"{share:.1%}" if 0 < share < 0.0995 or 0.995 <= share < 1 else f"{share:.0%}",
+        "spelled": labels.NUMBERS.__getitem__,
         "change": "{:+,.0%}".format,
         "date": lambda seconds: utc(seconds)[:10],
         "utc": utc,
@@ -65,6 +68,9 @@ def render(facts: Facts) -> str:
         "DIRECTIONS": labels.DIRECTIONS,
         "MODELS": labels.MODELS,
         "BLEND_KINDS": labels.BLEND_KINDS,
+        "SHARES": labels.SHARES,
+        "VERDICTS": labels.VERDICTS,
+        "CROWDED_JOBS": CROWDED_JOBS,
         "BASELINE": BASELINE,
         "UNCAPPED": UNCAPPED,
         "MIN_TEST_TARGETS": MIN_TEST_TARGETS,

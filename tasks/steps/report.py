@@ -12,6 +12,7 @@ from jobrec.pipeline.report.rule_effects import rule_effects
 from jobrec.tasks.runtime.cache import Entry
 from jobrec.tasks.runtime.context import StepContext
 from jobrec.tasks.steps.artifacts import Artifacts
+from jobrec.tasks.steps.list_figures import audits_of, census_of, makeup_of
 
 
 def run(context: StepContext) -> None:
@@ -20,14 +21,17 @@ def run(context: StepContext) -> None:
 
 def gather(artifacts: Artifacts) -> Facts:
     context, settings, dataset, timeline = artifacts.context, artifacts.settings, artifacts.dataset, artifacts.timeline
-    census = Census(context.ingested(), artifacts.id_maps, dataset.vocabulary.notes)
+    census = census_of(artifacts)
     records = {task: Entry(folder).record() for task, folder in context.upstream.items()}
     return Facts(
         outcomes=[
-            _results(artifacts, own).outcome(dataset, timeline, census, settings.seed) for own in artifacts.directions
+            _results(artifacts, own, census).outcome(dataset, timeline, census, settings.seed)
+            for own in artifacts.directions
         ],
         cutoffs=timeline.cutoffs,
         horizon_days=timeline.horizon / DAY,
+        audits=audits_of(artifacts),
+        max_targets=settings.folds.max_targets,
         clock=timeline.clock,
         as_of=timeline.as_of,
         crawlers=artifacts.read_json("Plan", "plan.json")["crawlers"],
@@ -44,7 +48,7 @@ def gather(artifacts: Artifacts) -> Facts:
     )
 
 
-def _results(artifacts: Artifacts, direction: Direction) -> Results:
+def _results(artifacts: Artifacts, direction: Direction, census: Census) -> Results:
     return Results(
         direction=direction,
         eval_sets=artifacts.eval_sets[direction],
@@ -53,6 +57,7 @@ def _results(artifacts: Artifacts, direction: Direction) -> Results:
         evaluation=artifacts.load("Evaluate", "evaluation")[direction],
         published=artifacts.load("Predict", direction),
         cap=artifacts.cap(direction),
+        makeup=makeup_of(artifacts, direction, census),
     )
 
 

@@ -10,7 +10,20 @@ import pyarrow.parquet as pq
 
 from jobrec.pipeline.data.id_maps import IdMaps
 from jobrec.pipeline.report.census import Census, commonest
-from jobrec.pipeline.report.facts import Blend, Cost, Estimate, Example, Exposure, Facts, Lift, Outcome, Segment
+from jobrec.pipeline.report.facts import (
+    Audit,
+    AuditGroup,
+    Blend,
+    Cost,
+    Estimate,
+    Example,
+    Exposure,
+    Facts,
+    Job,
+    Lift,
+    Outcome,
+    Segment,
+)
 from jobrec.pipeline.report.labels import MODELS, task_label
 from jobrec.pipeline.report.render import blend_tree, render
 
@@ -37,12 +50,13 @@ def test_users_text_is_escaped_in_the_page_and_its_figures() -> None:
         segments=[Segment("Cold users", True, 1, {"final": 1, TEXT: 2})],
         blends={TEXT: Blend("linear", {"a": 1, "b": 3}), "top": Blend("mixed", {TEXT: None})},
         ranker={"candidates": candidates, "importance": {TEXT: 1}},
-        examples=[Example(TEXT, 1, [("2026-01-01", "click", TEXT)], [(1, TEXT)])],
+        examples=[Example(TEXT, 1, [("2026-01-01", "click", Job(TEXT, TEXT))], [(1, Job(TEXT, TEXT))])],
     )
     page = render(
         replace(
             facts(hostile),
             generated=TEXT,
+            audits=[Audit("jobs", "users", TEXT, 20, [AuditGroup(TEXT, 20, 1, 1, 1, None)])],
             left_out={TEXT: TEXT},
             training={TEXT: [{"training": 1, "held_out": float("nan")}]},
             classifier={"splits": {"time": {TEXT: curves}}, "sweep": {"0.01": [2, 1]}},
@@ -110,7 +124,7 @@ def test_the_tree_gives_shares_and_lists_an_ensembles_members_once() -> None:
     ]
 
 
-def test_opens_with_the_lift_and_says_when_it_is_noise() -> None:
+def test_gives_the_lift_and_says_when_it_is_noise() -> None:
     lift = Lift(Estimate(5, -1, 9), Estimate(0.5, -0.1, 0.9))
     answer = render(facts(replace(outcome(5, "popular"), lift=lift))).partition("<nav>")[0]
     assert "+50%" in answer and "-10% to +90%" in answer and "cannot tell the two apart" in answer
@@ -132,4 +146,4 @@ def test_daily_files_need_not_have_the_same_columns(tmp_path: Path) -> None:
     pq.write_table(pa.table({"id": ["2"]}), tmp_path / "rows-1.parquet")
     ingested = {"users": [tmp_path], "items": [tmp_path]}
     census = Census(ingested, IdMaps.of(ingested, sample=1), {"items.job_title": "text"})
-    assert [census.job(0), census.job(1)] == ["Cook (1)", "Job 2"]
+    assert [census.job(0), census.job(1)] == [Job("Cook (1)"), Job("Job 2")]
