@@ -83,6 +83,12 @@ class TokenRows:
         start, end, tokens = self.arrays
         return tokens[start[row] : end[row]]
 
+    def rows_with(self, token: int) -> I64:
+        """This reads every row."""
+        start, end, tokens = self.arrays
+        found = np.flatnonzero(tokens == token)  # Some lie in stretches that no row uses any more.
+        return np.flatnonzero(found.searchsorted(end) > found.searchsorted(start))
+
     def entries(self, rows: Array) -> tuple[I64, I32]:
         """Every token of these rows, with the position of its row among them."""
         start, end, tokens = self.arrays

@@ -7,12 +7,22 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from jobrec.models.live.growing import GrowingIds, grown
+from jobrec.models.live.growing import GrowingIds, TokenRows, grown
+from jobrec.pipeline.data.cities import Gazetteer, completed
 from jobrec.pipeline.data.fold import Fold
-from jobrec.pipeline.data.tokens import field_tokens
-from jobrec.pipeline.data.vocabulary import Vocabulary, prefixed
+from jobrec.pipeline.data.tokens import side_tokens
+from jobrec.pipeline.data.vocabulary import Vocabulary, by_row, prefixed
 from jobrec.pipeline.names import SIDES, SideName
 from jobrec.pipeline.numeric.arrays import F32, I32, Array
+from jobrec.pipeline.schema.fields import Field
+
+# For each field that a table has, by position: the row of each token, and the tokens.
+Found = dict[int, tuple[Array, pa.Array]]
+
+
+class Tokenized(NamedTuple):
+    table: pa.Table
+    found: Found
 
 
 class JobTokens(NamedTuple):
@@ -28,6 +38,7 @@ class Lexicon:
     def __init__(self, fold: Fold, vocabulary: Vocabulary) -> None:
         sides = {"users": fold.users.side, "items": fold.jobs.side}
         self.fields, self.terms = vocabulary.fields, GrowingIds(vocabulary.terms)
+        self.cities = Gazetteer(vocabulary.cities.space, dict(vocabulary.cities.regions))
         self.tokens = {side: GrowingIds(sides[side].token_ids) for side in SIDES}
         self.field_of = {side: sides[side].field_of.astype(np.int32) for side in SIDES}
         self.term_of = {side: sides[side].term_of.astype(np.int32) for side in SIDES}
@@ -53,8 +64,44 @@ class Lexicon:
         """As a column."""
         return np.asarray(self.field_weights[self.field_of["items"][tokens], None])
 
-    def number(self, side: SideName, found: dict[int, tuple[Array, pa.Array]]) -> tuple[Array, Array]:
-        """The rows and the numbers of the tokens that `tokenize` found."""
+    def tokenize(self, side: SideName, table: pa.Table) -> Tokenized:
+        """The slow part of taking in rows. This changes nothing."""
+        return Tokenized(table, self._tokens(side, table, self.fields[side]))
+
+    def apply(self, side: SideName, rows: Array, given: Tokenized, users: TokenRows, jobs: TokenRows) -> None:
+        """Gives these rows their new tokens. The fields that were not given keep theirs."""
+        own, fields = users if side == "users" else jobs, self.fields[side]
+        old_owners, old = own.entries(rows)
+
+        def present(field: str) -> dict[int, list[str]]:
+            chosen = self.field_of[side][old] == [own.name for own in fields].index(field)
+            return by_row(old_owners[chosen], self.tokens[side].names(old[chosen]))
+
+        # A city's tokens depend on what the board holds by now.
+        table = completed(given.table, fields, present)
+        cities = [field for field in fields if field.region or field.space == self.cities.space]
+        found = given.found | self._tokens(side, table, cities)
+        owners, tokens = self._number(side, found)
+        kept = ~np.isin(self.field_of[side][old], list(found))
+        own.replace(rows, np.concatenate([old_owners[kept], owners]), np.concatenate([old[kept], tokens]))
+        for field in cities:
+            if side == "items" and field.space == self.cities.space and field.name in table.column_names:
+                for name, city in self.cities.add(table, field):
+                    self._introduce(name, city, users)
+
+    def _introduce(self, name: str, city: str, users: TokenRows) -> None:
+        """The profiles that give only the name of a new city may mean it."""
+        if "" in self.cities.regions[name]:  # Then a profile with another region has the bare name too.
+            return
+        for position, field in enumerate(self.fields["users"]):
+            if field.space == self.cities.space and (bare := self.tokens["users"].row(f"{field.name}={name}")) >= 0:
+                rows = users.rows_with(bare)
+                owners, tokens = users.entries(rows)
+                added = self._number("users", {position: (np.arange(len(rows)), pa.repeat(city, len(rows)))})
+                users.replace(rows, np.concatenate([owners, added[0]]), np.concatenate([tokens, added[1]]))
+
+    def _number(self, side: SideName, found: Found) -> tuple[Array, Array]:
+        """The rows and the numbers of the tokens."""
         rows, numbers, ids = [np.zeros(0, np.int64)], [np.zeros(0, np.int32)], self.tokens[side]
         for position, (found_in, tokens) in found.items():
             field, first_new = self.fields[side][position], len(ids)
@@ -71,13 +118,12 @@ class Lexicon:
         self.term_idf = grown(self.term_idf, len(self.terms), self._rarest)
         return np.concatenate(rows), np.concatenate(numbers)
 
-    def tokenize(self, side: SideName, table: pa.Table) -> dict[int, tuple[Array, pa.Array]]:
-        """For each field that the table has, by position: its tokens, and the row of each. This changes nothing."""
+    def _tokens(self, side: SideName, table: pa.Table, wanted: list[Field]) -> Found:
         given = set(table.column_names)
         return {
-            position: field_tokens(table, field)
+            position: side_tokens(table, field, side, self.cities)
             for position, field in enumerate(self.fields[side])
-            if given.issuperset(field.columns)
+            if field in wanted and given.issuperset(field.columns)
         }
 
     def word(self, token: int) -> str:

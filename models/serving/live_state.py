@@ -89,7 +89,7 @@ class LiveState:
         check_coordinates(self.catalogue, table, side)
         tokens, attributes = self.board.lexicon.tokenize(side, table), self.catalogue.rules.book.attributes(side, table)
         located = [number for number, field in enumerate(fields) if field.kind == "coordinates"][:1]
-        places = field_places(table, fields) if tokens.keys() & located else None
+        places = field_places(table, fields) if tokens.found.keys() & located else None
 
         def apply() -> None:
             when, own = self.now() if moment is None else moment, self._side(side)
@@ -100,7 +100,8 @@ class LiveState:
             active, is_target = _filled(status, "active", stated("active")) != 0, self._is_target(side, rows)
             if side == "items":
                 self.board.unindex(rows[is_known])
-            self._set_tokens(side, rows, tokens)
+            self.board.lexicon.apply(side, rows, tokens, self.board.users.tokens, self.board.jobs.tokens)
+            self.board.reserve()
             self._set_attributes(side, rows, is_known, table, attributes)
             if places is not None:
                 own.places[rows] = places
@@ -202,14 +203,6 @@ class LiveState:
         for column in self.catalogue.rules.book.blocked[side]:
             blocked = blocked | (old.blocked & is_known & mask(text_of(table, column).is_null()))
         self._side(side).set_attributes(rows, replace(new, blocked=blocked))
-
-    def _set_tokens(self, side: SideName, rows: Array, found: dict[int, tuple[Array, pa.Array]]) -> None:
-        """The fields that were not given keep their tokens."""
-        lexicon, own = self.board.lexicon, self._side(side)
-        (old_owners, old), (owners, tokens) = own.tokens.entries(rows), lexicon.number(side, found)
-        kept = ~np.isin(lexicon.field_of[side][old], list(found))
-        own.tokens.replace(rows, np.concatenate([old_owners[kept], owners]), np.concatenate([old[kept], tokens]))
-        self.board.reserve()
 
     def _set_vectors(self, side: SideName, rows: Array, ids: pa.ChunkedArray) -> None:
         if self.dense is None or not len(rows):

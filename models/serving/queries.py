@@ -13,17 +13,14 @@ from jobrec.models.serving.arguments import Rows, Subjects, read_events, read_su
 from jobrec.models.serving.catalogue import Catalogue
 from jobrec.models.serving.later_events import with_events
 from jobrec.pipeline.data.entities import Entities, Items, Users
-from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.fold import within
 from jobrec.pipeline.data.history import History
 from jobrec.pipeline.data.vocabulary import Vocabulary
 from jobrec.pipeline.names import DAY, SideName
 from jobrec.pipeline.numeric.arrays import Array
-from jobrec.pipeline.numeric.sparse import from_parts, scaled
 from jobrec.pipeline.rules.availability import Availability
 from jobrec.pipeline.rules.rulebook import RuleAttributes
 from jobrec.pipeline.schema.columns import OPTIONAL
-from jobrec.pipeline.schema.fields import Field
 
 
 @dataclass(frozen=True)
@@ -88,22 +85,8 @@ def _entities[SideType: (Users, Items)](
     known = everyone.take(np.where(is_new, 0, rows))  # A new row borrows row 0, whose values are all replaced below.
     if table.column_names == ["id"] and not is_new.any():
         return known
-    features = vocabulary.encode(table, side, everyone.side)
-    if not is_new.all():
-        features = _updated(known.features, ~is_new, features, vocabulary.fields[side], table.column_names)
+    features = vocabulary.updated(table, side, everyone.side, rows)
     return replace(known, rows=rows, events=_emptied(known.events, is_new), given=features)
-
-
-def _updated(old: Features, is_known: Array, given: Features, fields: list[Field], columns: list[str]) -> Features:
-    absent = np.array([field.columns[0] not in columns for field in fields], bool)
-    kinds = np.array([field.kind for field in fields], str)
-    kept = scaled(old.tokens, rows=is_known, columns=absent[old.field_of])
-    return replace(
-        given,
-        tokens=given.tokens + from_parts(kept.indptr, kept.indices, kept.data, given.tokens.shape[1]),
-        numbers=np.where(is_known[:, None] & absent[kinds == "number"], old.numbers, given.numbers),
-        places=np.where(is_known[:, None] & absent[kinds == "coordinates"][:1].any(), old.places, given.places),
-    )
 
 
 def _attributes(catalogue: Catalogue, table: pa.Table, rows: Array, side: SideName) -> RuleAttributes:

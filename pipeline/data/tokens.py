@@ -4,6 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jobrec.pipeline.data.cities import Gazetteer, city_tokens
+from jobrec.pipeline.names import SideName
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.schema import values
 from jobrec.pipeline.schema.cells import without_placeholders
@@ -25,6 +27,12 @@ def field_places(table: pa.Table, fields: list[Field]) -> Array:
     return (values.coordinates(table, field) if field else np.full((len(table), 2), np.nan)).astype(np.float32)
 
 
+def side_tokens(table: pa.Table, field: Field, side: SideName, cities: Gazetteer) -> tuple[Array, pa.Array]:
+    """As `field_tokens`, but a profile's city also stands for the postings' cities that it may mean."""
+    is_profile_city = side == "users" and field.kind == "category" and field.space == cities.space
+    return cities.profile_tokens(table, field) if is_profile_city else field_tokens(table, field)
+
+
 def field_tokens(table: pa.Table, field: Field) -> tuple[Array, pa.Array]:
     """Every token of a field, with its row. Buckets and grids are fixed, so no row's token depends on another row."""
     if field.kind == "coordinates":
@@ -32,6 +40,8 @@ def field_tokens(table: pa.Table, field: Field) -> tuple[Array, pa.Array]:
         rows = np.flatnonzero(~np.isnan(places).any(axis=1))
         cells = [np.floor(places[rows] / size) @ [10_000, 1] + 1e8 * n for n, size in enumerate(GRID_DEGREES)]
         return np.tile(rows, len(cells)), pa.array(np.concatenate(cells).astype(np.int64))
+    if field.region:
+        return city_tokens(table, field)
     column = table[field.name]
     if field.kind == "number":
         numbers = values.numbers(column, field)

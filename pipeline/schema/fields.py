@@ -1,7 +1,7 @@
 """Which columns are features, and of what kind."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from jobrec.pipeline.schema import kinds, marks, personal, xing
 from jobrec.pipeline.schema.cells import whole, without_placeholders
 from jobrec.pipeline.schema.columns import OPTIONAL, normalise
 from jobrec.pipeline.schema.numerals import decide_decimal
+from jobrec.pipeline.schema.roles import Roles
 from jobrec.pipeline.settings.inputs import FeatureSettings
 
 TERMS = "terms"
@@ -36,6 +37,7 @@ class Field:
     columns: tuple[str, ...]
     separator: str = ","
     decimal: str = "."
+    region: str = ""  # For a city: the column of its region, which is part of its token.
 
 
 def infer_fields(
@@ -63,7 +65,12 @@ def infer_fields(
             left_out[name] = result
         elif result not in fields:
             fields.append(result)
-    return fields, left_out
+    return _with_region(fields), left_out
+
+
+def _with_region(fields: list[Field]) -> list[Field]:
+    roles = Roles.of(field.name for field in fields if field.kind == "category")
+    return [replace(field, region=roles.region or "") if field.name == roles.city else field for field in fields]
 
 
 def is_filterable(reason: str) -> bool:

@@ -31,7 +31,8 @@ def read(
     return read_file(write(folder, content), table, layout, DataSettings(**settings)).to_pydict()
 
 
-def read_frame(frame, table: Table, layout: Layout, settings: DataSettings):
+def read_frame(frame, table: Table, layout: Layout = "plain", settings: DataSettings | None = None):
+    settings = settings or DataSettings()
     return Converter(frame_source(frame, table, settings), table, layout, settings).read()
 
 

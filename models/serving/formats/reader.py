@@ -17,21 +17,20 @@ from jobrec.models.recommenders.base import ScoreKind
 from jobrec.models.recommenders.retrieval import FittedRecommender, Pool, Retriever
 from jobrec.models.serving.catalogue import Catalogue
 from jobrec.models.serving.formats.checked import Checked
+from jobrec.models.serving.formats.features import read_features, read_vocabulary
 from jobrec.models.serving.formats.folder import read_folder
 from jobrec.models.serving.formats.posting_columns import read_columns
 from jobrec.models.serving.saved import SavedList, SavedModel
 from jobrec.pipeline.data.entities import Items, Users
-from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.fold import Fold, whole_side
 from jobrec.pipeline.data.history import History
 from jobrec.pipeline.data.ids import IdMap
 from jobrec.pipeline.data.vocabulary import Vocabulary
-from jobrec.pipeline.names import DIRECTIONS, SIDES, Clock, Direction, Event, EventName, FieldKind, Layout, SideName
+from jobrec.pipeline.names import DIRECTIONS, SIDES, Clock, Direction, Event, EventName, Layout, SideName
 from jobrec.pipeline.rules.availability import Availability
 from jobrec.pipeline.rules.hashing import HashName
 from jobrec.pipeline.rules.matching import Match
 from jobrec.pipeline.rules.rulebook import RuleAttributes, Rulebook, Rules
-from jobrec.pipeline.schema.fields import Field
 from jobrec.pipeline.settings.inputs import DataSettings
 from jobrec.pipeline.settings.models import EnsembleKind, ModelSettings
 from jobrec.pipeline.sources.files import REQUIRED_TABLES
@@ -61,8 +60,7 @@ def read_model(folder: Path) -> SavedModel:
 
 def _catalogue(parts: Checked) -> Catalogue:
     setup, users, items = parts["setup"], parts["users"], parts["items"]
-    fields = {side: [_field(field) for field in setup["fields"][side]] for side in SIDES}
-    vocabulary = Vocabulary(fields, IdMap.of(users["terms"].text()), setup["columns"].valid(dict[str, str]))
+    vocabulary = read_vocabulary(parts)
     fold = _fold(parts, vocabulary)
     rules = _rules(parts, {"users": len(fold.users), "items": len(fold.jobs)})
     opens, closes = (items[name].array(np.float64, len(fold.jobs)) for name in ("opens", "closes"))
@@ -81,22 +79,11 @@ def _catalogue(parts: Checked) -> Catalogue:
     )
 
 
-def _field(field: Checked) -> Field:
-    return Field(
-        name=field["name"].of_type(str),
-        kind=field["kind"].valid(FieldKind),
-        space=field["space"].of_type(str),
-        columns=field["columns"].valid(tuple[str] | tuple[str, str]),
-        separator=field["separator"].of_type(str),
-        decimal=field["decimal"].of_type(str),
-    )
-
-
 def _fold(parts: Checked, vocabulary: Vocabulary) -> Fold:
     users, items, cutoff = parts["users"], parts["items"], parts["setup"]["log_end"].of_type(int)
     user_ids, job_ids = IdMap.of(users["ids"].text()), IdMap.of(items["ids"].text())
-    user_features = _features(users, len(user_ids), vocabulary.fields["users"], len(vocabulary.terms))
-    job_features = _features(items, len(job_ids), vocabulary.fields["items"], len(vocabulary.terms))
+    user_features = read_features(users, len(user_ids), vocabulary, "users")
+    job_features = read_features(items, len(job_ids), vocabulary, "items")
     events, impressions = (_history(users[name], user_ids, job_ids, cutoff) for name in ("events", "impressions"))
     by_job = _history(users["events_by_job"], job_ids, user_ids, cutoff)
     return Fold(
@@ -105,21 +92,6 @@ def _fold(parts: Checked, vocabulary: Vocabulary) -> Fold:
         Users(**whole_side(user_ids, user_features, events), impressions=impressions),
         Items(**whole_side(job_ids, job_features, by_job), posted=items["posted"].array(np.float64, len(job_ids))),
         ratings=np.zeros(0),  # Only a fit reads them.
-    )
-
-
-def _features(side: Checked, rows: int, fields: list[Field], terms: int) -> Features:
-    names, number_fields = side["token_names"].text(), [field.name for field in fields if field.kind == "number"]
-    return Features(
-        tokens=side["tokens"].sparse(rows, len(names)),
-        token_ids=IdMap.of(names),
-        fields=[field.name for field in fields],
-        field_of=side["token_fields"].array(np.int32, len(names), below=len(fields)),
-        term_of=side["token_terms"].array(np.int32, len(names), below=terms),
-        term_count=terms,
-        number_fields=number_fields,
-        numbers=side["numbers"].array(np.float32, rows, len(number_fields)),
-        places=side["places"].array(np.float32, rows, 2),
     )
 
 

@@ -9,6 +9,7 @@ from jobrec.models.live.ranker import Trained
 from jobrec.models.ranker.forest import Forest
 from jobrec.models.ranker.tree_ranker import Trees
 from jobrec.models.serving.catalogue import Catalogue
+from jobrec.models.serving.formats.features import features_part, vocabulary_part
 from jobrec.models.serving.formats.folder import Parts, write_folder
 from jobrec.models.serving.formats.posting_columns import columns_part
 from jobrec.models.serving.saved import SavedModel
@@ -16,7 +17,6 @@ from jobrec.pipeline.data.history import History
 from jobrec.pipeline.messages import utc
 from jobrec.pipeline.names import SideName
 from jobrec.pipeline.rules.matching import Match
-from jobrec.pipeline.schema.fields import Field
 
 
 def write_model(folder: Path, saved: SavedModel) -> None:
@@ -62,8 +62,7 @@ def _setup(saved: SavedModel) -> dict[str, Any]:
             table: own.model_dump(mode="json", exclude_defaults=True) for table, own in catalogue.reading.items()
         },
         "merged_columns": catalogue.merged,
-        "columns": catalogue.vocabulary.notes,
-        "fields": {side: [_field(field) for field in fields] for side, fields in catalogue.vocabulary.fields.items()},
+        **vocabulary_part(catalogue.vocabulary),
         "rules": {
             "exclude": rules.exclude,
             "max_age_days": rules.max_age_days,
@@ -72,17 +71,6 @@ def _setup(saved: SavedModel) -> dict[str, Any]:
         },
         "verbs": saved.words.verbs,
         "history_in_reasons": saved.words.history_in_reasons,
-    }
-
-
-def _field(field: Field) -> dict[str, Any]:
-    return {
-        "name": field.name,
-        "kind": field.kind,
-        "space": field.space,
-        "columns": field.columns,
-        "separator": field.separator,
-        "decimal": field.decimal,
     }
 
 
@@ -188,12 +176,7 @@ def _side(catalogue: Catalogue, side: SideName) -> dict[str, Any]:
     entities, attributes, book = catalogue.entities(side), catalogue.attributes(side), catalogue.rules.book
     return {
         "ids": entities.ids.ids,
-        "tokens": entities.side.tokens,
-        "token_names": entities.side.token_ids.ids,
-        "token_fields": entities.side.field_of,
-        "token_terms": entities.side.term_of,
-        "numbers": entities.side.numbers,
-        "places": entities.side.places,
+        **features_part(entities.side, catalogue.vocabulary, side),
         "rule_points": attributes.points,
         "blocked": attributes.blocked,
         "blocked_values": book.blocked[side],

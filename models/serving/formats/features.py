@@ -1,0 +1,89 @@
+"""Writes and reads the vocabulary and each side's features. A key that earlier models lack is optional."""
+
+from typing import Any
+
+import numpy as np
+
+from jobrec.models.serving.formats.checked import Checked
+from jobrec.pipeline.data.cities import Gazetteer
+from jobrec.pipeline.data.features import Features
+from jobrec.pipeline.data.ids import IdMap
+from jobrec.pipeline.data.vocabulary import Vocabulary
+from jobrec.pipeline.names import SIDES, FieldKind, SideName
+from jobrec.pipeline.schema.fields import Field
+
+
+def vocabulary_part(vocabulary: Vocabulary) -> dict[str, Any]:
+    """The keys that go into the part `setup`."""
+    return {
+        "columns": vocabulary.notes,
+        "fields": {side: [_field_part(field) for field in fields] for side, fields in vocabulary.fields.items()},
+        "cities": {"space": vocabulary.cities.space, "regions": vocabulary.cities.regions},
+    }
+
+
+def features_part(features: Features, vocabulary: Vocabulary, side: SideName) -> dict[str, Any]:
+    """The keys that go into a side's part."""
+    return {
+        "tokens": features.tokens,
+        "token_names": features.token_ids.ids,
+        "token_fields": features.field_of,
+        "token_terms": features.term_of,
+        "numbers": features.numbers,
+        "places": features.places,
+    }
+
+
+def read_vocabulary(parts: Checked) -> Vocabulary:
+    setup = parts["setup"]
+    cities = _optional(setup, "cities", {"space": "", "regions": {}})
+    return Vocabulary(
+        fields={side: [_read_field(field) for field in setup["fields"][side]] for side in SIDES},
+        terms=IdMap.of(parts["users"]["terms"].text()),
+        notes=setup["columns"].valid(dict[str, str]),
+        cities=Gazetteer(cities["space"].of_type(str), cities["regions"].valid(dict[str, list[str]])),
+    )
+
+
+def read_features(part: Checked, rows: int, vocabulary: Vocabulary, side: SideName) -> Features:
+    fields, terms = vocabulary.fields[side], len(vocabulary.terms)
+    names, number_fields = part["token_names"].text(), [field.name for field in fields if field.kind == "number"]
+    return Features(
+        tokens=part["tokens"].sparse(rows, len(names)),
+        token_ids=IdMap.of(names),
+        fields=[field.name for field in fields],
+        field_of=part["token_fields"].array(np.int32, len(names), below=len(fields)),
+        term_of=part["token_terms"].array(np.int32, len(names), below=terms),
+        term_count=terms,
+        number_fields=number_fields,
+        numbers=part["numbers"].array(np.float32, rows, len(number_fields)),
+        places=part["places"].array(np.float32, rows, 2),
+    )
+
+
+def _field_part(field: Field) -> dict[str, Any]:
+    return {
+        "name": field.name,
+        "kind": field.kind,
+        "space": field.space,
+        "columns": field.columns,
+        "separator": field.separator,
+        "decimal": field.decimal,
+        "region": field.region,
+    }
+
+
+def _read_field(field: Checked) -> Field:
+    return Field(
+        name=field["name"].of_type(str),
+        kind=field["kind"].valid(FieldKind),
+        space=field["space"].of_type(str),
+        columns=field["columns"].valid(tuple[str] | tuple[str, str]),
+        separator=field["separator"].of_type(str),
+        decimal=field["decimal"].of_type(str),
+        region=_optional(field, "region", "").of_type(str),
+    )
+
+
+def _optional(table: Checked, key: str, default: Any) -> Checked:
+    return table[key] if key in table.of_type(dict) else Checked(default, key)
