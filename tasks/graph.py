@@ -32,7 +32,8 @@ def _recommenders(task: Step) -> list[Step]:
 def _results(task: Step) -> list[Step]:
     classifier = [task.need(Classify)] if task.request.settings.classifier.enabled else []
     live = [task.need(EvaluateLive)] if task.request.settings.trains_live_ranker else []
-    return [task.need(Evaluate), task.need(Predict), *classifier, *live]
+    audit = [task.need(Audit)] if task.request.settings.audit.is_wanted else []
+    return [task.need(Evaluate), task.need(Predict), *classifier, *live, *audit]
 
 
 def _module(name: str) -> str:
@@ -54,7 +55,7 @@ class Ingest(Step):
     def settings_read(self) -> tuple[str, ...]:
         side = self.export.table  # Users and postings keep only the columns that features or rules use.
         if side in SIDES:
-            return "data", f"features.{side}", "features.decimal", "rules.match", f"rules.block.{side}"
+            return "data", f"features.{side}", "features.decimal", "rules.match", f"rules.block.{side}", f"audit.{side}"
         return ("data",)
 
     def key_parts(self) -> dict[str, Any]:
@@ -228,6 +229,17 @@ class Classify(Step):
 
     def needs(self) -> list[Step]:
         return [self.need(Split)]
+
+
+class Audit(Step):
+    step, reads = "audit", ("audit",)
+
+    def needs(self) -> list[Step]:
+        return [self.need(Evaluate), self.need(Predict)]
+
+    def files_read(self) -> list[Path]:
+        audited = [side for side in SIDES if getattr(self.request.settings.audit, side)]
+        return [export.path for export in self.request.exports.values() if export.table in audited]
 
 
 class Export(Step):

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from jobrec.pipeline.ingest import audited
 from jobrec.pipeline.ingest.tables import latest_versions
 from jobrec.pipeline.names import Layout, SideName
 from jobrec.pipeline.schema import fields, kinds, marks
@@ -20,12 +21,18 @@ def stripped(table: pa.Table, side: SideName, layout: Layout, settings: Settings
     """Blanks the left-out columns that no rule or filter reads, noting why, and removes users' contact details."""
     latest = latest_versions(table["id"])
     judged = table if latest.all() else table.filter(latest)
+    ruled = _rule_columns(table.column_names, side, settings.rules)
+    for_audit = audited.audited_columns(table.column_names, side, settings)
+    statuses = {name for name, why in marks.left_out(table.schema).items() if why.startswith(fields.READ_AS)}
+    audited.check_unused(for_audit, ruled | statuses, side, settings)
+    if not in_series:  # Another file may have the column.
+        audited.check_found(table.column_names, side, settings)
     features = settings.features
     if in_series:  # Another file may settle the decimal mark.
         features = features.model_copy(update={"decimal": features.decimal or "."})
-    found, left_out = fields.infer_fields(judged, side, layout, features)
+    found, left_out = fields.infer_fields(judged.drop_columns(for_audit), side, layout, features)
     left_out = {name: why for name, why in left_out.items() if _is_settled(name, why, judged, in_series)}
-    ruled = _rule_columns(table.column_names, side, settings.rules)
+    left_out |= dict.fromkeys(for_audit, audited.note(side))
     filtered = {name for name, why in left_out.items() if side == "items" and fields.is_filterable(why)}
     changed = {name: pa.nulls(len(table), pa.string()) for name in left_out.keys() - ruled - filtered}
     if side == "users" and layout == "plain":

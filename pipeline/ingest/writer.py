@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from jobrec.pipeline.ingest.convert import Converter
 from jobrec.pipeline.ingest.frames import packed_source
 from jobrec.pipeline.ingest.profiles import stripped
-from jobrec.pipeline.names import Event, Layout, Progress, no_progress
+from jobrec.pipeline.names import SIDES, Event, Layout, Progress, no_progress
 from jobrec.pipeline.schema import marks
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.sources.files import ExportFile
@@ -29,20 +29,23 @@ def ingest(
     export: ExportFile, layout: Layout, settings: Settings, folder: Path, progress: Progress = no_progress
 ) -> dict[str, int]:
     """Write the file's rows to `folder`, in order. Returns the counts of rows written, and skipped by reason."""
-    table, data = export.table, settings.data
-    source = packed_source(export.frame, table, data) if export.frame else file_source(export.path, table, layout, data)
+    table, converter = export.table, converter_of(export, layout, settings)
     if table == "users" or table == "items":
-        converter = Converter(source, table, layout, data, lenient=getattr(settings.rules.block, table))
         profiles = stripped(converter.read(progress), table, layout, settings, export.in_series)
         tables: Iterable[pa.Table] = [marks.with_source(profiles, export.name)]
     else:
-        converter = Converter(source, table, layout, data)
         tables = converter.tables(progress)
     written = _write(tables, table in ("interactions", "impressions"), folder)
     learned = {"date_orders": sorted(filter(None, converter.date_orders.values())), "merged": converter.merged}
     if any(learned.values()):
         (folder / _LEARNED).write_text(json.dumps(learned))
     return {"rows": written, **converter.skipped}
+
+
+def converter_of(export: ExportFile, layout: Layout, settings: Settings) -> Converter:
+    table, data = export.table, settings.data
+    source = packed_source(export.frame, table, data) if export.frame else file_source(export.path, table, layout, data)
+    return Converter(source, table, layout, data, getattr(settings.rules.block, table) if table in SIDES else ())
 
 
 def _write(tables: Iterable[pa.Table], are_events: bool, folder: Path) -> int:

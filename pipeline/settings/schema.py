@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from jobrec.pipeline.names import Direction
+from jobrec.pipeline.settings.audit import AuditSettings
 from jobrec.pipeline.settings.base import Section
 from jobrec.pipeline.settings.inputs import DataSettings, FeatureSettings
 from jobrec.pipeline.settings.models import (
@@ -104,6 +105,7 @@ class Settings(Section):
     ranker: RankerSettings = RankerSettings()
     live: LiveSettings = LiveSettings()
     classifier: ClassifierSettings = ClassifierSettings()
+    audit: AuditSettings = AuditSettings()
 
     @field_validator("as_of", mode="before")
     @classmethod

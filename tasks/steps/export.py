@@ -11,7 +11,7 @@ from pyarrow import feather
 from jobrec.models import registry
 from jobrec.models.engine.top_k import TopK
 from jobrec.models.live.columns import PostingColumns
-from jobrec.models.ranking.backtest import FINAL, Evaluation
+from jobrec.models.ranking.backtest import Evaluation
 from jobrec.models.ranking.batch import Published
 from jobrec.models.serving.catalogue import Catalogue
 from jobrec.models.serving.formats.writer import write_model
@@ -20,8 +20,10 @@ from jobrec.pipeline.messages import utc
 from jobrec.pipeline.names import DIRECTIONS, Direction
 from jobrec.pipeline.outputs import challenge, writers
 from jobrec.pipeline.outputs.empty_lists import check_lists
+from jobrec.pipeline.report.facts import FINAL
 from jobrec.tasks.runtime.context import StepContext
 from jobrec.tasks.steps.artifacts import Artifacts
+from jobrec.tasks.steps.list_figures import add_to_metrics
 
 
 def run(context: StepContext) -> None:
@@ -39,6 +41,7 @@ def run(context: StepContext) -> None:
     for direction, own in published.items():
         _write_lists(artifacts, direction, own.lists, evaluations[direction].lists[FINAL])
     scores: dict[str, Any] = {direction: own.published_metrics() for direction, own in evaluations.items()}
+    add_to_metrics(scores, artifacts)
     if "EvaluateLive" in context.upstream and (live := artifacts.read_json("EvaluateLive", "metrics.json")):
         scores["live"] = live
     if classified := context.upstream.get("Classify"):
