@@ -16,15 +16,15 @@ from jobrec.models.recommenders import priors
 from jobrec.models.recommenders.base import Recommender
 from jobrec.models.recommenders.retrieval import FittedRecommender, Pool, Retrieval
 from jobrec.pipeline.data.dataset import Dataset
+from jobrec.pipeline.data.encoding import Profiles, encode
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.data.id_maps import IdMaps
 from jobrec.pipeline.data.timeline import Timeline
-from jobrec.pipeline.data.vocabulary import encode
 from jobrec.pipeline.evaluation.eval_sets import EvalSet, EvalSets
 from jobrec.pipeline.ingest.writer import ingest
 from jobrec.pipeline.joining.join import join, on_threads
 from jobrec.pipeline.joining.plan import Plan, plan
-from jobrec.pipeline.names import DAY, SIDES, Direction, Layout
+from jobrec.pipeline.names import DAY, Direction, Layout
 from jobrec.pipeline.numeric import store
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.rules.availability import Availability, availability_in
@@ -120,7 +120,7 @@ def build(
         id_maps = IdMaps.of(ingested, settings.sample)
         made = plan(ingested, id_maps, settings, now)
         join(ingested, id_maps, made.timeline, made.crawlers, layout, settings, folder, on_threads(2))
-        encoded = encode({side: id_maps.read(ingested, side) for side in SIDES}, layout, settings.features)
+        encoded = encode(Profiles.of(ingested, id_maps), layout, settings.features)
         dataset = Dataset.of(id_maps, store.load(folder / "joined"), *encoded)
         for name, text in (files or {}).items():
             (folder / name).write_text(text, encoding="utf-8")

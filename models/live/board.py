@@ -29,7 +29,7 @@ class Side:
     """The users, or the jobs, by row. The arrays have spare rows at the end."""
 
     def __init__(self, entities: Entities, attributes: RuleAttributes, active: Array, events: Timelines) -> None:
-        self.ids, self.tokens, self.events = GrowingIds(entities.ids), TokenRows(entities.side.tokens), events
+        self.ids, self.tokens, self.events = GrowingIds(entities.ids), TokenRows(entities.side.all_tokens), events
         self.attributes = attributes.take(np.arange(len(entities)))
         self.active, self.places = active.copy(), entities.side.places.copy()
         self.vectors = np.zeros((len(entities), 0), np.float32)  # The dense recommender's, if the run has one.

@@ -17,8 +17,8 @@ from jobrec.pipeline.data.vocabulary import Vocabulary
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.messages import listed, quoted, suggestion
 from jobrec.pipeline.numeric.arrays import Array
-from jobrec.pipeline.schema import fields, kinds, values
-from jobrec.pipeline.schema.cells import whole
+from jobrec.pipeline.schema import fields, kinds, marks, values
+from jobrec.pipeline.schema.cells import spread_sample, whole
 from jobrec.pipeline.schema.columns import match_columns, normalise, squeezed
 from jobrec.pipeline.schema.fields import Field
 from jobrec.pipeline.schema.numerals import decide_decimal
@@ -32,7 +32,7 @@ MOST_NEW_COLUMNS = 32
 LONG, PERSONAL = "its text is too long to be stored", "it looks personal"
 TOO_MANY = f"only {MOST_NEW_COLUMNS} columns that the model was not trained with are kept"
 _MOST_REFUSALS = 2000
-_SAMPLE_ROWS = 20_000
+_MOST_BYTES = 2**31 - 1  # Of one array of text.
 
 
 @dataclass
@@ -56,18 +56,22 @@ class PostingColumns:
         columns, left_out = cls(ids, reading, merged, {}, {}, {}), left_out_columns(vocabulary)
         by_column = {name: own for own in vocabulary.fields["items"] for name in own.columns}
         for name in columns._own(table):
-            text = whole(table[name])
+            text = table[name].cast(pa.string())
             if name in left_out and not fields.is_filterable(left_out[name]):
                 columns.unstored[name] = left_out[name]
             elif text.null_count == len(text):
                 columns.unstored[name] = fields.EMPTY
-            elif name in left_out and is_personal(name, _sample(text), "items"):
+            elif name in left_out and is_personal(name, spread_sample(text), "items"):
                 columns.unstored[name] = PERSONAL
-            elif _is_long(text) and not (name in by_column and by_column[name].kind == "list"):
+            elif (
+                name in marks.long_columns(table.schema)
+                or text.nbytes > _MOST_BYTES
+                or (_is_long(text) and not (name in by_column and by_column[name].kind == "list"))
+            ):
                 columns.unstored[name] = LONG
             else:
-                notation = _notation(name, text, by_column.get(name), reading)
-                columns.stored[name] = Column.of(name, notation, text)
+                notation = _notation(name, whole(text), by_column.get(name), reading)
+                columns.stored[name] = Column.of(name, notation, whole(text))
         for own in vocabulary.fields["items"]:
             if own.kind == "coordinates":
                 columns.places[own.name] = Places(own, values.coordinates(table, own).astype(np.float32))
@@ -106,7 +110,7 @@ class PostingColumns:
             text = whole(table[name])
             if name not in self.stored:
                 self._consider(name, text)
-            elif name in self._new_columns and is_personal(name, _sample(text), "items"):
+            elif name in self._new_columns and is_personal(name, spread_sample(text), "items"):
                 text = pa.nulls(len(text), pa.string())
             if name in self.stored:
                 self.stored[name].update(rows, text)
@@ -162,7 +166,7 @@ class PostingColumns:
         """Starts a column when it gets its first value, or notes why not."""
         if self.unstored.get(name, fields.EMPTY) != fields.EMPTY:
             return
-        sample = _sample(text)
+        sample = spread_sample(text)
         if has_personal_name(name, "items") or is_personal(name, sample, "items"):
             reason = PERSONAL
         elif not len(sample):
@@ -193,7 +197,7 @@ def _notation(name: str, text: pa.Array, feature: Field | None, reading: DataSet
         return Notation("number", decimal=feature.decimal)
     if feature and len(feature.columns) == 2:  # Degrees have no thousands, so a comma can only be the decimal mark.
         return Notation("number", decimal="," if pc.match_substring(text, ",").true_count else ".")
-    sample = _sample(text)
+    sample = spread_sample(text)
     order = (decide_order([text.unique()]) if kinds.share(sample, r"^\d\d?[-/.]") else None) or reading.date_order
     if not feature and kinds.is_date(name.replace(".", "_"), sample):
         return Notation("date", date_order=order)
@@ -209,11 +213,6 @@ def _new_notation(name: str, sample: pa.Array, reading: DataSettings) -> Notatio
     if kinds.infer_kind(words_of_name, sample) == "list":
         return Notation("list", separators="|;,")
     return Notation("category", date_order=order)
-
-
-def _sample(text: pa.Array) -> pa.Array:
-    filled = text.drop_null()
-    return filled.take(np.linspace(0, len(filled) - 1, min(len(filled), _SAMPLE_ROWS), dtype=np.int64))
 
 
 def _is_long(text: pa.Array) -> bool:

@@ -10,8 +10,9 @@ from jobrec.models.recommenders.base import HALF_LIVES, PRIORS, ExplanationKind,
 from jobrec.pipeline.data.entities import Items, Users
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.data.history import POSITIVE_EVENTS, weights_of
+from jobrec.pipeline.data.weights import are_searchable, token_counts, token_scales, token_weights
 from jobrec.pipeline.names import Event
-from jobrec.pipeline.numeric.arrays import Sparse
+from jobrec.pipeline.numeric.arrays import Array, Sparse
 from jobrec.pipeline.numeric.sparse import column_counts, scaled, unit_rows
 
 LIKES_LESS_DELETES = POSITIVE_EVENTS - weights_of([Event.delete])
@@ -27,11 +28,16 @@ class Concepts(Recommender):
 
     def fit(self, fold: Fold) -> State:
         """A token weighs its IDF, or nothing if it is too common to search by."""
-        usable = fold.jobs.side.columns_of(self.settings.fields) & (fold.job_token_counts <= self.settings.max_postings)
-        return {"weights": fold.job_idf * usable}
+        return {"weights": self._weights(fold, token_counts(fold))}
 
     def job_rows(self, state: State, jobs: Items) -> Sparse:
-        return jobs.side.by_term(scaled(jobs.features.tokens, columns=state["weights"]))
+        return jobs.side.by_term(scaled(jobs.features.all_tokens, columns=state["weights"]))
+
+    def _weights(self, fold: Fold, counts: Array) -> Array:
+        side, fields = fold.jobs.side, self.settings.fields
+        is_chosen = np.array([fields is None or name in fields for name in side.fields], bool)[side.all_field_of]
+        usable = is_chosen & are_searchable(counts, len(side.term_of), self.settings.max_postings)
+        return np.asarray(token_weights(fold, counts) * usable)
 
 
 class ConceptProfile(Concepts):
@@ -46,7 +52,7 @@ class ConceptProfile(Concepts):
         for block in np.array_split(fold.known_users, len(fold.known_users) // 50_000 + 1):
             having += column_counts(self._history(fold.users.take(block)) @ carried)
         idf = (having > 0) * np.log(max(len(fold.known_users), 1) / np.maximum(having, 1))
-        return state | {"weighted": scaled(carried, columns=idf)}
+        return state | {"weighted": scaled(carried, columns=idf * _by_term(fold, token_scales(fold.jobs.side)))}
 
     def user_rows(self, state: State, users: Users) -> Sparse:
         history = self._history(users)
@@ -85,16 +91,22 @@ class ProfileMatch(Concepts):
     reads: ClassVar[tuple[str, ...]] = (*Concepts.reads, "shrink")
 
     def missing_input(self, fold: Fold) -> str | None:
-        shared = np.isin(fold.users.side.term_of, fold.jobs.side.term_of).any()
+        shared = np.isin(fold.users.side.all_term_of, fold.jobs.side.all_term_of).any()
         return None if shared else "profiles and postings share no terms"
 
     def fit(self, fold: Fold) -> State:
-        idf = np.zeros(fold.jobs.side.term_count, np.float32)
-        np.maximum.at(idf, fold.jobs.side.term_of, fold.job_idf)
-        return super().fit(fold) | {"idf": idf}
+        counts = token_counts(fold)
+        return {"weights": self._weights(fold, counts), "idf": _by_term(fold, token_weights(fold, counts))}
 
     def user_rows(self, state: State, users: Users) -> Sparse:
-        return scaled(users.features.by_term(users.features.tokens), columns=state["idf"])
+        return scaled(users.features.by_term(users.features.all_tokens), columns=state["idf"])
 
     def scorer(self, queries: Sparse, pool: Sparse) -> DotScorer:
         return SparseScorer.cosine(queries, pool, self.settings.shrink)
+
+
+def _by_term(fold: Fold, values: Array) -> Array:
+    """For each term, the largest value among its tokens of the jobs."""
+    largest = np.zeros(fold.jobs.side.term_count, np.float32)
+    np.maximum.at(largest, fold.jobs.side.all_term_of, values)
+    return largest

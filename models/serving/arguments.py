@@ -119,10 +119,12 @@ def _converter(catalogue: Catalogue, rows: Rows, table: Table, complete_ids: boo
     else:
         raise InputError(f"Give the {table} as a data frame or a file's Path, not as {type(rows).__name__}.")
     lenient: list[str] = []
+    blocked: list[str] = []
     if table == "users" or table == "items":
-        lenient = [*catalogue.rules.book.blocked[table], *(field.name for field in catalogue.vocabulary.fields[table])]
+        blocked = list(catalogue.rules.book.blocked[table])
+        lenient = [*blocked, *(field.name for field in catalogue.vocabulary.fields[table])]
     dates = {name: ours for name, ours in catalogue.merged["items"].items() if table == "items" and ours != "active"}
-    return Converter(source, table, catalogue.layout, settings, lenient, complete_ids, dates)
+    return Converter(source, table, catalogue.layout, settings, lenient, complete_ids, dates, blocked)
 
 
 def _check_ids(ids: list[str], side: SideName) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 
 from jobrec.pipeline.data.ids import IdMap
 from jobrec.pipeline.numeric.arrays import Array, Sparse
@@ -27,9 +28,38 @@ class Features:
     number_fields: list[str]
     numbers: Array  # Rows x number_fields, NaN where missing.
     places: Array  # Rows x (latitude, longitude), NaN where missing.
+    # The character n-grams of the short texts' words. Only matching by content reads them, through `all_tokens`.
+    fragments: "Features | None" = None
+
+    @classmethod
+    def of_tokens(
+        cls, tokens: Sparse, token_ids: IdMap, fields: list[str], field_of: Array, term_of: Array, term_count: int
+    ) -> "Features":
+        """With no numbers or places."""
+        nothing = np.zeros((tokens.shape[0], 0), np.float32)
+        return cls(tokens, token_ids, fields, field_of, term_of, term_count, [], nothing, nothing)
 
     def take(self, rows: Array | slice) -> "Features":
-        return replace(self, tokens=self.tokens[rows], numbers=self.numbers[rows], places=self.places[rows])
+        return replace(
+            self,
+            tokens=self.tokens[rows],
+            numbers=self.numbers[rows],
+            places=self.places[rows],
+            fragments=self.fragments and self.fragments.take(rows),
+        )
+
+    @property
+    def all_tokens(self) -> Sparse:
+        """The columns of `tokens`, and then those of the fragments."""
+        return sp.hstack([self.tokens, self.fragments.tokens], format="csr") if self.fragments else self.tokens
+
+    @property
+    def all_field_of(self) -> Array:
+        return np.concatenate([self.field_of, self.fragments.field_of]) if self.fragments else self.field_of
+
+    @property
+    def all_term_of(self) -> Array:
+        return np.concatenate([self.term_of, self.fragments.term_of]) if self.fragments else self.term_of
 
     @cached_property
     def token_arrays(self) -> CsrArrays:
@@ -53,8 +83,9 @@ class Features:
         return tokens
 
     def by_term(self, tokens: Sparse) -> Sparse:
-        """Move a matrix from this side's columns to the terms that both sides share."""
-        moved = from_parts(tokens.indptr, self.term_of[tokens.indices], tokens.data.copy(), self.term_count)
+        """Move a matrix from the columns of `tokens` or `all_tokens` to the terms that both sides share."""
+        term_of = self.all_term_of if tokens.shape[1] > len(self.term_of) else self.term_of
+        moved = from_parts(tokens.indptr, term_of[tokens.indices], tokens.data.copy(), self.term_count)
         moved.sum_duplicates()
         return moved
 

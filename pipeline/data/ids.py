@@ -33,7 +33,7 @@ class IdMap:
     @classmethod
     def of(cls, ids: pa.Array | pa.ChunkedArray) -> IdMap:
         """Row numbers follow the order of `ids`, which must be distinct and not null."""
-        starts, text = _buffers(pa.concat_arrays([pa.array([], pa.string()), *_chunks(ids)]))
+        starts, text = text_buffers(pa.concat_arrays([pa.array([], pa.string()), *_chunks(ids)]))
         slots = np.full(4 << len(ids).bit_length(), UNKNOWN, np.int64)
         _insert(_keys(starts, text), slots)
         return cls(starts, text, slots)
@@ -50,7 +50,7 @@ class IdMap:
         """The row of each id, or UNKNOWN."""
         found = [np.zeros(0, np.int32)]
         for chunk in _chunks(ids):
-            starts, text = _buffers(chunk)
+            starts, text = text_buffers(chunk)
             found.append(_search(_keys(starts, text), starts, text, self.starts, self.text, self.slots))
             if chunk.null_count:
                 found[-1][chunk.is_null().to_numpy(zero_copy_only=False)] = UNKNOWN
@@ -69,7 +69,7 @@ def _chunks(ids: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
     return list(ids.chunks) if isinstance(ids, pa.ChunkedArray) else [ids]
 
 
-def _buffers(ids: pa.Array) -> tuple[I32, I8]:
+def text_buffers(ids: pa.Array) -> tuple[I32, I8]:
     """Copies, since kernels take no read-only array."""
     if not len(ids):
         return np.zeros(1, np.int32), np.zeros(0, np.int8)

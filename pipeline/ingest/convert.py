@@ -18,6 +18,7 @@ from jobrec.pipeline.schema.events import IGNORED, event_codes, event_key
 from jobrec.pipeline.schema.fields import READ_AS
 from jobrec.pipeline.schema.guesses import are_event_names, guess_event
 from jobrec.pipeline.schema.kinds import is_date
+from jobrec.pipeline.schema.markup import without_markup
 from jobrec.pipeline.schema.times import (
     LAST_DAY,
     DateOrder,
@@ -44,6 +45,7 @@ class Converter:
     `lenient` names the status columns that may hold unknown values, because a rule or the model handles them.
     With `complete_ids`, a row that lacks an id is refused here, where its place is known.
     `known_dates` has the columns that a run read as `created_at` or `closes_at`, so that a few rows need no guess.
+    `verbatim` names the columns that keep their HTML, since a block list holds their values as they were exported.
     """
 
     def __init__(
@@ -55,8 +57,9 @@ class Converter:
         lenient: Iterable[str] = (),
         complete_ids: bool = False,
         known_dates: Mapping[str, str] | None = None,
+        verbatim: Iterable[str] = (),
     ) -> None:
-        self.lenient = set(map(squeezed, lenient))
+        self.lenient, self.verbatim = set(map(squeezed, lenient)), set(map(squeezed, verbatim))
         self.complete_ids, self.known_dates = complete_ids, known_dates or {}
         self.source = source
         self.table = table
@@ -93,7 +96,8 @@ class Converter:
                         column = id_column(self.table) or name
                         raise BadValue(pc.index(lacking, True).as_py(), f"it has no id in the column {column}.")
             if self.table == "users" or self.table == "items":
-                return self._profiles(columns, self.table).filter(keep)
+                profiles = self._profiles(columns, self.table)
+                return profiles.filter(keep) if keep.false_count else profiles
             if self.table in TARGETS:
                 typed = {"id": columns["id"]}
             elif self.table == "blocked":
@@ -174,7 +178,7 @@ class Converter:
         if self.is_xing and name in xing.LISTS:
             known = cells.split(text, ",", name, lambda terms: cells.null_if_in(self._tidy(terms), (xing.UNKNOWN,)))
             return cells.trimmed(pc.binary_join(known, ","))
-        return cells.composed(text)
+        return cells.composed(text if squeezed(name) in self.verbatim else without_markup(text))
 
     def _times(self, text: pa.Array, name: str, end_of_day: bool = False) -> pa.Array:
         def order() -> DateOrder | None:

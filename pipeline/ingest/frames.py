@@ -21,7 +21,7 @@ from jobrec.pipeline.settings.inputs import DataSettings
 from jobrec.pipeline.sources.batch import Batch, Source
 from jobrec.pipeline.sources.files import REQUIRED_TABLES, STEMS, PackedFrame
 from jobrec.pipeline.sources.reader import file_source
-from jobrec.pipeline.sources.typed import BATCH_ROWS, column_names, number_text, text_batch, text_batches, time_text
+from jobrec.pipeline.sources.typed import batch_rows, column_names, number_text, text_batch, text_batches, time_text
 
 
 def frame_source(frame: pd.DataFrame, table: Table, settings: DataSettings) -> Source:
@@ -67,8 +67,9 @@ def _pack(frame: pd.DataFrame, table: Table) -> PackedFrame:
     header = column_names(rows.schema)
     schema = pa.schema([(str(position), pa.string()) for position in range(len(header))])
     with pq.ParquetWriter(buffer, schema, compression="lz4", use_dictionary=False, write_statistics=False) as writer:
-        for start in range(0, len(rows), BATCH_ROWS):
-            cells = text_batch(rows.slice(start, BATCH_ROWS), _label(table), start).cells
+        size = batch_rows(len(rows), rows.nbytes)
+        for start in range(0, len(rows), size):
+            cells = text_batch(rows.slice(start, size), _label(table), start).cells
             writer.write_table(pa.table(cells, schema=schema))
     return PackedFrame(header, buffer.getvalue().to_pybytes())
 
@@ -94,7 +95,9 @@ def _to_arrow(series: pd.Series) -> pa.Array:
         # Arrow refuses Python objects of several types, integers past 64 bits and sparse columns.
         with suppress(pa.ArrowException, OverflowError, TypeError):
             column = pa.array(series, from_pandas=True)
-            return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+            if not isinstance(column, pa.ChunkedArray):
+                return column
+            return (column.cast(pa.large_string()) if column.type == pa.string() else column).combine_chunks()
     values = series.astype(object)
     text = pa.array([_text(value) for value in values], pa.string(), mask=values.isna().to_numpy())
     is_float = pa.array([isinstance(value, float) for value in values], pa.bool_())

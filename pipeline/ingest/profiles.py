@@ -20,7 +20,7 @@ ITEM_COLUMNS = {"created_at": pa.int64(), "closes_at": pa.int64(), "active": pa.
 def stripped(table: pa.Table, side: SideName, layout: Layout, settings: Settings, in_series: bool) -> pa.Table:
     """Blanks the left-out columns that no rule or filter reads, noting why, and removes users' contact details."""
     latest = latest_versions(table["id"])
-    judged = table if latest.all() else table.filter(latest)
+    judged = table if latest.all() else marks.abridged(table).filter(latest)
     ruled = _rule_columns(table.column_names, side, settings.rules)
     for_audit = audited.audited_columns(table.column_names, side, settings)
     statuses = {name for name, why in marks.left_out(table.schema).items() if why.startswith(fields.READ_AS)}
@@ -38,7 +38,8 @@ def stripped(table: pa.Table, side: SideName, layout: Layout, settings: Settings
     if side == "users" and layout == "plain":
         for field in found:
             if field.name not in ruled and _may_hold_contacts(field, judged):
-                changed[field.name] = without_contacts(whole(table[field.name]), field.kind == "text")
+                cleared = [without_contacts(chunk, field.kind == "text") for chunk in table[field.name].chunks]
+                changed[field.name] = pa.chunked_array(cleared, pa.string())
     columns = {name: changed.get(name, table[name]) for name in table.column_names}
     if side == "items":
         columns |= {name: pa.nulls(len(table), kind) for name, kind in ITEM_COLUMNS.items() if name not in columns}

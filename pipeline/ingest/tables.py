@@ -1,6 +1,6 @@
 """Reads ingested tables and their columns back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +22,27 @@ def part_files(folders: Sequence[Path], series: str) -> list[Path]:
 
 
 def read_rows(folders: Sequence[Path], columns: list[str] | None = None) -> pa.Table:
-    """One ingested table. Daily files need not have the same columns."""
-    return marks.stacked([pq.ParquetFile(path).read(columns) for path in part_files(folders, "rows")])
+    """One ingested table. Daily files need not have the same columns. Long texts are abridged."""
+    tables: list[pa.Table] = []
+    for file in map(pq.ParquetFile, part_files(folders, "rows")):
+        if any(columns is None or name in columns for name in marks.long_columns(file.schema_arrow)):
+            tables += map(marks.abridged, _row_groups(file, columns))
+        else:
+            tables.append(file.read(columns))
+    return marks.stacked(tables)
+
+
+def stream_column(folders: Sequence[Path], name: str) -> Iterator[pa.Table]:
+    """One column of text in full, some rows at a time."""
+    for file in map(pq.ParquetFile, part_files(folders, "rows")):
+        if name in file.schema_arrow.names:
+            yield from _row_groups(file, [name])
+        else:
+            yield pa.table({name: pa.nulls(file.metadata.num_rows, pa.string())})
+
+
+def _row_groups(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[pa.Table]:
+    return (file.read_row_group(number, columns, use_threads=False) for number in range(file.num_row_groups))
 
 
 def latest_versions(ids: pa.ChunkedArray) -> Array:

@@ -16,6 +16,8 @@ from jobrec.pipeline.ingest.frames import packed_source
 from jobrec.pipeline.ingest.profiles import stripped
 from jobrec.pipeline.names import SIDES, Event, Layout, Progress, no_progress
 from jobrec.pipeline.schema import marks
+from jobrec.pipeline.schema.columns import squeezed
+from jobrec.pipeline.schema.fields import find_long_columns
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.sources.files import ExportFile
 from jobrec.pipeline.sources.reader import file_source
@@ -31,8 +33,11 @@ def ingest(
     """Write the file's rows to `folder`, in order. Returns the counts of rows written, and skipped by reason."""
     table, converter = export.table, converter_of(export, layout, settings)
     if table == "users" or table == "items":
-        profiles = stripped(converter.read(progress), table, layout, settings, export.in_series)
-        tables: Iterable[pa.Table] = [marks.with_source(profiles, export.name)]
+        profiles = converter.read(progress)
+        long = find_long_columns(profiles, table, layout, settings.features)
+        long = {name: width for name, width in long.items() if squeezed(name) not in converter.verbatim}
+        profiles = stripped(marks.with_long_columns(profiles, long), table, layout, settings, export.in_series)
+        tables: Iterable[pa.Table] = [marks.with_source(marks.with_long_columns(profiles, long), export.name)]
     else:
         tables = converter.tables(progress)
     written = _write(tables, table in ("interactions", "impressions"), folder)
@@ -45,7 +50,8 @@ def ingest(
 def converter_of(export: ExportFile, layout: Layout, settings: Settings) -> Converter:
     table, data = export.table, settings.data
     source = packed_source(export.frame, table, data) if export.frame else file_source(export.path, table, layout, data)
-    return Converter(source, table, layout, data, getattr(settings.rules.block, table) if table in SIDES else ())
+    blocked = getattr(settings.rules.block, table) if table in SIDES else ()
+    return Converter(source, table, layout, data, lenient=blocked, verbatim=blocked)
 
 
 def _write(tables: Iterable[pa.Table], are_events: bool, folder: Path) -> int:
@@ -116,4 +122,6 @@ class _Parts:
             self.writer = pq.ParquetWriter(
                 next(self.paths), group.schema, compression="lz4", use_dictionary=False, write_statistics=["time"]
             )
-        self.writer.write_table(group)
+        # Long texts are read back a row group at a time.
+        is_long = marks.long_columns(group.schema)
+        self.writer.write_table(group, max(len(group) * _GROUP_BYTES // max(group.nbytes, 1), 1) if is_long else None)

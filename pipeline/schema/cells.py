@@ -25,11 +25,28 @@ PLACEHOLDERS = (
 )
 # In these columns NA is Namibia or North America.
 _PLACE_CODES = "countr|nation|land|pays|pais|region|continent|market"
+_SAMPLE_ROWS, _SAMPLE_BYTES = 20_000, 2_000_000
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     column = column.cast(pa.string())
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def mean_bytes(column: pa.Array | pa.ChunkedArray) -> float:
+    """Of the cells that are not blank."""
+    return float(pc.mean(pc.binary_length(column)).as_py() or 0)
+
+
+def spread_sample(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Evenly spaced cells that are not blank. The column is never copied, since it may be larger than one array can."""
+    present = np.flatnonzero(column.is_valid())
+    count = min(len(present), _SAMPLE_ROWS, max(int(_SAMPLE_BYTES / (mean_bytes(column) + 1)), 20))
+    rows, taken, first = present[np.linspace(0, len(present) - 1, count, dtype=np.int64)], [], 0
+    for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
+        taken.append(chunk.take(rows[slice(*rows.searchsorted([first, first + len(chunk)]))] - first))
+        first += len(chunk)
+    return whole(pa.chunked_array(taken, column.type))
 
 
 def mask(condition: pa.Array) -> NDArray[np.bool_]:

@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
 import pyarrow as pa
 
 from jobrec.pipeline.errors import InputError
@@ -12,7 +11,7 @@ from jobrec.pipeline.messages import quoted, suggestion
 from jobrec.pipeline.names import FieldKind, Layout, SideName
 from jobrec.pipeline.numeric.store import storable
 from jobrec.pipeline.schema import kinds, marks, personal, xing
-from jobrec.pipeline.schema.cells import whole, without_placeholders
+from jobrec.pipeline.schema.cells import mean_bytes, spread_sample, without_placeholders
 from jobrec.pipeline.schema.columns import OPTIONAL, normalise
 from jobrec.pipeline.schema.numerals import decide_decimal
 from jobrec.pipeline.schema.roles import Roles
@@ -22,7 +21,10 @@ TERMS = "terms"
 DATES, UNIQUE, EMPTY = "it holds dates", "nearly every row has a value of its own", "it is empty"
 UNCLEAR_DECIMAL = 'values such as 1,234 or 1.234 can be read in two ways; set features.decimal to "." or ","'
 READ_AS = "it is read as"
-_SAMPLE_ROWS = 20_000
+# The mean size of a cell from which only a text's keywords count, and from which its column is read back in blocks.
+LONG_BYTES = 300
+# "whole": words as they are. "subword": in any script, and with their fragments. "keywords": the most telling words.
+Tokenizer = Literal["whole", "subword", "keywords"]
 _Choices = dict[str, FieldKind | Literal["ignore"]]
 
 
@@ -38,6 +40,7 @@ class Field:
     separator: str = ","
     decimal: str = "."
     region: str = ""  # For a city: the column of its region, which is part of its token.
+    tokenizer: Tokenizer = "whole"
 
 
 def infer_fields(
@@ -46,7 +49,7 @@ def infer_fields(
     """The fields of an ingested users or items table, and the reason for each column that is left out."""
     names = [name for name in table.column_names if name not in ("id", *OPTIONAL.get(side, ()))]
     chosen = _choices(names, side, settings)
-    fields, left_out, marked = [], {}, marks.left_out(table.schema)
+    fields, left_out, marked, long = [], {}, marks.left_out(table.schema), marks.long_columns(table.schema)
     pairs = coordinate_pairs([name for name in names if chosen.get(name, "coordinates") == "coordinates"])
     for name in names:
         if chosen.get(name) == "ignore":
@@ -59,6 +62,8 @@ def infer_fields(
             result = pairs[name]
         elif layout != "plain" and (fixed := _xing_field(name)) and chosen.get(name, fixed.kind) == fixed.kind:
             result = fixed
+        elif name in long and chosen.get(name, "text") == "text":
+            result = Field(name, "text", TERMS, (name,), tokenizer="keywords")
         else:
             result = _judge(name, table[name], chosen, side, settings)
         if isinstance(result, str):
@@ -71,6 +76,13 @@ def infer_fields(
 def _with_region(fields: list[Field]) -> list[Field]:
     roles = Roles.of(field.name for field in fields if field.kind == "category")
     return [replace(field, region=roles.region or "") if field.name == roles.city else field for field in fields]
+
+
+def find_long_columns(table: pa.Table, side: SideName, layout: Layout, settings: FeatureSettings) -> dict[str, int]:
+    """For `marks.with_long_columns`. They are judged here, since later steps see only the start of each cell."""
+    texts = (field.name for field in table.schema if field.type == pa.string())
+    large = table.select([name for name in texts if mean_bytes(table[name]) > LONG_BYTES])
+    return {field.name: 0 for field in infer_fields(large, side, layout, settings)[0] if field.kind == "text"}
 
 
 def is_filterable(reason: str) -> bool:
@@ -122,8 +134,7 @@ def _judge(
     name: str, column: pa.ChunkedArray, chosen: _Choices, side: SideName, settings: FeatureSettings
 ) -> Field | str:
     """The column's field, or the reason to leave it out."""
-    present = column.drop_null()
-    sample = whole(present.take(np.linspace(0, len(present) - 1, min(len(present), _SAMPLE_ROWS), dtype=np.int64)))
+    sample = spread_sample(column)
     if len(real := without_placeholders(sample).drop_null()):
         sample = real
     kind, words_of_name = chosen.get(name), name.replace(".", "_")
@@ -134,17 +145,19 @@ def _judge(
             hint = "; name a posting or closing date in data.columns.items as created_at or closes_at"
             return DATES + (hint if side == "items" else "")
         kind = kinds.infer_kind(words_of_name, sample)
-        if kind == "category" and kinds.is_unique(present):
+        if kind == "category" and kinds.is_unique(column):
             # A link may carry a secret, and nobody filters by one.
-            is_private = side == "items" and (kinds.are_links(sample) or personal.has_email(present))
+            is_private = side == "items" and (kinds.are_links(sample) or personal.has_email(column))
             return UNIQUE + (", and it holds links or e-mail addresses" if is_private else "")
     if kind == "list":
-        words = kinds.share(sample, r"\pL") >= 0.5
-        return Field(name, kind, TERMS if words else name, (name,), separator=kinds.list_separator(sample))
+        field = Field(name, kind, name, (name,), separator=kinds.list_separator(sample))
+        return replace(field, space=TERMS, tokenizer="subword") if kinds.share(sample, r"\pL") >= 0.5 else field
     if kind == "number":
         if decimal := decide_decimal(sample) or settings.decimal:
             return Field(name, kind, name, (name,), decimal=decimal)
         if name in chosen:
             raise InputError(f"Column {quoted(name)} of the {side}: {UNCLEAR_DECIMAL}.")
         return UNCLEAR_DECIMAL
-    return Field(name, kind, TERMS if kind == "text" else name, (name,))
+    if kind == "text":
+        return Field(name, kind, TERMS, (name,), tokenizer="keywords" if mean_bytes(sample) > LONG_BYTES else "subword")
+    return Field(name, kind, name, (name,))

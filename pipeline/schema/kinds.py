@@ -21,6 +21,8 @@ _TEXT_NAME = (
 _CODE_NAME = r"(^|_)(id|code|zip|zipcode|postcode|plz|ref|no)$"
 _LABEL_NAME = r"(^|_)(company|employer|city|town|state|country|region|location)(_name)?$"
 _DATE_NAME = r"_(at|on)$|(^|_)(date|time|timestamp|created|updated|modified|posted|expires)(_|$)"
+_GROUPED = r"^[^,]*(\d(,\d\d\d)+([^,\d][^,]*)?)+$"
+_QUALIFIED_NAME = r"^[^\p{Ll},\n][^,\n]{0,40}(, ?[\p{Lu}\p{Lo}][^,\n]{0,40}){1,3}$"
 _ENOUGH_ROWS = 20
 
 
@@ -65,6 +67,8 @@ def infer_kind(name: str, sample: pa.Array) -> FieldKind:
         return "category" if share(sample, r"^0\d+$") > 0 else "number"
     if re.search(_TEXT_NAME, name):
         return "text"
+    if list_separator(sample) == "," and (_are_amounts(sample) or _are_qualified_names(sample)):
+        return "category"
     if _are_lists(sample):
         return "list"
     varied = pc.count_distinct(sample).as_py() > 0.5 * len(sample)
@@ -86,6 +90,26 @@ def _are_numbers(sample: pa.Array) -> bool:
     # 12,5 may be a number, but not in a column that also has 12,5,40.
     lists = share(sample.filter(~readable), r"^\d+([,;|\n] ?\d+)+$") > 0.5
     return bool(readable.mean() >= 0.75 and not lists)
+
+
+def _are_amounts(sample: pa.Array) -> bool:
+    """Whether the commas only group digits, as in "1,001 to 5,000". In "101,202" they may separate codes."""
+    with_comma = sample.filter(pc.match_substring(sample, ","))
+    return share(with_comma, _GROUPED) > 0.9 and share(with_comma, r"[^\d,]") > 0.5 and _mean_words(sample) < 6
+
+
+def _are_qualified_names(sample: pa.Array) -> bool:
+    """Whether what follows a comma only says which one is meant, as in "Boston, MA" and "Acme, Inc.".
+
+    In a list, any entry may come first or last, and the first does not decide the last.
+    """
+    with_comma = sample.filter(pc.match_substring(sample, ",")).unique()
+    if share(sample, ",") < 0.2 or share(with_comma, _QUALIFIED_NAME) < 0.9:
+        return False
+    ends = {(cell.partition(",")[0], cell.rpartition(",")[2].strip()) for cell in with_comma.to_pylist()}
+    firsts, lasts = ({pair[end] for pair in ends if pair[0] != pair[1]} for end in (0, 1))
+    has_codes = share(with_comma, r", ?\p{Lu}{2}( \d{5})?(,|$)") > 0.8  # States, among which namesakes abound.
+    return len(firsts & lasts) <= 0.1 * len(lasts) and (has_codes or len(ends) <= 1.3 * len(firsts) + 1)
 
 
 def _are_lists(sample: pa.Array) -> bool:

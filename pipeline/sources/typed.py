@@ -19,7 +19,7 @@ from jobrec.pipeline.schema.personal import has_personal_name
 from jobrec.pipeline.schema.times import LAST_DAY
 from jobrec.pipeline.sources.batch import Batch
 
-BATCH_ROWS = 1 << 17
+BATCH_ROWS, BATCH_BYTES = 1 << 17, 32 << 20
 # Seconds at the starts of 1800 and of 2262. A time outside them stands for "missing" or for "never".
 _FIRST_SECOND, _LAST_SECOND = -5_364_662_400, 9_214_646_400
 
@@ -28,7 +28,7 @@ _FIRST_SECOND, _LAST_SECOND = -5_364_662_400, 9_214_646_400
 def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
     try:
         # Spark's INT96 times are read as nanoseconds by default, which wrap around after 2262.
-        with pq.ParquetFile(path, coerce_int96_timestamp_unit="ms") as file:
+        with pq.ParquetFile(path, coerce_int96_timestamp_unit="ms", buffer_size=1 << 20, pre_buffer=False) as file:
             yield file
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{path}: cannot be read as Parquet: {error}") from None
@@ -39,9 +39,15 @@ def parquet_batches(path: Path) -> Iterator[Batch]:
         yield from text_batches(file, str(path))
 
 
+def batch_rows(rows: int, size: int) -> int:
+    """For this many rows of this many bytes. Long texts get smaller batches, since an array holds at most 2 GiB."""
+    return min(max(rows * BATCH_BYTES // max(size, 1), 100), BATCH_ROWS)
+
+
 def text_batches(file: pq.ParquetFile, source: str) -> Iterator[Batch]:
-    done = 0
-    for rows in file.iter_batches(BATCH_ROWS, use_threads=False):
+    done, groups = 0, map(file.metadata.row_group, range(file.num_row_groups))
+    size = min((batch_rows(group.num_rows, group.total_byte_size) for group in groups), default=BATCH_ROWS)
+    for rows in file.iter_batches(size, use_threads=False):
         yield text_batch(rows, source, done, (done + len(rows)) / max(file.metadata.num_rows, 1))
         done += len(rows)
 
@@ -84,7 +90,8 @@ def _flattened(name: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
         for field, values in zip(column.type, column.flatten(), strict=True):
             yield from _flattened(f"{name}.{field.name}", values)
     elif _is_list(column.type):
-        lists = column.cast(pa.list_(column.type.value_type))
+        # Concatenating drops the values outside a slice, which would otherwise be converted for every batch.
+        lists = pa.concat_arrays([column]).cast(pa.list_(column.type.value_type))
         for inner, values in _flattened(name, lists.values):
             yield inner, pa.ListArray.from_arrays(lists.offsets, values)
     else:
@@ -119,6 +126,8 @@ def _as_text(column: pa.Array) -> pa.Array:
             if (pc.max(pc.abs(column)).as_py() or 0) <= 2**53:  # Larger ones lost digits: keep them as floats.
                 return column.cast(pa.int64()).cast(pa.string())
         return number_text(column.cast(pa.string()))
+    if pa.types.is_large_string(kind):  # A slice past 2 GiB cannot be cast until it is copied.
+        column = pa.concat_arrays([column])
     return column.cast(pa.string())
 
 

@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 from numpy.random import Generator
 
 from jobrec.pipeline.names import Event, Progress
+from jobrec.pipeline.numeric.blocks import blocks
+from jobrec.pipeline.synth.descriptions import Descriptions
 from jobrec.pipeline.synth.features import Stated, stated_jobs, stated_users
 from jobrec.pipeline.synth.log import SimulatedEvents
 from jobrec.pipeline.synth.sampling import Array, confuse, list_owners
@@ -19,13 +21,14 @@ from jobrec.pipeline.synth.world import SimulatedBoard
 
 LIST_SEPARATOR = "|"
 JOBS_PER_COMPANY = 20
+DESCRIBED_BYTES = 8 << 20  # At a time.
 SKILLS = sorted({skill for _, _, skills in TRADES for skill in skills.split()})
 
 
-def write_plain(folder: Path, log: SimulatedEvents, progress: Progress) -> dict[str, int]:
+def write_plain(folder: Path, log: SimulatedEvents, progress: Progress, description_bytes: int = 0) -> dict[str, int]:
     files = {
         "users.csv": _users(log.rng, log.board),
-        "items.csv": _items(log.rng, log.board),
+        "items.csv": _items(log.rng, log.board, description_bytes),
         "interactions.csv": _events(log, progress),
     }
     return {name: write_table(folder / name, chunks, ",") for name, chunks in files.items()}
@@ -78,7 +81,7 @@ def _users(rng: Generator, board: SimulatedBoard) -> Iterator[Columns]:
     }
 
 
-def _items(rng: Generator, board: SimulatedBoard) -> Iterator[Columns]:
+def _items(rng: Generator, board: SimulatedBoard, description_bytes: int) -> Iterator[Columns]:
     stated = stated_jobs(rng, board.jobs)
     titles = (form.format(_occupation_name(number)) for number in range(board.occupations) for form in LEVELS.values())
     # A company hires mostly in one trade.
@@ -86,7 +89,7 @@ def _items(rng: Generator, board: SimulatedBoard) -> Iterator[Columns]:
     trade = confuse(rng, stated.occupation % len(TRADES), 0.3)
     company = 1 + trade + len(TRADES) * (companies_per_trade * rng.random(stated.count) ** 2).astype(np.int64)
     salary = 500 * np.round((50 + 28 * stated.level) * rng.lognormal(0, 0.15, stated.count)).astype(np.int64)
-    yield {
+    columns = {
         "item_id": stated.id,
         "title": look_up(titles, stated.occupation * len(LEVELS) + stated.level),
         "skills": _skill_lists(rng, board, stated),
@@ -96,6 +99,18 @@ def _items(rng: Generator, board: SimulatedBoard) -> Iterator[Columns]:
         "created_at": _iso(board.jobs.posted_at),
         "closes_at": _iso(board.jobs.closes_at),
     }
+    if not description_bytes:
+        yield columns
+        return
+    jargon = [
+        [*_occupation_name(number).lower().split(), *(SKILLS[skill] for skill in _occupation_skills(number))]
+        for number in range(board.occupations)
+    ]
+    # A generator of their own, so that every other column and file is the same as without them.
+    descriptions = Descriptions(rng.spawn(1)[0], jargon, description_bytes)
+    for rows in blocks(stated.count, DESCRIBED_BYTES // description_bytes):
+        block = {name: values[rows] for name, values in columns.items()}
+        yield block | {"description": descriptions.of(stated.occupation[rows], company[rows])}
 
 
 def _events(log: SimulatedEvents, progress: Progress) -> Iterator[Columns]:

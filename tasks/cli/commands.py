@@ -167,6 +167,7 @@ def synth(
     layout: Annotated[Format, Option("--format", help="The layout of the files.")] = Format.plain,
     scale: Annotated[float, Option(help="1 is the size of the XING challenges.")] = 0.01,
     seed: int = 0,
+    description_bytes: Annotated[int, Option(help="Give each posting a description of about this size.")] = 0,
 ) -> None:
     """Generate synthetic exports of a simulated job board."""
     from jobrec.pipeline.synth.generate import generate
@@ -174,7 +175,12 @@ def synth(
     with terminal.progress_bars() as progress:
         bar = progress.add_task("Generating", total=1)
         rows = generate(
-            local_path(folder), layout.value, scale, seed, lambda share: progress.update(bar, completed=share)
+            local_path(folder),
+            layout.value,
+            scale,
+            seed,
+            lambda share: progress.update(bar, completed=share),
+            description_bytes,
         )
     files = ", ".join(f"{name} ({count:,} rows)" for name, count in rows.items())
     terminal.console.print(f"Wrote generated data, not real people's, to {folder}: {files}", soft_wrap=True)

@@ -20,6 +20,8 @@ LIBRARIES = (
     "pyarrow",
     "scikit-learn",
     "scipy",
+    "selectolax",
+    "sentence-transformers",
     "torch",
     "xgboost",
     "xgboost-cpu",

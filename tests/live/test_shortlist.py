@@ -34,7 +34,8 @@ def test_a_search_sums_the_terms_of_open_jobs_only(live):
         postings(("a", "Falconer", "Zell", 1), ("b", "Falconer", "Ashby", 2), ("c", "Falconer", "Zell", 9))
     )
     board = live._board
-    terms = board.lexicon.term_of["items"][board.jobs.tokens.row(board.jobs.ids.row("a"))]
+    tokens = board.jobs.tokens.row(board.jobs.ids.row("a"))
+    terms = board.lexicon.term_of["items"][tokens[~board.lexicon.is_fragment[tokens]]]
     rules = JobFilter.of(board, int(later(5).timestamp()), None, np.zeros(0, np.int64), ANY_JOB)
     jobs, sums = shortlist.search(board, terms, np.ones((2, 1), np.float32), rules)
     rarest = np.log(81) + 1

@@ -1,5 +1,6 @@
 """Each recommender's formula, on a log small enough to work out by hand."""
 
+from dataclasses import replace
 from math import log, sqrt
 
 import numpy as np
@@ -23,7 +24,10 @@ def world():
         "items": csv("item_id,skills,created_at", jobs),
         "interactions": csv(EVENTS, events),
     }
-    return build(tables, features={"users": {"skills": "list"}, "items": {"skills": "list"}})
+    world = build(tables, features={"users": {"skills": "list"}, "items": {"skills": "list"}})
+    features = world.dataset.features  # The examples are worked in whole words.
+    features |= {side: replace(own, fragments=None) for side, own in features.items()}
+    return world
 
 
 def model_of(kind, **settings):

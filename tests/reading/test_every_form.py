@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta, timezone
 import pandas as pd
 import pytest
 
-from jobrec.pipeline.data.vocabulary import encode
+from jobrec.pipeline.data.encoding import Profiles, encode
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.ingest.frames import read_file
 from jobrec.pipeline.settings.inputs import DataSettings, FeatureSettings
@@ -110,7 +110,7 @@ def understood(folder, table, content, ending="csv"):
     rows = read_file(write(folder, content, f"export.{ending}"), table, "plain", DataSettings())
     if table not in ("users", "items"):
         return rows.to_pydict()
-    features, vocabulary = encode({table: rows}, "plain", FeatureSettings())
+    features, vocabulary = encode(Profiles({table: rows}), "plain", FeatureSettings())
     arrays = features[table].tokens.toarray(), features[table].numbers, features[table].places
     return (
         rows.drop_columns(list(PROFILE)).to_pydict(),

@@ -5,8 +5,8 @@ import pandas as pd
 
 from jobrec.models.live.columns import DATES, PostingColumns
 from jobrec.models.live.where import matching
+from jobrec.pipeline.data.encoding import Profiles, encode
 from jobrec.pipeline.data.ids import IdMap
-from jobrec.pipeline.data.vocabulary import encode
 from jobrec.pipeline.ingest.convert import Converter
 from jobrec.pipeline.ingest.frames import frame_source
 from jobrec.pipeline.ingest.profiles import stripped
@@ -22,7 +22,7 @@ class Postings:
         ids = {} if "Job Ref" in cells else {"item_id": [f"j{row}" for row in range(self.size)]}
         converter = self.converter(ids | cells)
         table = stripped(converter.read(), "items", "plain", self.settings, in_series=False)
-        _, vocabulary = encode({"items": table}, "plain", self.settings.features)
+        _, vocabulary = encode(Profiles({"items": table}), "plain", self.settings.features)
         self.columns = PostingColumns.of(table, IdMap.of(table["id"]), vocabulary, self.settings.data, converter.merged)
         self.dates = {name: seconds(table[name]) for name in DATES}
 

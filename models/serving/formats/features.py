@@ -1,5 +1,6 @@
 """Writes and reads the vocabulary and each side's features. A key that earlier models lack is optional."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ from jobrec.models.serving.formats.checked import Checked
 from jobrec.pipeline.data.cities import Gazetteer
 from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.ids import IdMap
+from jobrec.pipeline.data.keywords import Keywords
 from jobrec.pipeline.data.vocabulary import Vocabulary
 from jobrec.pipeline.names import SIDES, FieldKind, SideName
-from jobrec.pipeline.schema.fields import Field
+from jobrec.pipeline.schema.fields import Field, Tokenizer
 
 
 def vocabulary_part(vocabulary: Vocabulary) -> dict[str, Any]:
@@ -24,41 +26,68 @@ def vocabulary_part(vocabulary: Vocabulary) -> dict[str, Any]:
 
 def features_part(features: Features, vocabulary: Vocabulary, side: SideName) -> dict[str, Any]:
     """The keys that go into a side's part."""
-    return {
-        "tokens": features.tokens,
-        "token_names": features.token_ids.ids,
-        "token_fields": features.field_of,
-        "token_terms": features.term_of,
+    return _tokens_part(features) | {
         "numbers": features.numbers,
         "places": features.places,
+        "fragments": features.fragments and _tokens_part(features.fragments),
+        "keywords": {
+            name: {"words": own.words.ids, "weights": own.weights} for name, own in vocabulary.keywords[side].items()
+        },
     }
 
 
 def read_vocabulary(parts: Checked) -> Vocabulary:
     setup = parts["setup"]
     cities = _optional(setup, "cities", {"space": "", "regions": {}})
+    fields = {side: [_read_field(field) for field in setup["fields"][side]] for side in SIDES}
     return Vocabulary(
-        fields={side: [_read_field(field) for field in setup["fields"][side]] for side in SIDES},
+        fields=fields,
         terms=IdMap.of(parts["users"]["terms"].text()),
         notes=setup["columns"].valid(dict[str, str]),
         cities=Gazetteer(cities["space"].of_type(str), cities["regions"].valid(dict[str, list[str]])),
+        keywords={side: _read_keywords(parts[side], fields[side]) for side in SIDES},
     )
 
 
 def read_features(part: Checked, rows: int, vocabulary: Vocabulary, side: SideName) -> Features:
-    fields, terms = vocabulary.fields[side], len(vocabulary.terms)
-    names, number_fields = part["token_names"].text(), [field.name for field in fields if field.kind == "number"]
-    return Features(
+    number_fields = [field.name for field in vocabulary.fields[side] if field.kind == "number"]
+    fragments = _optional(part, "fragments", None)
+    return replace(
+        _read_tokens(part, rows, vocabulary, side),
+        number_fields=number_fields,
+        numbers=part["numbers"].array(np.float32, rows, len(number_fields)),
+        places=part["places"].array(np.float32, rows, 2),
+        fragments=None if fragments.value is None else _read_tokens(fragments, rows, vocabulary, side),
+    )
+
+
+def _tokens_part(features: Features) -> dict[str, Any]:
+    return {
+        "tokens": features.tokens,
+        "token_names": features.token_ids.ids,
+        "token_fields": features.field_of,
+        "token_terms": features.term_of,
+    }
+
+
+def _read_tokens(part: Checked, rows: int, vocabulary: Vocabulary, side: SideName) -> Features:
+    names, fields, terms = part["token_names"].text(), vocabulary.fields[side], len(vocabulary.terms)
+    return Features.of_tokens(
         tokens=part["tokens"].sparse(rows, len(names)),
         token_ids=IdMap.of(names),
         fields=[field.name for field in fields],
         field_of=part["token_fields"].array(np.int32, len(names), below=len(fields)),
         term_of=part["token_terms"].array(np.int32, len(names), below=terms),
         term_count=terms,
-        number_fields=number_fields,
-        numbers=part["numbers"].array(np.float32, rows, len(number_fields)),
-        places=part["places"].array(np.float32, rows, 2),
     )
+
+
+def _read_keywords(part: Checked, fields: list[Field]) -> dict[str, Keywords]:
+    found = {}
+    for name in (field.name for field in fields if field.tokenizer == "keywords"):
+        words = part["keywords"][name]["words"].text()
+        found[name] = Keywords(IdMap.of(words), part["keywords"][name]["weights"].array(np.float32, len(words) + 1))
+    return found
 
 
 def _field_part(field: Field) -> dict[str, Any]:
@@ -70,6 +99,7 @@ def _field_part(field: Field) -> dict[str, Any]:
         "separator": field.separator,
         "decimal": field.decimal,
         "region": field.region,
+        "tokenizer": field.tokenizer,
     }
 
 
@@ -82,6 +112,7 @@ def _read_field(field: Checked) -> Field:
         separator=field["separator"].of_type(str),
         decimal=field["decimal"].of_type(str),
         region=_optional(field, "region", "").of_type(str),
+        tokenizer=_optional(field, "tokenizer", "whole").valid(Tokenizer),
     )
 
 
