@@ -17,11 +17,13 @@ class Listwise:
     offsets: F32  # The logQ correction: minus the log of each pair's sampling probability.
 
     @classmethod
-    def of(cls, groups: Array, hits: Array, offsets: Array) -> Listwise:
-        """Pairs of one group are adjacent. A query's weight is the square root of its number of positives."""
+    def of(cls, groups: Array, gains: Array, offsets: Array) -> Listwise:
+        """Pairs of one group are adjacent. A query weighs the root of its number of positives x their mean gain."""
         starts = np.flatnonzero(np.diff(groups, prepend=-1, append=-1))
         group = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-        wanted = hits / np.sqrt(np.maximum(np.bincount(group, hits), 1))[group]
+        # Only the ratios of the gains count, so that their unit does not change the regularisation.
+        relative = gains / max(gains.sum(dtype=np.float64), 1e-30) * np.count_nonzero(gains)
+        wanted = relative / np.sqrt(np.maximum(np.bincount(group, gains > 0), 1))[group]
         return cls(starts, wanted.astype(np.float32), offsets.astype(np.float32))
 
     def __call__(self, scores: Array) -> tuple[float, F32, F32]:

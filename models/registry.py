@@ -26,6 +26,8 @@ RECOMMENDERS: dict[str, str | Spec] = {
     "concept_profile": "content:ConceptProfile",
     "concept_items": "content:ConceptItems",
     "profile_match": "content:ProfileMatch",
+    "nearby": "nearby:Nearby",
+    "interests": "interests:Interests",
     "dice": "dice:Dice",
     "user_knn_content": "meta:ContentUserKNN",
     "pearson_knn": "ratings:PearsonKNN",

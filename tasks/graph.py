@@ -55,7 +55,8 @@ class Ingest(Step):
     def settings_read(self) -> tuple[str, ...]:
         side = self.export.table  # Users and postings keep only the columns that features or rules use.
         if side in SIDES:
-            return "data", f"features.{side}", "features.decimal", "rules.match", f"rules.block.{side}", f"audit.{side}"
+            ruled = "rules.match", f"rules.block.{side}", "rules.variety.per_ten", "rules.variety.employer"
+            return "data", f"features.{side}", "features.decimal", *ruled, f"audit.{side}"
         return ("data",)
 
     def key_parts(self) -> dict[str, Any]:
@@ -93,7 +94,7 @@ class EncodeFeatures(Step):
 
 
 class Split(Step):
-    step, reads = "split", ("seed", "rules", "jobs.enabled", "push.enabled")
+    step, reads = "split", ("seed", "rules", "event_weights", "jobs.enabled", "push.enabled")
     reads_clock = True
 
     def needs(self) -> list[Step]:

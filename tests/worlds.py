@@ -121,7 +121,7 @@ def build(
         made = plan(ingested, id_maps, settings, now)
         join(ingested, id_maps, made.timeline, made.crawlers, layout, settings, folder, on_threads(2))
         encoded = encode(Profiles.of(ingested, id_maps), layout, settings.features)
-        dataset = Dataset.of(id_maps, store.load(folder / "joined"), *encoded)
+        dataset = Dataset.of(id_maps, store.load(folder / "joined"), *encoded, settings.event_weights.by_type)
         for name, text in (files or {}).items():
             (folder / name).write_text(text, encoding="utf-8")
         rules = read_rules(ingested, id_maps, pq.read_table(folder / "set_aside.parquet"), folder, layout, settings)

@@ -36,6 +36,9 @@ class CandidateSet:
     def hits(self, truth: Sparse) -> Array:
         return np.asarray(lookup(truth, self.rows, self.columns).astype(int) & POSITIVE_BITS > 0)
 
+    def gains(self, gains: Sparse) -> Array:
+        return lookup(gains, self.rows, self.columns)
+
     def best(self, scores: Array, length: int) -> TopK:
         return TopK.of_pairs(self.rows, self.columns, scores, self.queries, length)
 

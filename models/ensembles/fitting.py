@@ -23,17 +23,20 @@ L2 = 1.0
 
 def fit_ensembles(settings: Settings, lists: Mapping[str, TopK], truth: Sparse) -> dict[str, Node]:
     """Members without lists are left out, and so is an ensemble that has none left."""
+    gains = metrics.gains(truth, np.array(settings.event_weights.by_type))
     known, nodes, members_of = dict(lists), {}, wiring(settings)
     for name, members in members_of.items():
         if present := [member for member in members if member in known]:
             random = np.random.default_rng(settings.seed)
-            nodes[name] = _fit_node(settings.ensembles[name], {m: known[m] for m in present}, truth, random)
+            nodes[name] = _fit_node(settings.ensembles[name], {m: known[m] for m in present}, truth, gains, random)
             if any(name in others for others in members_of.values()):
                 known[name] = nodes[name].combine(known)
     return nodes
 
 
-def _fit_node(settings: EnsembleSettings, lists: dict[str, TopK], truth: Sparse, random: np.random.Generator) -> Node:
+def _fit_node(
+    settings: EnsembleSettings, lists: dict[str, TopK], truth: Sparse, gains: Sparse, random: np.random.Generator
+) -> Node:
     members, fixed = list(lists.values()), np.array([settings.weights.get(name, np.nan) for name in lists])
     weights, decays, depth = np.ones(len(members)), np.zeros(len(members)), members[0].best.shape[1]
     if settings.kind == "evaluation_score":
@@ -42,7 +45,7 @@ def _fit_node(settings: EnsembleSettings, lists: dict[str, TopK], truth: Sparse,
         if points.any():
             weights = points / np.maximum([(member.best[:, :30] >= 0).sum() for member in members], 1)
     elif settings.kind in ("linear", "weighted"):
-        loss, terms = _examples(settings.kind, members, truth, random)
+        loss, terms = _examples(settings.kind, members, gains, random)
         if settings.kind == "weighted":
             weights = _minimise(loss, terms, fixed)
         else:
@@ -52,14 +55,14 @@ def _fit_node(settings: EnsembleSettings, lists: dict[str, TopK], truth: Sparse,
 
 
 def _examples(
-    kind: str, members: Sequence[TopK], truth: Sparse, random: np.random.Generator
+    kind: str, members: Sequence[TopK], truth_gains: Sparse, random: np.random.Generator
 ) -> tuple[listwise.Listwise, Array]:
     """The loss over sampled pairs, and the terms whose weighted sum is a pair's score."""
     found = []
     for rows, block in member_blocks(members):
         candidates = CandidateSet.of(block)
-        hits = candidates.hits(truth[rows])
-        kept, offsets = listwise.sample(candidates.rows, hits, NEGATIVES, random)
+        gains = candidates.gains(truth_gains[rows])
+        kept, offsets = listwise.sample(candidates.rows, gains > 0, NEGATIVES, random)
         candidates = candidates.take(kept)
         if kind == "weighted":
             terms = votes.relative_scores(candidates, block)
@@ -69,9 +72,9 @@ def _examples(
             terms = np.hstack(
                 [listed, listed * (1 - candidates.ranks / (block[0].best.shape[1] + 1))], dtype=np.float32
             )
-        found.append((candidates.rows + rows.start, hits[kept], offsets, terms))
-    groups, hits, offsets, terms = map(np.concatenate, zip(*found, strict=True))
-    return listwise.Listwise.of(groups, hits, offsets), terms
+        found.append((candidates.rows + rows.start, gains[kept], offsets, terms))
+    groups, gains, offsets, terms = map(np.concatenate, zip(*found, strict=True))
+    return listwise.Listwise.of(groups, gains, offsets), terms
 
 
 def _minimise(loss: listwise.Listwise, terms: Array, fixed: Array) -> Array:

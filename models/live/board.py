@@ -42,13 +42,16 @@ class Side:
         count, own = len(self), self.attributes
         self.tokens.reserve(count)
         self.events.reserve(count)
-        self.attributes = RuleAttributes(*(grown(each, count) for each in (own.points, own.blocked, own.pair_rows)))
+        self.attributes = RuleAttributes(
+            *(grown(each, count) for each in (own.points, own.blocked, own.pair_rows)), grown(own.groups, count, np.nan)
+        )
         self.active, self.vectors = grown(self.active, count), grown(self.vectors, count)
         self.places = grown(self.places, count, np.nan)
 
     def set_attributes(self, rows: Array, given: RuleAttributes) -> None:
         own = self.attributes
         own.points[rows], own.blocked[rows], own.pair_rows[rows] = given.points, given.blocked, given.pair_rows
+        own.groups[rows] = given.groups
 
 
 class Board:

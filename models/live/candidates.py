@@ -11,11 +11,14 @@ from jobrec.models.live.board import IS_POSITIVE, Board
 from jobrec.models.live.features import field_cosines
 from jobrec.models.live.interests import Weights, gathered, token_weights
 from jobrec.models.live.ranker import MATCH_FLOOR, TREND_POWER
+from jobrec.models.live.request import learned_attributes
 from jobrec.models.live.timelines import TimelineArrays, end_before, other_of, unpack
 from jobrec.models.live.wording import Wording
 from jobrec.pipeline.names import DAY, Event
 from jobrec.pipeline.numeric.arrays import I64, Array, Mask, Sparse
 from jobrec.pipeline.numeric.jit import kernel
+from jobrec.pipeline.rules.learned import LATEST
+from jobrec.pipeline.rules.variety import repost_keys
 
 # The users who were active last are scored, each by their latest events.
 RECENT_USERS, USER_EVENTS, HALF_LIFE_DAYS = 3000, 10, 7
@@ -47,13 +50,21 @@ class Candidates:
         return "; ".join([own for own in clauses if own][:2]) or NO_REASON
 
 
-def allowed_users(board: Board, job: int, users: I64) -> I64:
-    """Those of these users whom the rules and their own events allow with this job."""
-    _, actors, kinds = unpack(board.jobs.events.row(job))
+def allowed_users(board: Board, job: int, users: I64, moment: int) -> I64:
+    """Those of these users whom the rules and their own events allow with this job and its reposts."""
+    keys = repost_keys(board.jobs.attributes.groups)
+    is_same = keys == keys[job]
+    is_same[job] = True
+    _, actors, kinds = unpack(np.concatenate([board.jobs.events.row(own) for own in np.flatnonzero(is_same).tolist()]))
     users = users[board.users.active[users] & ~np.isin(users, actors[board.is_excluding[kinds]])]
     if board.is_excluding[Event.impression]:
-        users = users[~_were_shown(board.impressions.arrays, users, job)]
-    sides = board.users.attributes.take(users), board.jobs.attributes.take(np.array([job]))
+        users = users[~_were_shown(board.impressions.arrays, users, is_same)]
+    attributes = board.users.attributes.take(users)
+    if board.rules.book.learns:
+        attributes = learned_attributes(
+            board, attributes, *_latest(board.users.events.arrays, users, moment, LATEST), moment
+        )
+    sides = attributes, board.jobs.attributes.take(np.array([job]))
     pair_filter = board.rules.book.pair_filter(*sides, Sparse((len(users), 1), dtype=np.float32))
     return users[~pair_filter.excludes(np.arange(len(users)), np.zeros(len(users), np.int32))]
 
@@ -106,9 +117,9 @@ def _latest(by_user: TimelineArrays, users: I64, moment: int, count: int) -> tup
 
 
 @kernel
-def _were_shown(impressions: TimelineArrays, users: I64, job: int) -> Mask:
+def _were_shown(impressions: TimelineArrays, users: I64, jobs: Mask) -> Mask:
     shown = np.zeros(len(users), np.bool_)
     for position, user in enumerate(users):
         for at in range(impressions.start[user], impressions.end[user]):
-            shown[position] |= other_of(impressions.keys[at]) == job
+            shown[position] |= jobs[other_of(impressions.keys[at])]
     return shown

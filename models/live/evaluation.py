@@ -11,7 +11,6 @@ from jobrec.models.live.lists import shortlisted, unmet
 from jobrec.models.live.ranker import LiveRanker, Trained
 from jobrec.models.live.replay import Choices, Replay
 from jobrec.models.ranking.pipeline import RankingPipeline
-from jobrec.pipeline.data.fold import excluded_pairs
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.rules.rulebook import Rules
 
@@ -21,8 +20,9 @@ COUNT = 10
 def frozen_lists(pipeline: RankingPipeline, rules: Rules, users: Array) -> dict[int, Array]:
     """For each of these users, the jobs that a run at the fold's cutoff would have ranked."""
     pool, queries = pipeline.pool, pipeline.pool.fold.users.take(users)
-    seen = pool.select_columns(excluded_pairs(queries.events, queries.impressions, rules.exclude))
-    pair_filter = rules.book.pair_filter(rules.users.take(users), rules.jobs.take(pool.rows), seen)
+    seen = pool.select_columns(rules.excluded_pairs(queries.events, queries.impressions))
+    attributes = rules.given_events(rules.users.take(users), queries.events)
+    pair_filter = rules.book.pair_filter(attributes, rules.jobs.take(pool.rows), seen)
     lists = pipeline.recommend(pipeline.retrieve(queries, pair_filter), pipeline.depth, pair_filter)
     return {user: pool.rows[own[own >= 0]] for user, own in zip(users.tolist(), lists.best, strict=True)}
 
@@ -36,10 +36,10 @@ def evaluate_live(
     Trending gets whichever half-life scores best.
     """
     ranker, ranks = LiveRanker(trained, features_of(replay.board)), []
-    for request, rules, chosen in replay.requests(choices):
+    for request, rules, chosen, _ in replay.requests(choices):
         live, old = shortlisted(request, ranker, rules), frozen[request.user]
         trending = (live.jobs[np.lexsort((live.jobs, -live.described.column(trend)))] for trend in TREND_SHARES)
-        lists = live.jobs, old[unmet(request, rules).allows(old)], *trending
+        lists = live.varied(replay.board, COUNT)[0].jobs, old[unmet(request, rules).allows(old)], *trending
         ranks.append([np.append(np.flatnonzero(own[:COUNT] == chosen), COUNT)[0] for own in lists])
     if not ranks:
         return {}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jobrec.models.engine.variety import Groups, falling, varied
 from jobrec.models.live.board import Board
 from jobrec.models.live.features import Described, describe
 from jobrec.models.live.ranker import LiveRanker
@@ -23,12 +24,19 @@ SECOND_BREADTH = 5
 class Ranked:
     jobs: I64
     scores: Array
-    shifts: Array  # What was added to each of the ranker's scores to keep it below the tiers before its own.
+    shifts: Array  # What was added to each of the ranker's scores to keep it below those of the entries before it.
     described: Described
 
     def take(self, rows: Array | slice) -> Ranked:
         described = Described(self.described.features, np.ascontiguousarray(self.described.values[rows]))
         return Ranked(self.jobs[rows], self.scores[rows], self.shifts[rows], described)
+
+    def varied(self, board: Board, length: int) -> tuple[Ranked, bool]:
+        """The first `length` under the variety rules, and whether there were that many within their limits."""
+        positions, is_full = varied_positions(board, self.jobs, length)
+        found = self.take(positions)
+        scores = falling(found.scores)
+        return Ranked(found.jobs, scores, found.shifts + scores - found.scores, found.described), is_full
 
     def followed_by(self, other: Ranked) -> Ranked:
         shift = min(self.scores[-1] - other.scores[0], 0) if len(self.jobs) and len(other.jobs) else 0
@@ -38,6 +46,15 @@ class Ranked:
             np.concatenate([self.shifts, other.shifts + shift]),
             Described(self.described.features, np.concatenate([self.described.values, other.described.values])),
         )
+
+
+def varied_positions(board: Board, jobs: I64, length: int) -> tuple[Array, bool]:
+    """As `Ranked.varied`, by position in `jobs`."""
+    groups = Groups(board.jobs.attributes.groups, board.rules.book.variety.limits)
+    if not len(groups.limits):
+        return np.arange(min(len(jobs), length)), len(jobs) >= length
+    (positions,), (fitting,) = varied(jobs.astype(np.int32)[None], groups, length)
+    return positions[positions >= 0], fitting == length
 
 
 def ruled_out(board: Board, events: I64, impressions: I64) -> I64:
@@ -57,13 +74,15 @@ def rank(request: Request, ranker: LiveRanker, rules: JobFilter, length: int) ->
     No tier depends on `length`, so pages of any size fit together.
     """
     found = shortlisted(request, ranker, rules)
-    if len(found.jobs) < length:
+    listed, is_full = found.varied(request.board, length)
+    if not is_full:
         broader = shortlist(request, unmet(request, rules), SECOND_BREADTH, MAX_LENGTH)
         found = found.followed_by(_ranked(request, ranker, np.setdiff1d(broader, found.jobs)))
-    if len(found.jobs) < length:
+        listed, is_full = found.varied(request.board, length)
+    if not is_full:
         met = np.unique(request.met)
-        found = found.followed_by(_ranked(request, ranker, met[rules.allows(met)]))
-    return found.take(slice(length))
+        listed, _ = found.followed_by(_ranked(request, ranker, met[rules.allows(met)])).varied(request.board, length)
+    return listed
 
 
 def shortlisted(request: Request, ranker: LiveRanker, rules: JobFilter) -> Ranked:

@@ -9,7 +9,8 @@ import numpy as np
 
 from jobrec.models.live.features import COVISITS, KINDS, MATCH, PROFILE_MATCH, TRENDING, Described, Feature
 from jobrec.models.ranker.forest import Forest
-from jobrec.pipeline.numeric.arrays import F32, Array, F32x2
+from jobrec.models.ranker.linear import Linear
+from jobrec.pipeline.numeric.arrays import F32, Array
 from jobrec.pipeline.numeric.store import storable
 
 # The formula is log(1 + match / MATCH_FLOOR) + TREND_POWER * log(trend), where the match is a sum of these features.
@@ -27,24 +28,6 @@ def formula_terms(described: Described) -> dict[Feature, Array]:
 
 def formula(described: Described) -> F32:
     return np.asarray(sum(formula_terms(described).values()), np.float32)
-
-
-def asinh(values: F32x2) -> F32x2:
-    """`np.arcsinh` by its formula. On an AVX2 CPU, NumPy's own took a tenth of a request's time."""
-    return np.copysign(np.log(np.abs(values) + np.sqrt(values * values + 1)), values)
-
-
-@storable
-@dataclass(frozen=True)
-class Linear:
-    """Each feature adds weight * (asinh(value / scale) - centre). asinh is like a log that takes zero and negatives."""
-
-    scales: F32
-    centres: F32
-    weights: F32
-
-    def terms(self, values: F32x2) -> F32x2:
-        return np.asarray((asinh(values / self.scales) - self.centres) * self.weights)
 
 
 @storable

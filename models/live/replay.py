@@ -25,12 +25,13 @@ class Choices:
     users: Array
     jobs: Array
     times: Array
+    gains: Array  # The weight of the pair's heaviest event, such as the application that followed a click.
 
     def __len__(self) -> int:
         return len(self.times)
 
     def take(self, rows: Array | slice) -> Choices:
-        return Choices(self.users[rows], self.jobs[rows], self.times[rows])
+        return Choices(self.users[rows], self.jobs[rows], self.times[rows], self.gains[rows])
 
     def between(self, start: int, end: int) -> Choices:
         return self.take(slice(*self.times.searchsorted([start, end])))
@@ -57,23 +58,27 @@ class Replay:
         end = min(start + timeline.horizon, *(cutoff for cutoff in timeline.cutoffs.values() if cutoff > start))
         return self.choices.between(start, end)
 
-    def requests(self, choices: Choices) -> Iterator[tuple[Request, JobFilter, int]]:
-        """With the chosen job. A choice that the rules would have forbidden is skipped."""
+    def requests(self, choices: Choices) -> Iterator[tuple[Request, JobFilter, int, float]]:
+        """With the chosen job and its gain. A choice that the rules would have forbidden is skipped."""
         board = self.board
-        for user, job, moment in zip(*(own.tolist() for own in vars(choices).values()), strict=True):
+        for user, job, moment, gain in zip(*(own.tolist() for own in vars(choices).values()), strict=True):
             request, attributes = Request.of(board, user, moment), board.users.attributes.take(np.array([user]))
             excluded = ruled_out(board, request.events, board.impressions.row(user, moment))
-            rules = JobFilter.of(board, moment, attributes, excluded, ANY_JOB)
+            rules = JobFilter.of(board, moment, request.attributes(attributes), excluded, ANY_JOB)
             if rules.allows(np.array([job]))[0]:
-                yield request, rules, job
+                yield request, rules, job, gain
 
     def _choices(self, whole: Fold) -> Choices:
         events, board = whole.users.events, self.board
         users, entries = events.entries()
         jobs, times = events.other[entries], events.time[entries]
-        first = np.unique(users.astype(np.int64) << 32 | jobs, return_index=True)[1]
+        _, first, pair = np.unique(users.astype(np.int64) << 32 | jobs, return_index=True, return_inverse=True)
+        # An event counts only in its own fold, or the test fold's would reach the ranker that is tested on them.
+        folds, gains = np.searchsorted(list(self.timeline.cutoffs.values()), times, "right"), np.zeros(len(times))
+        np.maximum.at(gains, first[pair], whole.event_weights[events.kind[entries]] * (folds == folds[first[pair]]))
+        first = first[gains[first] > 0]
         first = first[IS_POSITIVE[events.kind[entries[first]]] & ~board.users.attributes.blocked[users[first]]]
         first = first[
             (board.listed_from[jobs[first]] <= times[first]) & (times[first] <= board.listed_until[jobs[first]])
         ]
-        return Choices(users, jobs, times).take(first[np.argsort(times[first], kind="stable")])
+        return Choices(users, jobs, times, gains).take(first[np.argsort(times[first], kind="stable")])

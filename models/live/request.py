@@ -16,8 +16,11 @@ from jobrec.pipeline.data.dataset import IMPRESSION_DAYS
 from jobrec.pipeline.names import DAY, Event
 from jobrec.pipeline.numeric.arrays import F32, F64, I32, I64, Array, F32x2, F64x2, Mask
 from jobrec.pipeline.numeric.jit import inline, kernel, lower_bound
+from jobrec.pipeline.numeric.sparse import csr_arrays, from_pairs
+from jobrec.pipeline.rules import learned
 from jobrec.pipeline.rules.pair_filter import within_limits
 from jobrec.pipeline.rules.rulebook import RuleAttributes
+from jobrec.pipeline.rules.variety import repost_keys
 
 # Positive events that describe a user's taste.
 HISTORY = 200
@@ -33,6 +36,8 @@ class JobFilter(NamedTuple):
     listed_until: F64
     wanted: Mask  # By `where`; empty for any job.
     excluded: I64  # Sorted.
+    excluded_keys: F64  # Sorted. Their reposts are ruled out with them.
+    job_groups: F64x2
     user_point: F64x2
     job_points: F64x2
     limits: F64
@@ -47,8 +52,9 @@ class JobFilter(NamedTuple):
         if user is not None:
             first, end = book.pairs.indptr[user.pair_rows[0] :][:2]
             point, limits, blocked = user.points, book.limits, np.sort(book.pairs.indices[first:end]).astype(np.int32)
-        spans = board.listed_from, board.listed_until
-        return cls(moment, *spans, wanted, distinct(excluded), point, jobs.points, limits, jobs.pair_rows, blocked)
+        spans, keys = (board.listed_from, board.listed_until), repost_keys(jobs.groups[excluded])
+        ruled_out = distinct(excluded), np.sort(keys[~np.isnan(keys)]), jobs.groups
+        return cls(moment, *spans, wanted, *ruled_out, point, jobs.points, limits, jobs.pair_rows, blocked)
 
     def allows(self, jobs: Array) -> Mask:
         return _allowed(self, jobs.astype(np.int64))
@@ -73,6 +79,13 @@ class Request:
         time, job, kind = unpack(self.events[: -2 * HISTORY - 1 : -1])
         kept = np.flatnonzero(IS_POSITIVE[kind])[:HISTORY]
         return time[kept], job[kept], kind[kept]
+
+    def attributes(self, stated: RuleAttributes) -> RuleAttributes:
+        """What the rules know of the user, from their profile's attributes and their events."""
+        if not self.board.rules.book.learns:
+            return stated
+        keys = self.events[-learned.LATEST :]
+        return learned_attributes(self.board, stated, np.zeros(len(keys), np.int64), keys, self.moment)
 
     @cached_property
     def interests(self) -> Interests:
@@ -106,6 +119,15 @@ class Request:
         return jobs.compress(kinds != Event.recruiter)
 
 
+def learned_attributes(board: Board, stated: RuleAttributes, owners: I64, keys: I64, moment: int) -> RuleAttributes:
+    """From some users' latest events, as keys, and the position of each event's user."""
+    times, jobs, kinds = unpack(keys)
+    weights = 0.5 ** ((moment - times) / (learned.HALF_LIFE_DAYS * DAY))
+    kept, shape = IS_POSITIVE[kinds], (len(stated.points), len(board.jobs))
+    history = from_pairs(owners[kept], jobs[kept], shape, weights[kept].clip(1e-9))
+    return board.rules.book.learned(stated, board.jobs.attributes, csr_arrays(history))
+
+
 @inline
 def is_wanted(rules: JobFilter, job: int) -> bool:
     """The cheap checks, which rule most jobs out."""
@@ -119,6 +141,7 @@ def is_allowed(rules: JobFilter, job: int) -> bool:
         is_wanted(rules, job)
         and within_limits(rules.user_point, 0, rules.job_points, job, rules.limits)
         and not _has(rules.excluded, job)
+        and not (len(rules.excluded_keys) > 0 and _has(rules.excluded_keys, rules.job_groups[job, 0]))
         and not _has(rules.blocked_pair_rows, rules.pair_rows[job])
     )
 

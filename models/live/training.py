@@ -12,16 +12,16 @@ import numpy as np
 
 from jobrec.models.listwise import sample
 from jobrec.models.live.features import Described, Feature, describe, features_of
-from jobrec.models.live.linear import fit_linear
 from jobrec.models.live.lists import unmet
 from jobrec.models.live.ranker import Trained, formula
 from jobrec.models.live.replay import Choices, Replay
 from jobrec.models.live.shortlist import shortlist
 from jobrec.models.ranker.boosting import Examples, fit
+from jobrec.models.ranker.linear_fit import fit_linear
 from jobrec.models.recommenders.retrieval import FittedRecommender
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.names import Progress, no_progress
-from jobrec.pipeline.numeric.arrays import Mask
+from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.settings.models import LiveSettings, RankerSettings
 
 # What was learned at a fold's cutoff, by the fold's name: the fold, and the dense recommender if the run has one.
@@ -30,6 +30,7 @@ Learned = Callable[[str], tuple[Fold, FittedRecommender | None]]
 REQUESTS_PER_TREE = 15
 # The final ranker is fitted anew only if the test fold adds this share of requests. Fewer would hardly change it.
 REFIT_SHARE = 0.1
+LINEAR_L2 = 40
 SKETCH_ROWS = 50_000  # At most this many rows are sampled to find the trees' bins.
 # Features of these kinds get no negative linear weight. They are correlated, so a small log gives them odd signs.
 AFFINITIES = ("content", "profile", "knn", "fm", "impressions")
@@ -80,20 +81,20 @@ def periods_of(replay: Replay, learned: Learned, most: int, random: np.random.Ge
             yield choices
 
 
-def labelled(replay: Replay, choices: Choices) -> Iterator[tuple[Described, Mask] | None]:
-    """Each request's shortlist, and which job of it was chosen. None if the shortlist lacks that job."""
-    for request, rules, chosen in replay.requests(choices):
+def labelled(replay: Replay, choices: Choices) -> Iterator[tuple[Described, Array] | None]:
+    """Each request's shortlist, and each job's gain: 0 for all but the chosen one. None if the shortlist lacks it."""
+    for request, rules, chosen, gain in replay.requests(choices):
         jobs = shortlist(request, unmet(request, rules))
-        yield (describe(request, jobs), jobs == chosen) if chosen in jobs else None
+        yield (describe(request, jobs), gain * (jobs == chosen)) if chosen in jobs else None
 
 
-def sampled(described: Described, hits: Mask, group: int, negatives: int, random: np.random.Generator) -> Examples:
+def sampled(described: Described, gains: Array, group: int, negatives: int, random: np.random.Generator) -> Examples:
     """Negatives come from the very shortlist that would be ranked, with the logQ correction for their sampling."""
     scores = formula(described)
     order = np.argsort(-scores, kind="stable")
-    kept, offsets = sample(np.zeros(len(hits), np.int64), hits[order], negatives, random)
+    kept, offsets = sample(np.zeros(len(gains), np.int64), gains[order] > 0, negatives, random)
     kept = order[kept]
-    return Examples(described.values[kept], np.full(len(kept), group), hits[kept], offsets + scores[kept])
+    return Examples(described.values[kept], np.full(len(kept), group), gains[kept], offsets + scores[kept])
 
 
 def fit_stages(
@@ -102,12 +103,12 @@ def fit_stages(
     if len(requests) < settings.min_requests:
         return None
     examples = Examples.stack(requests)
-    linear = fit_linear(examples, [feature.kind in AFFINITIES for feature in features])
+    linear = fit_linear(examples, LINEAR_L2, [feature.kind in AFFINITIES for feature in features])
     trees = min(1 + len(requests) // REQUESTS_PER_TREE, settings.max_trees)
     examples = replace(examples, offsets=examples.offsets + linear.terms(examples.features).sum(axis=1))
     boosting = RankerSettings(depth=settings.depth, learning_rate=settings.learning_rate)
     return Trained(
         [feature.name for feature in features],
         linear,
-        fit(examples, trees, boosting, seed, threads, len(examples.hits) // SKETCH_ROWS + 1),
+        fit(examples, trees, boosting, seed, threads, len(examples.gains) // SKETCH_ROWS + 1),
     )

@@ -28,7 +28,7 @@ class Examples:
 
     features: Array
     groups: Array
-    hits: Array
+    gains: Array
     offsets: Array
 
     @classmethod
@@ -41,7 +41,7 @@ class Examples:
         return Examples(*(array[rows] for array in vars(self).values()))
 
     def loss(self) -> Listwise:
-        return Listwise.of(self.groups, self.hits, self.offsets)
+        return Listwise.of(self.groups, self.gains, self.offsets)
 
 
 def as_forest(booster: xgb.Booster, columns: Array, depth: int) -> Forest:
@@ -107,20 +107,22 @@ def fit(
     return _Booster(examples, settings, seed, threads, sketch_step).add(trees)
 
 
-def cross_validate(halves: Sequence[Examples], settings: RankerSettings, seed: int, threads: int) -> list[Forest]:
-    """For each of two halves, trees trained on the other. Early stopping goes by their joint held-out loss."""
-    scores, losses = [np.zeros(len(own.hits), np.float32) for own in halves], [own.loss() for own in halves]
+def cross_validate(
+    training: Sequence[Examples], held_out: Sequence[Examples], settings: RankerSettings, seed: int, threads: int
+) -> list[Forest]:
+    """Trees for each training set. Early stopping goes by their joint loss on the held-out sets."""
+    scores, losses = [np.zeros(len(own.gains), np.float32) for own in held_out], [own.loss() for own in held_out]
     curve: list[float] = []
 
     def grow(half: int, trees: int) -> float:
-        scores[half] += growing[half].add(trees).predict(halves[half].features)
+        scores[half] += growing[half].add(trees).predict(held_out[half].features)
         return losses[half](scores[half])[0]
 
     with ThreadPoolExecutor(threads) as executor:
-        growing = list(executor.map(lambda other: _Booster(other, settings, seed, max(threads // 2, 1)), halves[::-1]))
+        growing = list(executor.map(lambda own: _Booster(own, settings, seed, max(threads // 2, 1)), training))
         for grown in range(0, settings.max_trees, CHECK_EVERY):
             curve.append(
-                sum(executor.map(grow, range(len(halves)), repeat(min(CHECK_EVERY, settings.max_trees - grown))))
+                sum(executor.map(grow, range(len(training)), repeat(min(CHECK_EVERY, settings.max_trees - grown))))
             )
             if len(curve) - np.argmin(curve) > PATIENCE:
                 break

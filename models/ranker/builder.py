@@ -12,7 +12,7 @@ from jobrec.models.engine.candidates import CandidateSet
 from jobrec.models.engine.scorer import DotScorer
 from jobrec.models.ranker import affinity
 from jobrec.models.ranker.entity_features import ItemFeatures, UserFeatures
-from jobrec.models.ranker.features import Columns, Feature, FeatureMatrix
+from jobrec.models.ranker.features import MISSING, Columns, Feature, FeatureMatrix
 from jobrec.models.ranker.global_stats import GlobalStats
 from jobrec.models.recommenders.retrieval import Pool, Retrieved
 from jobrec.pipeline.data.entities import Entities, Items, Users
@@ -20,8 +20,6 @@ from jobrec.pipeline.names import Event
 from jobrec.pipeline.numeric.arrays import I32, Array
 
 EARTH_KM = 6371
-# Stands for a missing value. The trees then need no third branch, and XGBoost is several times faster.
-MISSING = -1e9
 UNLISTED_RANK = 10_000
 
 PRIOR = Feature("prior", "prior", "Expected events in the coming days (the prior)")

@@ -13,6 +13,8 @@ import numpy as np
 from jobrec.pipeline.numeric.arrays import Array, F32x2
 from jobrec.pipeline.numeric.store import storable
 
+# Stands for a missing value. The trees then need no third branch, and XGBoost is several times faster.
+MISSING = -1e9
 # What a feature is about. Explanations add up the trees' contributions by theme.
 Theme = Literal[
     "model", "agreement", "prior", "history", "profile", "seen", "shown", "km_from_profile", "km_from_history",

@@ -27,6 +27,11 @@ class Forest:
     means: F32x2  # For every node, leaves too: the mean of its leaves over the training pairs.
     split_gains: F32x2
 
+    @classmethod
+    def empty(cls, depth: int) -> Forest:
+        splits = np.zeros((0, 2**depth), np.float32)
+        return cls(splits.astype(np.int32), splits, np.zeros((0, 2 ** (depth + 1)), np.float32), splits)
+
     @property
     def size(self) -> int:
         return len(self.means)

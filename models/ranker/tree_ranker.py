@@ -1,4 +1,4 @@
-"""Re-ranks what the recommenders retrieved, with trained trees."""
+"""Re-ranks what the recommenders retrieved, with a linear stage and trained trees."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ from jobrec.models.engine.top_k import TopK
 from jobrec.models.ranker.builder import FeatureBuilder
 from jobrec.models.ranker.features import FeatureMatrix
 from jobrec.models.ranker.forest import Forest
+from jobrec.models.ranker.linear import Linear, zero_if_missing
 from jobrec.models.recommenders.retrieval import Retrieved
+from jobrec.pipeline.numeric.arrays import F32, I32, Array, F32x2
 from jobrec.pipeline.numeric.blocks import map_blocks
 from jobrec.pipeline.numeric.store import storable
 
@@ -20,19 +22,54 @@ BLOCK = 256
 
 @storable
 @dataclass(frozen=True)
+class Stages:
+    """A pair's score is the sum of the two."""
+
+    linear: Linear
+    forest: Forest
+
+    def linear_terms(self, values: F32x2, columns: I32) -> tuple[I32, F32x2]:
+        """The columns of `values` that have a weight, and what they add. `columns` has each feature's."""
+        used = np.flatnonzero(self.linear.weights)
+        return columns[used], self.linear.take(used).terms(zero_if_missing(values.take(columns[used], axis=1)))
+
+    def predict(self, values: F32x2, columns: I32) -> F32:
+        forest = replace(self.forest, features=columns[self.forest.features])
+        return np.asarray(forest.predict(values) + self.linear_terms(values, columns)[1].sum(axis=1))
+
+
+@storable
+@dataclass(frozen=True)
 class Trees:
-    forests: list[Forest]  # A pair's score is their mean.
-    features: list[str]  # The names of the features, as the forests number them.
+    fits: list[Stages]  # A pair's score is their mean.
+    features: list[str]  # The names of the features, as the fits number them.
     shortlist: int  # Pairs that are scored for each query.
 
-    def reading(self, matrix: FeatureMatrix) -> list[Forest]:
-        """The forests, renumbered to this matrix's columns. It may have any order, and features that they never saw."""
+    def predict(self, matrix: FeatureMatrix) -> Array:
+        columns = self._columns(matrix)
+        return np.asarray(np.mean([fit.predict(matrix.values, columns) for fit in self.fits], axis=0))
+
+    def contributions(self, matrix: FeatureMatrix, group_of: I32, groups: int) -> tuple[F32x2, float]:
+        """Pairs x groups of the matrix's features, and the constant that makes each row add up to its score."""
+        (fit,), columns = self.fits, self._columns(matrix)
+        forest = replace(fit.forest, features=columns[fit.forest.features])
+        found, (used, terms) = (
+            forest.contributions(matrix.values, group_of, groups),
+            fit.linear_terms(matrix.values, columns),
+        )
+        for group, term in zip(group_of[used], terms.T, strict=True):
+            found[:, group] += term
+        return found, forest.base
+
+    def _columns(self, matrix: FeatureMatrix) -> I32:
+        """Of each feature. The matrix may have any order, and features that the fits never saw."""
         column_of = {feature.name: column for column, feature in enumerate(matrix.features)}
         columns = np.array([column_of.get(name, -1) for name in self.features], np.int32)
-        for forest in self.forests:
-            if len(missing := forest.features[columns[forest.features] < 0]):
+        for fit in self.fits:
+            used = np.append(fit.forest.features, np.flatnonzero(fit.linear.weights))
+            if len(missing := used[columns[used] < 0]):
                 raise ValueError(f"the ranker needs the feature {self.features[missing[0]]!r}, which is not built")
-        return [replace(forest, features=columns[forest.features]) for forest in self.forests]
+        return columns
 
 
 @dataclass(frozen=True)
@@ -44,9 +81,7 @@ class TreeRanker:
         def rank_block(rows: slice) -> TopK:
             block = retrieved.take(rows)
             pairs = shortlist(block, self.trees.shortlist)
-            matrix = self.builder.build(block, pairs)
-            scores = np.mean([forest.predict(matrix.values) for forest in self.trees.reading(matrix)], axis=0)
-            return pairs.best(scores, depth)
+            return pairs.best(self.trees.predict(self.builder.build(block, pairs)), depth)
 
         return TopK.stack(map_blocks(rank_block, len(retrieved), BLOCK, threads))
 

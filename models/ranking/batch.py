@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 
 from jobrec.models.engine.top_k import TopK
-from jobrec.models.ensembles.stack import Stack
 from jobrec.models.explain.words import Words
-from jobrec.models.ranker.tree_ranker import Trees
 from jobrec.models.ranking import caps
-from jobrec.models.ranking.pipeline import RankingPipeline
+from jobrec.models.ranking.pipeline import Models, RankingPipeline
 from jobrec.models.recommenders.retrieval import Pool, Retrieved, Retriever
+from jobrec.pipeline.evaluation import metrics
 from jobrec.pipeline.evaluation.eval_sets import EvalSet
+from jobrec.pipeline.numeric.arrays import Sparse
 from jobrec.pipeline.numeric.store import storable
 
 
@@ -33,8 +33,13 @@ class RetrievedFold:
     def __len__(self) -> int:
         return len(self.retrieved)
 
-    def pipeline(self, fitted: Stack | Trees, threads: int) -> RankingPipeline:
-        return RankingPipeline.of(self.pool, self.retrievers, fitted, self.depth, threads)
+    @cached_property
+    def gains(self) -> Sparse:
+        """What each pair of the ground truth is worth."""
+        return metrics.gains(self.eval_set.ground_truth, self.pool.fold.event_weights)
+
+    def pipeline(self, models: Models, threads: int) -> RankingPipeline:
+        return RankingPipeline.of(self.pool, self.retrievers, models, self.depth, threads)
 
 
 @storable
@@ -64,9 +69,9 @@ def published_lists(fold: RetrievedFold, pipeline: RankingPipeline, cap: Cap | N
 
 
 def predict(
-    fold: RetrievedFold, fitted: Stack | Trees, cap: Cap | None, words: Words, threads: int
+    fold: RetrievedFold, models: Models, cap: Cap | None, words: Words, threads: int
 ) -> tuple[Published, pa.ChunkedArray]:
     """The lists to publish, and a reason for each of their entries."""
-    pipeline = fold.pipeline(fitted, threads)
+    pipeline = fold.pipeline(models, threads)
     published = published_lists(fold, pipeline, cap)
     return published, pipeline.explain(fold.retrieved, published.lists, words)

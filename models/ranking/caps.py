@@ -9,6 +9,7 @@ import numpy as np
 from jobrec.models.engine.scorer import DenseScorer, DotScorer
 from jobrec.models.engine.selection import find
 from jobrec.models.engine.top_k import TopK
+from jobrec.models.engine.variety import Groups, falling, fits, reordered
 from jobrec.pipeline.numeric.arrays import F32, I32, I64, Array, F32x2, I32x2
 from jobrec.pipeline.numeric.jit import kernel
 from jobrec.pipeline.numeric.sparse import from_pairs
@@ -27,19 +28,26 @@ def capped(
     order: Array,
     spare: DenseScorer | None = None,
     threads: int = 1,
+    groups: Groups | None = None,
 ) -> TopK:
     """Lists of `length` in which entry p appears at most capacity[p] times.
 
     Slots go first to the pairs of `ranked`, then to those that a search with `spare` finds among what is left, and then
     by `order`, to the shortest lists first. A list stays short only if all that it could hold is used up.
     """
-    slots = _Slots(len(ranked), length, capacity, pair_filter)
-    slots.grant(*_by_score(ranked))
+    slots = _Slots(len(ranked), length, capacity, pair_filter, groups or Groups.none())
+    has_limits = slots.groups.limits.any()
+    offers = _by_score(reordered(ranked, slots.groups, ranked.best.shape[1])[0] if has_limits else ranked)
+    slots.grant(*offers)
     for _ in range(SEARCHES):
         if spare is None or not slots.search(spare, threads):
             break
     slots.deal(order)
-    return slots.lists
+    if has_limits:  # The lists that are still short have nothing left that fits them.
+        slots.groups = slots.groups.reposts_only()
+        slots.grant(*offers)
+        slots.deal(order)
+    return TopK(slots.lists.best, falling(slots.lists.scores))
 
 
 def share_of(cap: int, share: float, pool: int, random: np.random.Generator) -> Array:
@@ -48,13 +56,14 @@ def share_of(cap: int, share: float, pool: int, random: np.random.Generator) -> 
 
 
 class _Slots:
-    def __init__(self, queries: int, length: int, capacity: Array, pair_filter: PairFilter) -> None:
+    def __init__(self, queries: int, length: int, capacity: Array, pair_filter: PairFilter, groups: Groups) -> None:
+        self.groups = groups
         self.lists, self.length, self.pair_filter = TopK.empty(queries, length), length, pair_filter
         self.sizes, self.capacity = np.zeros(queries, np.int64), capacity.astype(np.int64)
 
     def grant(self, rows: Array, columns: Array, scores: Array) -> None:
         pairs = rows.astype(np.int32), columns.astype(np.int32), scores.astype(np.float32)
-        _grant(*pairs, self.capacity, self.sizes, self.lists.best, self.lists.scores)
+        _grant(*pairs, self.groups, self.capacity, self.sizes, self.lists.best, self.lists.scores)
 
     def search(self, spare: DenseScorer, threads: int) -> bool:
         """Offer the best pairs of short lists and entries with capacity. Whether there were any."""
@@ -78,6 +87,7 @@ class _Slots:
         _deal(
             order[self.capacity[order] > 0].astype(np.int32),
             self._taken().arrays(),
+            self.groups,
             self.capacity,
             self.sizes,
             lists.best,
@@ -103,17 +113,19 @@ def _by_score(lists: TopK) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _grant(rows: I32, columns: I32, offered: F32, capacity: I64, sizes: I64, best: I32x2, scores: F32x2) -> None:
+def _grant(
+    rows: I32, columns: I32, offered: F32, groups: Groups, capacity: I64, sizes: I64, best: I32x2, scores: F32x2
+) -> None:
     for pair in range(len(rows)):
         row, column = rows[pair], columns[pair]
-        if capacity[column] > 0 and sizes[row] < best.shape[1]:
+        if capacity[column] > 0 and sizes[row] < best.shape[1] and fits(groups, best[row], sizes[row], column):
             best[row, sizes[row]], scores[row, sizes[row]] = column, offered[pair]
             capacity[column] -= 1
             sizes[row] += 1
 
 
 @kernel
-def _deal(order: I32, rules: FilterArrays, capacity: I64, sizes: I64, best: I32x2) -> None:
+def _deal(order: I32, rules: FilterArrays, groups: Groups, capacity: I64, sizes: I64, best: I32x2) -> None:
     """Round robin: one entry to each of the shortest lists, and again. All of `order` has capacity at the start."""
     starts, excluded, points, pool_points, limits, excluded_queries, excluded_pool, _ = rules
     reached, onward = np.zeros(len(best), np.int64), np.arange(len(order) + 1)
@@ -130,7 +142,11 @@ def _deal(order: I32, rules: FilterArrays, capacity: I64, sizes: I64, best: I32x
                     break
                 column = order[at]
                 allowed = within_limits(points, row, in_order, at, limits) and not excluded_pool[column]
-                if allowed and find(excluded, starts[row], starts[row + 1], column) < 0:
+                if (
+                    allowed
+                    and find(excluded, starts[row], starts[row + 1], column) < 0
+                    and fits(groups, best[row], size, column)
+                ):
                     best[row, size] = column
                     sizes[row] += 1
                     capacity[column] -= 1

@@ -10,7 +10,7 @@ from jobrec.models.ensembles.fitting import fit_ensembles
 from jobrec.models.ensembles.stack import Node, Stack
 from jobrec.models.ranking.batch import RetrievedFold
 from jobrec.models.ranking.fits import EnsembleFit
-from jobrec.models.ranking.pipeline import RankingPipeline
+from jobrec.models.ranking.pipeline import Models, RankingPipeline, are_returning
 from jobrec.models.ranking.validation import HALVES, halves, held_out_ndcg
 from jobrec.pipeline.numeric.arrays import Array, Sparse
 from jobrec.pipeline.numeric.sparse import from_parts
@@ -36,10 +36,11 @@ def train_ensembles(validation: Sequence[RetrievedFold], test: RetrievedFold, se
 
     def pipelines(number: int, half: int) -> dict[str, RankingPipeline]:
         nodes = without_half[half]
-        return {name: validation[number].pipeline(Stack.of(name, nodes), threads=1) for name in nodes}
+        return {name: validation[number].pipeline(Models(Stack.of(name, nodes)), threads=1) for name in nodes}
 
     ndcg = held_out_ndcg(validation, pipelines)
-    return EnsembleFit(test=fitted_on(half_of != IN_TEST), final=fitted_on(np.ones(len(half_of), bool)), ndcg=ndcg)
+    is_returning = np.concatenate([are_returning(fold.retrieved.queries) for fold in folds])[half_of != IN_TEST]
+    return EnsembleFit(fitted_on(half_of != IN_TEST), fitted_on(np.ones(len(half_of), bool)), ndcg, is_returning)
 
 
 def _stack_rows(matrices: Sequence[Sparse]) -> Sparse:

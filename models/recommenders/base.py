@@ -16,12 +16,14 @@ from jobrec.pipeline.settings.models import ModelSettings
 State = dict[str, Any]
 # "similarity": the prior multiplies the score. "log_odds": the prior's log is added; the vectors must be dense.
 # "prediction": the vectors only retrieve, and a second model scores what they find (see `Rescorer`).
-ScoreKind = Literal["similarity", "log_odds", "prediction"]
+# "lift": as "similarity", and 1 + the score is in proportion to how much likelier the pair is than the prior says.
+ScoreKind = Literal["similarity", "log_odds", "prediction", "lift"]
 # What a score is based on, which decides how a reason words it. With "past jobs" the vectors' columns must be jobs, and
-# with "concepts" and "profile terms" they must be terms, so that the largest product can be named.
+# with "concepts" and "profile terms" they must be terms, so that the largest product can be named. With "place" and
+# "interests" they are the jobs' tokens.
 ExplanationKind = Literal[
     "activity", "recency", "events", "impressions", "past jobs", "neighbours", "concepts", "profile terms", "profile",
-    "factors", "nothing to name",
+    "factors", "place", "interests", "nothing to name",
 ]  # fmt: skip
 # Values that `jobrec tune` tries.
 PRIORS, HALF_LIVES = [0.0, 0.5, 1.0, 1.5], [3.5, 7, 14, 30, 60, 90, 365]

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from jobrec.models.engine.scorer import DenseScorer, DotScorer
 from jobrec.models.engine.top_k import TopK
+from jobrec.models.engine.variety import Groups, spread
 from jobrec.models.recommenders.base import Recommender, ScoreKind, State
 from jobrec.models.recommenders.rescorer import PairScorer, Rescorer, rescored
 from jobrec.pipeline.data.entities import Entities
@@ -19,6 +20,7 @@ from jobrec.pipeline.names import Direction
 from jobrec.pipeline.numeric.arrays import I32, Array, F32x2, Sparse
 from jobrec.pipeline.numeric.sparse import entry_rows, from_pairs
 from jobrec.pipeline.rules.pair_filter import PairFilter
+from jobrec.pipeline.rules.rulebook import Rules
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Pool:
     fold: Fold
     rows: Array
     prior: Array  # For each entry; see `priors`.
+    rules: Rules | None = None  # For variety within lists of jobs.
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -39,7 +42,13 @@ class Pool:
 
     @cached_property
     def backfill_order(self) -> I32:
-        return np.argsort(-self.prior, kind="stable").astype(np.int32)
+        return spread(np.argsort(-self.prior, kind="stable").astype(np.int32), self.groups)
+
+    @cached_property
+    def groups(self) -> Groups:
+        if self.rules is None or self.direction == "push":
+            return Groups.none()
+        return Groups(self.rules.jobs.groups[self.rows], self.rules.book.variety.limits)
 
     @cached_property
     def position_of(self) -> I32:

@@ -9,10 +9,10 @@ from jobrec.models.serving.catalogue import Catalogue
 from jobrec.models.serving.queries import QueryBatch
 from jobrec.models.serving.saved import SavedList
 from jobrec.pipeline.data.entities import Users
-from jobrec.pipeline.data.fold import excluded_pairs
 from jobrec.pipeline.names import Direction, SideName
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.rules.pair_filter import PairFilter
+from jobrec.pipeline.rules.variety import repost_keys
 
 RANKED: dict[Direction, SideName] = {"jobs": "items", "push": "users"}
 
@@ -20,12 +20,13 @@ RANKED: dict[Direction, SideName] = {"jobs": "items", "push": "users"}
 class Endpoint:
     def __init__(self, catalogue: Catalogue, saved: SavedList) -> None:
         self.catalogue, self.pool, self.length = catalogue, saved.pool, saved.length
-        self.pipeline = RankingPipeline.of(saved.pool, saved.retrievers, saved.model, saved.depth)
+        self.pipeline = RankingPipeline.of(saved.pool, saved.retrievers, saved.models, saved.depth)
         self.side = RANKED[saved.pool.direction]
         self.attributes = catalogue.attributes(self.side).take(saved.pool.rows)
         if isinstance(users := saved.pool.entities, Users):
             # All jobs x the pool, with the pairs that the users' own events rule out.
-            self.seen = excluded_pairs(users.events, users.impressions, catalogue.rules.exclude).T.tocsr()
+            self.seen = catalogue.rules.excluded_pairs(users.events, users.impressions).T.tocsr()
+            self.attributes = catalogue.rules.given_events(self.attributes, users.events)
         else:
             self.availability = catalogue.availability.take(saved.pool.rows)
 
@@ -39,9 +40,13 @@ class Endpoint:
     def pair_filter(self, queries: QueryBatch) -> PairFilter:
         rules, entities = self.catalogue.rules, queries.entities
         if isinstance(entities, Users):
-            seen = self.pool.select_columns(excluded_pairs(entities.events, entities.impressions, rules.exclude))
-            return rules.book.pair_filter(queries.attributes, self.attributes, seen)
-        seen = entities.rows_in(self.seen).T.tocsr()
+            seen = self.pool.select_columns(rules.excluded_pairs(entities.events, entities.impressions))
+            return rules.book.pair_filter(
+                rules.given_events(queries.attributes, entities.events), self.attributes, seen
+            )
+        # A new posting may be a repost of a known one, whose reposts all rule out the same users.
+        known = rules.reposts.matching(repost_keys(queries.attributes.groups))
+        seen = (entities.rows_in(self.seen) + known @ self.seen).T.tocsr()
         return rules.book.pair_filter(self.attributes, queries.attributes, seen).transposed()
 
     def recommend(self, queries: QueryBatch, length: int, unavailable: Array) -> tuple[Retrieved, TopK]:

@@ -367,7 +367,7 @@ class LiveModel:
         wanted = self._wanted(where)
         if attributes.blocked[0] or not is_active:
             wanted = np.zeros(len(board.jobs), bool)
-        rules = JobFilter.of(board, open_at, attributes, excluded, wanted)
+        rules = JobFilter.of(board, open_at, request.attributes(attributes), excluded, wanted)
         return request, rank(request, self._ranker, rules, length), rules
 
     def _clicks(self, clicks: Clicks, moment: int) -> I64:
@@ -388,7 +388,7 @@ class LiveModel:
         state, board, (open_at, moment) = self._state, self._board, self._moments(at)
         own = state.posting_rows([name])
         job, is_open = int(own[0]), board.availability(own).is_open(open_at)[0]
-        allowed = allowed_users(board, job, np.flatnonzero(state.is_candidate) if is_open else NOTHING)
+        allowed = allowed_users(board, job, np.flatnonzero(state.is_candidate) if is_open else NOTHING, moment)
         cells = state.given_postings.get(job, {"id": pa.scalar(name)})
         table = pa.table({column: pa.repeat(cell, 1) for column, cell in cells.items()})
         saved, saved_reasons = self.model.saved_candidates(job_batch(state.catalogue, table, own))

@@ -201,7 +201,7 @@ class Model:
         unavailable = endpoint.unavailable(read_moment(self.catalogue, at))
         for block in _blocks(_eligible(queries)):
             retrieved, lists = endpoint.recommend(block, length, unavailable)
-            positions, parts = endpoint.pipeline.explainer(retrieved, lists, self._words).breakdown()
+            positions, parts = endpoint.pipeline.breakdown(retrieved, lists, self._words)
             entries = _table(ID_COLUMNS[direction], endpoint, block, lists).take(positions)
             tables.append(pa.table([*entries.columns, *parts.columns], [*entries.column_names, *parts.column_names]))
         frame = _frame(tables)

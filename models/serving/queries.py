@@ -102,9 +102,10 @@ def updated_attributes(
 ) -> RuleAttributes:
     """`given` is from the table alone. A known row keeps what it had from the columns that the table lacks."""
     book = catalogue.rules.book
-    for match, axes in book.axes():
-        if match.columns[side][0] not in table.column_names:
-            given.points[is_known, axes] = old.points[is_known, axes]
+    absent = np.array([own not in table.column_names for match in book.matches for own in match.sources(side)], bool)
+    given = replace(given, points=np.where(is_known[:, None] & absent, old.points, given.points))
+    if side == "items":
+        given = replace(given, groups=book.variety.updated(old.groups, is_known, given.groups, table.column_names))
     # The model does not keep which column blocked a row, so only a row with all such columns can lift its block.
     can_unblock = book.blocked[side].keys() <= {*table.column_names}
     return given if can_unblock else replace(given, blocked=given.blocked | (old.blocked & is_known))

@@ -15,6 +15,7 @@ from jobrec.models.live.ranker import Trained
 from jobrec.models.ranker.tree_ranker import Trees
 from jobrec.models.ranking.batch import RetrievedFold
 from jobrec.models.ranking.fits import RANKER
+from jobrec.models.ranking.pipeline import Models
 from jobrec.models.recommenders.retrieval import FittedRecommender, Pool, Retriever
 from jobrec.models.serving.catalogue import Catalogue
 from jobrec.pipeline.names import Direction
@@ -26,17 +27,16 @@ class SavedList:
 
     pool: Pool
     retrievers: dict[str, Retriever]
-    model: Stack | Trees
+    models: Models
     length: int
     depth: int
     evaluated: bool
 
     @classmethod
-    def of(cls, fold: RetrievedFold, model: Stack | Trees) -> SavedList:
-        """With only the recommenders that `model` needs."""
-        needed = model.recommenders if isinstance(model, Stack) else fold.retrievers.keys()
-        retrievers = {name: own for name, own in fold.retrievers.items() if name in needed}
-        return cls(fold.pool, retrievers, model, fold.length, fold.depth, evaluated=True)
+    def of(cls, fold: RetrievedFold, models: Models) -> SavedList:
+        """With only the recommenders that `models` need."""
+        retrievers = {name: own for name, own in fold.retrievers.items() if models.uses(name)}
+        return cls(fold.pool, retrievers, models, fold.length, fold.depth, evaluated=True)
 
     @classmethod
     def borrowed(
@@ -52,11 +52,11 @@ class SavedList:
                 retrievers[name] = (
                     Retriever(recommender, pool, found.scorer.queries) if has_rows else recommender.retriever(pool)
                 )
-        return cls(pool, retrievers, model, length, depth, evaluated=False)
+        return cls(pool, retrievers, Models(model), length, depth, evaluated=False)
 
-    @property
-    def model_name(self) -> str:
-        return self.model.name if isinstance(self.model, Stack) else RANKER
+
+def model_name(model: Stack | Trees) -> str:
+    return model.name if isinstance(model, Stack) else RANKER
 
 
 @dataclass(frozen=True)

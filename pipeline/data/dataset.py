@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.history import History
@@ -10,7 +13,7 @@ from jobrec.pipeline.data.id_maps import IdMaps
 from jobrec.pipeline.data.ids import IdMap
 from jobrec.pipeline.data.vocabulary import Vocabulary
 from jobrec.pipeline.names import Layout, SideName
-from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.numeric.arrays import F32, Array
 from jobrec.pipeline.numeric.store import storable
 
 # A fold sees this many days of impressions before its cutoff.
@@ -43,8 +46,17 @@ class Dataset(Joined):
     ids: dict[SideName, IdMap]
     features: dict[SideName, Features]
     vocabulary: Vocabulary
+    event_weights: F32  # By event type.
 
     @classmethod
-    def of(cls, id_maps: IdMaps, joined: Joined, features: dict[SideName, Features], vocabulary: Vocabulary) -> Dataset:
+    def of(
+        cls,
+        id_maps: IdMaps,
+        joined: Joined,
+        features: dict[SideName, Features],
+        vocabulary: Vocabulary,
+        event_weights: Sequence[float],
+    ) -> Dataset:
         """From the results of the tasks MapIds, JoinFeatures and EncodeFeatures."""
-        return cls(**vars(joined), ids=id_maps.ids, features=features, vocabulary=vocabulary)
+        weights = np.array(event_weights, np.float32)
+        return cls(**vars(joined), ids=id_maps.ids, features=features, vocabulary=vocabulary, event_weights=weights)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,11 +11,11 @@ import numpy as np
 from jobrec.pipeline.data.dataset import IMPRESSION_DAYS, Dataset
 from jobrec.pipeline.data.entities import Entities, Items, Users
 from jobrec.pipeline.data.features import Features
-from jobrec.pipeline.data.history import History, weights_of
+from jobrec.pipeline.data.history import POSITIVE_EVENTS, History
 from jobrec.pipeline.data.ids import IdMap
 from jobrec.pipeline.data.timeline import Timeline
-from jobrec.pipeline.names import DAY, Direction, Event, EventName
-from jobrec.pipeline.numeric.arrays import Array, Sparse
+from jobrec.pipeline.names import DAY, Direction
+from jobrec.pipeline.numeric.arrays import F32, Array
 from jobrec.pipeline.numeric.sparse import column_counts
 
 
@@ -27,6 +26,7 @@ class Fold:
     users: Users
     jobs: Items
     ratings: Array  # For each entry of the users' events.
+    event_weights: F32 = field(default_factory=POSITIVE_EVENTS.copy)  # By type. Only a fit reads them.
 
     @classmethod
     def of(cls, dataset: Dataset, timeline: Timeline, name: str) -> Fold:
@@ -39,7 +39,7 @@ class Fold:
             posted = within(posted, cutoff, DAY)
         users = Users(**whole_side(dataset.ids["users"], dataset.features["users"], by_user), impressions=impressions)
         jobs = Items(**whole_side(dataset.ids["items"], dataset.features["items"], by_job), posted=posted)
-        return cls(cutoff, timeline.horizon, users, jobs, dataset.ratings)
+        return cls(cutoff, timeline.horizon, users, jobs, dataset.ratings, dataset.event_weights)
 
     def sides(self, direction: Direction) -> tuple[Entities, Entities]:
         """The side that gets lists, and the side that is ranked."""
@@ -79,9 +79,3 @@ def posting_dates(stated: Array, events: History) -> Array:
 def within(posted: Array, cutoff: int, span: int) -> Array:
     """Later dates moved back by whole spans, to just after the cutoff. Whole days keep the hour of posting."""
     return np.where(posted > cutoff, cutoff + (posted - cutoff) % span, posted)
-
-
-def excluded_pairs(events: History, impressions: History, exclude: Sequence[EventName]) -> Sparse:
-    """Users x jobs: the pairs that the users' own past rules out."""
-    weights = weights_of(Event[name] for name in exclude)
-    return events.matrix(weights) + impressions.matrix(weights) if "impression" in exclude else events.matrix(weights)

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 
 from jobrec.pipeline.data.dataset import Dataset
-from jobrec.pipeline.data.fold import excluded_pairs
 from jobrec.pipeline.data.timeline import Timeline
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.evaluation import sampling
@@ -57,7 +56,8 @@ class EvalSets:
         self.fold, self.dataset, self.timeline, self.rules, self.settings = fold, dataset, timeline, rules, settings
         self.cutoff, self.availability = timeline.cutoffs[fold], availability_in(fold, dataset, timeline, rules)
         past = dataset.by_user.before(self.cutoff), dataset.impressions.before(self.cutoff)
-        self.pair_filter = rules.book.pair_filter(rules.users, rules.jobs, excluded_pairs(*past, rules.exclude))
+        attributes = rules.given_events(rules.users, past[0])
+        self.pair_filter = rules.book.pair_filter(attributes, rules.jobs, rules.excluded_pairs(*past))
         future = dataset.by_user.since(self.cutoff).before(self.cutoff + timeline.horizon)
         users, entries = future.entries()
         jobs, kinds = future.other[entries], future.kind[entries]

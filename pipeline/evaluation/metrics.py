@@ -18,6 +18,15 @@ def outcomes(rows: Array, columns: Array, kinds: Array, shape: tuple[int, int]) 
     return truth
 
 
+def gains(truth: Sparse, weights: Array) -> Sparse:
+    """For each pair, the largest weight among its event types. Pairs that are worth nothing are left out."""
+    has_type = np.arange(1 << len(Event))[:, None] >> np.arange(len(Event)) & 1
+    found = truth.copy()
+    found.data = (has_type * weights).max(axis=1).astype(np.float32)[truth.data.astype(int)]
+    found.eliminate_zeros()
+    return found
+
+
 def listed_outcomes(lists: Array, truth: Sparse) -> Array:
     """The bits of each entry of the lists. A repeated entry has them only the first time."""
     bits = np.zeros(lists.shape, np.int64)
@@ -64,6 +73,17 @@ def ndcg(hits: Array, relevant: Array) -> Array:
     discount = 1 / np.log2(np.arange(hits.shape[1]) + 2)
     ideal = np.cumsum(discount)[np.clip(relevant, 1, hits.shape[1]) - 1]
     return np.asarray(hits @ discount / ideal)
+
+
+def graded_ndcg(lists: Array, gains: Sparse) -> Array:
+    """nDCG in which each pair counts by its gain. The lists must repeat no entry."""
+    discount, rows = 1 / np.log2(np.arange(lists.shape[1]) + 2), entry_rows(gains)
+    ranks = np.arange(len(rows)) - gains.indptr[rows]
+    best_first = gains.data[np.lexsort((-gains.data, rows))] * (ranks < len(discount))
+    ideal = np.bincount(rows, best_first * discount.take(ranks, mode="clip"), len(lists))
+    rows, ranks = np.nonzero(lists >= 0)
+    earned = np.bincount(rows, lookup(gains, rows, lists[rows, ranks]) * discount[ranks], len(lists))
+    return np.asarray(earned / np.where(ideal > 0, ideal, 1))
 
 
 def average_precision(hits: Array, relevant: Array) -> Array:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from jobrec.pipeline.data.id_maps import IdMaps
 from jobrec.pipeline.data.ids import IdMap
+from jobrec.pipeline.data.vocabulary import title_column
 from jobrec.pipeline.errors import InputError
-from jobrec.pipeline.ingest.tables import Ingested, read_rows
+from jobrec.pipeline.ingest.tables import Ingested, part_files, read_rows
 from jobrec.pipeline.joining.dropped_events import Lookup
 from jobrec.pipeline.messages import listed, quoted
 from jobrec.pipeline.names import SIDES, Event, Layout, SideName
@@ -20,8 +24,12 @@ from jobrec.pipeline.numeric.sparse import from_pairs
 from jobrec.pipeline.rules.hashing import HashName, fingerprints
 from jobrec.pipeline.rules.matching import Match, find_column, text_of
 from jobrec.pipeline.rules.rulebook import Rulebook, Rules, block_keys
+from jobrec.pipeline.rules.variety import Variety
 from jobrec.pipeline.schema import cells
 from jobrec.pipeline.schema.columns import REQUIRED, match_columns, names_the_id, squeezed
+from jobrec.pipeline.schema.fields import coordinate_pairs
+from jobrec.pipeline.schema.roles import Roles, is_place
+from jobrec.pipeline.settings.rules import RuleSettings, VarietySettings
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.sources.reader import open_file
 
@@ -33,9 +41,9 @@ def read_rules(
 ) -> Rules:
     """`set_aside` has the events that no model learns from. An application among them still excludes its pair."""
     rules = settings.rules
-    columns = None if rules.match or rules.block.users or rules.block.items else ["id"]
-    tables = {side: id_maps.read(ingested, side, columns) for side in SIDES}
+    tables = {side: _read_table(ingested, id_maps, side, rules) for side in SIDES}
     matches = [Match.of(name, rule, tables, settings.features.decimal) for name, rule in rules.match.items()]
+    matches += [region for match in matches for region in _region_rule(match, tables)]
     blocked: dict[SideName, dict[str, F64]] = {side: {} for side in SIDES}
     for side in SIDES:
         for name, given in getattr(rules.block, side).items():
@@ -53,14 +61,63 @@ def read_rules(
         pairs.append(read_rows(ingested["blocked"]))
         for side in SIDES:
             _check_spelling(pairs[-1][REQUIRED[side][0]], id_maps.ids[side], "The blocked pairs")
-    book = Rulebook(matches, blocked, *_pairs(pairs, rules.block.pairs), HASH)
+    book = Rulebook(matches, blocked, *_pairs(pairs, rules.block.pairs), HASH, _variety(rules.variety, tables["items"]))
     users, jobs = (book.attributes(side, tables[side]) for side in SIDES)
-    for match, axes in book.axes():
+    for match, every_axis in book.axes():
+        axes = slice(every_axis.start, every_axis.start + match.value_axes)
         if match.within_km is not None:
             _check_coordinates(match, {"users": users.points[:, axes], "items": jobs.points[:, axes]}, tables)
         elif match.within is None:
             _check_overlap(match, users.points[:, axes], jobs.points[:, axes], tables)
     return Rules(book, users, jobs, rules.exclude, rules.max_age_days)
+
+
+def _read_table(ingested: Ingested, id_maps: IdMaps, side: SideName, rules: RuleSettings) -> pa.Table:
+    """With every column's name, but without the values of those that no rule can mean, such as descriptions."""
+    schemas = (pq.read_schema(path) for path in part_files(ingested[side], "rows"))
+    names = list(dict.fromkeys(name for schema in schemas for name in schema.names))
+    named = {squeezed(name) for name in rules.columns(side)}
+    wanted = {name for name in names if squeezed(name) in named}
+    if side == "items" or rules.match:
+        wanted |= {*Roles.of(names), _title(names), *filter(is_place, names), *coordinate_pairs(names)}
+    table = id_maps.read(ingested, side, [name for name in names if name in wanted])
+    return pa.table({name: table[name] if name in table.column_names else pa.nulls(len(table)) for name in names})
+
+
+def _title(names: Sequence[str]) -> str | None:
+    return title_column({f"items.{name}": "category" for name in names})
+
+
+def _variety(settings: VarietySettings, table: pa.Table) -> Variety:
+    per_ten = {
+        find_column(name, table, "items", "rules.variety.per_ten"): limit for name, limit in settings.per_ten.items()
+    }
+    filled = [name for name in table.column_names if table[name].null_count < len(table)]
+    employer, title = Roles.of(filled).employer, _title(filled)
+    if settings.employer is not None:
+        employer = find_column(settings.employer, table, "items", "rules.variety.employer")
+    if employer is None:
+        return Variety([], per_ten)
+    # Coordinates count only where nothing names the place, since two postings of one job seldom agree to the metre.
+    place = [name for name in filled if is_place(name)] or list(coordinate_pairs(filled))
+    same_job = list(dict.fromkeys([title, employer, *place])) if title and settings.merge_reposts else []
+    # On one employer's own site the limit could never hold, and every list would search all jobs for another.
+    has_others = pc.count_distinct(text_of(table, employer)).as_py() + bool(table[employer].null_count) > 1
+    return Variety(same_job, ({employer: settings.per_employer} if has_others else {}) | per_ten)
+
+
+def _region_rule(match: Match, tables: dict[SideName, pa.Table]) -> list[Match]:
+    """A city is its name with its region. So a rule on cities has a twin, for the pairs that both state a region."""
+    users, jobs = (Roles.of(tables[side].column_names) for side in SIDES)
+    is_on_cities = match.columns["items"] == [jobs.city] and match.within is None and match.within_km is None
+    if not is_on_cities or jobs.region is None or not (users.region or match.learned):
+        return []
+    columns: dict[SideName, list[str]] = {"users": [users.region or jobs.region], "items": [jobs.region]}
+    twin = replace(match, columns=columns, missing="allow")
+    stated, posted = (twin.points(side, tables[side], HASH)[:, 0] for side in SIDES)
+    stated = stated[~np.isnan(stated)]
+    # With "Kansas" on one side and "KS" on the other, regions cannot be compared.
+    return [twin] if not len(stated) or np.isin(stated, posted).mean() > 0.5 else []
 
 
 def _check_spelling(ids: pa.ChunkedArray, known: IdMap, source: str) -> None:

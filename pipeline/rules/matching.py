@@ -20,6 +20,7 @@ from jobrec.pipeline.schema import cells, values
 from jobrec.pipeline.schema.columns import REQUIRED, squeezed
 from jobrec.pipeline.schema.fields import Field, coordinate_pairs
 from jobrec.pipeline.schema.numerals import decide_decimal
+from jobrec.pipeline.schema.roles import Roles, is_place, means_remote
 from jobrec.pipeline.settings.rules import MatchSettings
 
 EARTH_KM = 6371.0088
@@ -40,12 +41,16 @@ class Match:
     levels: list[str]
     unknown: list[str]
     missing: str
+    learned: bool
+    remote: list[str]  # For a rule on the place: the postings' columns that can say that a job is near everyone.
 
     @classmethod
     def of(cls, name: str, rule: MatchSettings, tables: dict[SideName, pa.Table], decimal: str | None) -> Match:
         setting, columns, decimals = f"rules.match.{name}", {}, {}
         for side, table in tables.items():
-            if rule.within_km is None:
+            if side == "users" and rule.learned and rule.users is None and not _has_columns(name, rule, table):
+                columns[side] = [name]  # Profiles need not have it, then.
+            elif rule.within_km is None:
                 columns[side] = [find_column(getattr(rule, side) or name, table, side, setting)]
             else:
                 columns[side] = _place_columns(getattr(rule, side), name, table, side, setting)
@@ -57,14 +62,27 @@ class Match:
                 )
             decimals[side] = mark
         levels, unknown = (folded(pa.array(names, pa.string())).to_pylist() for names in (rule.levels, rule.unknown))
-        return cls(setting, columns, decimals, rule.within, rule.within_km, levels, unknown, rule.missing)
+        roles = Roles.of(tables["items"].column_names)
+        is_local = rule.within_km is not None or (is_place(column := columns["items"][0]) and column != roles.country)
+        remote = [column for column in (roles.city, roles.remote) if column and is_local]
+        limits = rule.within, rule.within_km
+        return cls(setting, columns, decimals, *limits, levels, unknown, rule.missing, rule.learned, remote)
+
+    @property
+    def value_axes(self) -> int:
+        """A point has these coordinates, and then one for each of `remote`: NaN for a remote job, and else 0."""
+        return 1 if self.within_km is None else 3
+
+    def sources(self, side: SideName) -> list[str]:
+        """The column that each coordinate comes from."""
+        return [self.columns[side][0]] * self.value_axes + (
+            self.remote if side == "items" else ["id"] * len(self.remote)
+        )
 
     @property
     def limits(self) -> list[float]:
-        if self.within_km is None:
-            return [(self.within or 0) ** 2 * ROUNDING]
-        chord = 2 * np.sin(min(self.within_km / EARTH_KM, np.pi) / 2)
-        return [CONTINUED, CONTINUED, chord**2 * ROUNDING]
+        most = (self.within or 0) if self.within_km is None else 2 * np.sin(min(self.within_km / EARTH_KM, np.pi) / 2)
+        return [*[CONTINUED] * (self.value_axes + len(self.remote) - 1), most**2 * ROUNDING]
 
     def points(self, side: SideName, table: pa.Table, hash_name: HashName) -> Array:
         """A row of coordinates for each row of the table. A column that the table lacks is missing throughout."""
@@ -77,7 +95,9 @@ class Match:
             points = (fingerprints(text, hash_name) if self.within is None else self._numbers(text, side))[:, None]
         if self.missing == "bar":
             points[np.isnan(points)] = NOWHERE[side]
-        return points
+        flag = Roles.of(self.remote).remote
+        are_remote = [means_remote(text_of(table, own), own == flag) & (side == "items") for own in self.remote]
+        return np.column_stack([points, *(np.where(own, np.nan, 0) for own in are_remote)])
 
     def _known(self, text: pa.Array, column: str) -> pa.Array:
         """Folded, and null where missing. A level may be called "none"."""
@@ -117,6 +137,11 @@ def text_of(table: pa.Table, column: str) -> pa.Array:
 def folded(text: pa.Array) -> pa.Array:
     """One spelling whatever the case and the spacing."""
     return cells.map_distinct(text, values.folded, pa.string())
+
+
+def _has_columns(name: str, rule: MatchSettings, table: pa.Table) -> bool:
+    has_coordinates = rule.within_km is not None and bool(coordinate_pairs(table.column_names))
+    return has_coordinates or squeezed(name) in map(squeezed, table.column_names)
 
 
 def _place_columns(given: str | None, name: str, table: pa.Table, side: SideName, setting: str) -> list[str]:

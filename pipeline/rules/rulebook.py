@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from jobrec.pipeline.names import EventName, SideName
+from jobrec.pipeline.data.history import History, weights_of
+from jobrec.pipeline.names import Event, EventName, SideName
 from jobrec.pipeline.numeric.arrays import F64, Array, F64x2, Mask, Sparse
+from jobrec.pipeline.numeric.sparse import CsrArrays, csr_arrays
 from jobrec.pipeline.numeric.store import storable
 from jobrec.pipeline.rules.hashing import HashName, fingerprints
+from jobrec.pipeline.rules.learned import HALF_LIFE_DAYS, LATEST, learned_points
 from jobrec.pipeline.rules.matching import Match, folded, text_of
 from jobrec.pipeline.rules.pair_filter import PairFilter
+from jobrec.pipeline.rules.variety import Reposts, Variety
 
 
 @storable
@@ -25,9 +30,10 @@ class RuleAttributes:
     points: F64x2  # For the pair rules; see `PairFilter`.
     blocked: Mask  # These get no list and are in none.
     pair_rows: Array  # Each one's row or column in `Rulebook.pairs`.
+    groups: F64x2  # See `Variety`. Users have none.
 
     def take(self, rows: Array) -> RuleAttributes:
-        return RuleAttributes(self.points[rows], self.blocked[rows], self.pair_rows[rows])
+        return RuleAttributes(self.points[rows], self.blocked[rows], self.pair_rows[rows], self.groups[rows])
 
 
 @storable
@@ -40,6 +46,7 @@ class Rulebook:
     pairs: Sparse  # Blocked pairs, by position in `pair_ids`. The last row and column, for all other ids, are empty.
     pair_ids: dict[SideName, F64]
     hash_name: HashName
+    variety: Variety
 
     def attributes(self, side: SideName, table: pa.Table) -> RuleAttributes:
         """From an ingested users or items table, which may lack any column."""
@@ -52,10 +59,19 @@ class Rulebook:
             ids = fingerprints(text_of(table, "id"), self.hash_name)
             found = pd.Index(self.pair_ids[side]).get_indexer(pd.Index(ids))
             pair_rows[found >= 0] = found[found >= 0]
-        return RuleAttributes(np.ascontiguousarray(np.hstack(points)), blocked, pair_rows)
+        groups = self.variety.groups(table, self.hash_name) if side == "items" else np.zeros((len(table), 0))
+        return RuleAttributes(np.ascontiguousarray(np.hstack(points)), blocked, pair_rows, groups)
+
+    @property
+    def learns(self) -> bool:
+        return any(match.learned for match in self.matches)
+
+    def learned(self, users: RuleAttributes, jobs: RuleAttributes, history: CsrArrays) -> RuleAttributes:
+        """With the values that `learned` rules take from the users' weighted past jobs."""
+        return replace(users, points=learned_points(self.axes(), users.points, jobs.points, history))
 
     def pair_filter(self, users: RuleAttributes, jobs: RuleAttributes, seen: Sparse) -> PairFilter:
-        """Users x jobs. `seen` has the pairs that their own events rule out (see `fold.excluded_pairs`)."""
+        """Users x jobs. `seen` has the pairs that their own events rule out (see `Rules.excluded_pairs`)."""
         pairs = seen + self.pairs[users.pair_rows][:, jobs.pair_rows] if self.pairs.nnz else seen
         return PairFilter(pairs.sorted_indices(), users.points, jobs.points, self.limits, users.blocked, jobs.blocked)
 
@@ -82,6 +98,24 @@ class Rules:
     jobs: RuleAttributes
     exclude: list[EventName]
     max_age_days: float | None
+
+    @cached_property
+    def reposts(self) -> Reposts:
+        return Reposts(self.jobs.groups)
+
+    def excluded_pairs(self, events: History, impressions: History) -> Sparse:
+        """Users x jobs: the pairs that the users' own past rules out, with the reposts of those jobs."""
+        weights = weights_of(Event[name] for name in self.exclude)
+        pairs = events.matrix(weights)
+        return self.reposts.widened(pairs + impressions.matrix(weights) if "impression" in self.exclude else pairs)
+
+    def given_events(self, users: RuleAttributes, events: History) -> RuleAttributes:
+        """What the rules know of these users, once their events count."""
+        if not self.book.learns:
+            return users
+        return self.book.learned(
+            users, self.jobs, csr_arrays(events.matrix(half_life_days=HALF_LIFE_DAYS, latest=LATEST))
+        )
 
 
 def block_keys(text: pa.Array, column: str, hash_name: HashName) -> Array:

@@ -4,6 +4,12 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jobrec.pipeline.numeric.arrays import Mask
+
 _PREFIX = r"((job|posting|work|home|current|location|address)[_.]?)*"
 _NAME = r"([_.]?(display_?)?name)?"
 # For each role, patterns from the surest to the least sure.
@@ -28,6 +34,11 @@ _PATTERNS = {
         r"(formatted_?)?(work_?place|work_?(mode|model|arrangement|setting)|(job_?)?location)_?type|work_?(place|mode|model)",
     ],
 }
+_FINER_PLACE = rf"{_PREFIX}(coordinates|geo|(zip|post(al)?)([_.]?code)?|plz|district|metro(_area)?)"
+_REMOTE = (
+    r"(fully[ _-]|100% ?)?remote([ _-](only|work|job))?"
+    r"|anywhere|worldwide|work[ _-]from[ _-]home|home[ _-]?office|telecommute"
+)
 
 
 class Roles(NamedTuple):
@@ -52,3 +63,18 @@ class Roles(NamedTuple):
     def place(self) -> list[str]:
         """The columns that say where, from the narrowest to the widest."""
         return [name for name in (self.city, self.region, self.country) if name]
+
+
+def is_place(column: str) -> bool:
+    """Whether a column says where, at any precision. A table can have several, such as a city and a postcode."""
+    patterns = [*_PATTERNS["city"], *_PATTERNS["region"], *_PATTERNS["country"], _FINER_PLACE]
+    return any(re.fullmatch(pattern, column) for pattern in patterns)
+
+
+def means_remote(values: pa.Array, is_flag: bool) -> Mask:
+    """For the cells of the remote column (`is_flag`), or of the city column, where "Remote, US" is common."""
+    pattern = (
+        rf"^({_REMOTE}|true|t|yes|y|ja|1(\.0+)?)$" if is_flag else rf"^({_REMOTE})($|\s*[,;(/-])|[,(-]\s*remote\)?$"
+    )
+    found = pc.match_substring_regex(values, pattern, ignore_case=True)
+    return np.asarray(found.fill_null(False).to_numpy(zero_copy_only=False))

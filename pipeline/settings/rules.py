@@ -1,11 +1,11 @@
 """Settings for what may be recommended."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from jobrec.pipeline.names import EventName
+from jobrec.pipeline.names import EventName, SideName
 from jobrec.pipeline.settings.base import Section, Text
 
 
@@ -21,6 +21,9 @@ class MatchSettings(Section):
     levels: list[Text] = Field([], description="The names of the levels in order, where the columns hold no numbers.")
     unknown: list[Text] = Field([], description="Values that count as missing, as an empty cell does.")
     missing: Literal["allow", "bar"] = Field("allow", description="`allow` or `bar` a pair that lacks either value.")
+    learned: bool = Field(
+        False, description="Whether a user with no value takes it from the jobs that they looked at most."
+    )
 
     @model_validator(mode="after")
     def _one_kind(self) -> "MatchSettings":
@@ -44,6 +47,19 @@ class BlockSettings(Section):
         return [data / name for name in (*self.users.values(), *self.items.values()) if isinstance(name, str)]
 
 
+class VarietySettings(Section):
+    """Variety within a list of jobs. A limit gives way only when no other job is eligible."""
+
+    per_employer: int = Field(
+        3, ge=1, le=10, description="Most jobs of one employer in any ten in a row; 10 is no limit."
+    )
+    employer: str | None = Field(None, description="The postings' employer column. By default it is found by name.")
+    per_ten: dict[str, Annotated[int, Field(ge=1, le=10)]] = Field(
+        {}, description="The same limit for other columns: `category = 5`."
+    )
+    merge_reposts: bool = Field(True, description="Whether postings with one title, employer and place are one job.")
+
+
 class RuleSettings(Section):
     """What may be recommended, in every model and in evaluation. A posting past its `closes_at` never is."""
 
@@ -54,3 +70,10 @@ class RuleSettings(Section):
     max_age_days: float | None = Field(None, gt=0, description="An older posting counts as closed.")
     match: dict[str, MatchSettings] = Field({})
     block: BlockSettings = BlockSettings()
+    variety: VarietySettings = VarietySettings()
+
+    def columns(self, side: SideName) -> set[str]:
+        """The columns of a table that these settings name, as they spell them."""
+        named = {*getattr(self.block, side), *(getattr(rule, side) or name for name, rule in self.match.items())}
+        limited = {*self.variety.per_ten, *filter(None, [self.variety.employer])}
+        return named | limited if side == "items" else named

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
-from jobrec.pipeline.names import Direction
+from jobrec.pipeline.names import Direction, Event
 from jobrec.pipeline.settings.audit import AuditSettings
 from jobrec.pipeline.settings.base import Section
 from jobrec.pipeline.settings.inputs import DataSettings, FeatureSettings
@@ -55,6 +55,26 @@ class PushSettings(Section):
     )
 
 
+class EventWeights(Section):
+    """What each positive event is worth in training and tuning. A pair with several counts by the largest."""
+
+    click: float = Field(1, ge=0, le=1000, description="A view of a job.")
+    bookmark: float = Field(2, ge=0, le=1000, description="A saved job.")
+    apply: float = Field(4, ge=0, le=1000, description="An application.")
+    recruiter: float = Field(2, ge=0, le=1000, description="A recruiter's interest in a user.")
+
+    @model_validator(mode="after")
+    def _some_count(self) -> "EventWeights":
+        if not any(self.by_type):
+            raise ValueError("at least one weight must be above 0")
+        return self
+
+    @property
+    def by_type(self) -> list[float]:
+        """Indexed by `Event`."""
+        return [getattr(self, kind.name, 0) for kind in Event]
+
+
 class CapSettings(Section):
     """Limits on exposure. The pairs with the best scores are kept first."""
 
@@ -95,6 +115,7 @@ class Settings(Section):
     features: FeatureSettings = FeatureSettings()
     checks: CheckSettings = CheckSettings()
     folds: FoldSettings = FoldSettings()
+    event_weights: EventWeights = EventWeights()
     jobs: JobsSettings = JobsSettings()
     push: PushSettings = PushSettings()
     rules: RuleSettings = RuleSettings()

@@ -2,13 +2,13 @@
 
 import json
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from jobrec.models import registry
 from jobrec.models.explain.words import Words, event_verbs, job_titles
 from jobrec.models.ranking.batch import Cap, RetrievedFold
-from jobrec.models.ranking.fits import Fits
-from jobrec.models.ranking.model_selection import Selection
+from jobrec.models.ranking.fits import Fits, Rankers, Selection
+from jobrec.models.ranking.pipeline import Models
 from jobrec.models.ranking.splits import PoolPrior
 from jobrec.models.recommenders.base import Recommender
 from jobrec.models.recommenders.retrieval import FittedRecommender, Pool, Retrieved, Retriever
@@ -48,7 +48,8 @@ class Artifacts:
     @cached_property
     def dataset(self) -> Dataset:
         features, vocabulary = self.load("EncodeFeatures", "features")
-        return Dataset.of(self.id_maps, self.load("JoinFeatures", "joined"), features, vocabulary)
+        joined, weights = self.load("JoinFeatures", "joined"), self.settings.event_weights.by_type
+        return Dataset.of(self.id_maps, joined, features, vocabulary, weights)
 
     @cached_property
     def rules(self) -> Rules:
@@ -74,7 +75,7 @@ class Artifacts:
     def pool(self, direction: Direction, name: str, fold: Fold) -> Pool:
         """The final fold has one for both directions, even if the run makes only one."""
         stored = self._pools[direction][name]
-        return Pool(direction, fold, stored.rows, stored.prior)
+        return Pool(direction, fold, stored.rows, stored.prior, self.rules)
 
     def prior_weights(self, name: str) -> dict[Direction, Array]:
         return {direction: self._pools[direction][name].weights for direction in self.directions}
@@ -141,8 +142,12 @@ class Artifacts:
 
     def fits(self, direction: Direction) -> Fits:
         has_ranker = "Ranker" in self.context.upstream
-        ranker = self.load("Ranker", "ranker")[direction] if has_ranker else "ranker.enabled is false"
-        return Fits(self.load("Ensemble", "ensembles")[direction], ranker)
+        rankers = self.load("Ranker", "ranker")[direction] if has_ranker else Rankers("ranker.enabled is false", None)
+        return Fits(self.load("Ensemble", "ensembles")[direction], *rankers)
+
+    def models(self, direction: Direction, fold: Literal["test", "final"]) -> Models:
+        """Those that were selected."""
+        return self.fits(direction).chosen(self.selection(direction), fold)
 
     def selection(self, direction: Direction) -> Selection:
         return cast(Selection, self.load("Select", "selection")[direction])

@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 
-from jobrec.models.ensembles.stack import Stack
 from jobrec.models.live.evaluation import evaluate_live, frozen_lists
 from jobrec.models.live.replay import Replay
 from jobrec.models.ranking.pipeline import RankingPipeline
@@ -26,8 +25,8 @@ def run(context: StepContext) -> None:
 
 def _pipeline(artifacts: Artifacts) -> RankingPipeline:
     """The test fold's. Its cached lists will not do, since they are for other users."""
-    fold, model = artifacts.fold("test"), artifacts.fits("jobs").model(artifacts.selection("jobs").model, "test")
+    fold, models = artifacts.fold("test"), artifacts.models("jobs", "test")
     pool = artifacts.pool("jobs", "test", fold)
-    needed = [name for name in artifacts.recommenders if not isinstance(model, Stack) or name in model.recommenders]
+    needed = filter(models.uses, artifacts.recommenders)
     retrievers = {name: artifacts.fitted(name, "test", fold).retriever(pool) for name in needed}
-    return RankingPipeline.of(pool, retrievers, model, artifacts.settings.depth("jobs"))
+    return RankingPipeline.of(pool, retrievers, models, artifacts.settings.depth("jobs"))

@@ -58,8 +58,7 @@ def _saved_model(artifacts: Artifacts) -> SavedModel:
     folds = {direction: artifacts.retrieved(direction, "final") for direction in artifacts.directions}
     for direction in DIRECTIONS:
         if direction in folds:
-            model = artifacts.fits(direction).model(artifacts.selection(direction).model, "final")
-            lists[direction] = SavedList.of(folds[direction], model)
+            lists[direction] = SavedList.of(folds[direction], artifacts.models(direction, "final"))
         else:
             (other,) = folds.values()
             nodes, pool = (
@@ -111,6 +110,9 @@ def _summary(artifacts: Artifacts, published: dict[Direction, Published], reject
         "crawlers": artifacts.read_json("Plan", "plan.json")["crawlers"],
         "inactive": {side: 0 if flags is None else int((~flags).sum()) for side, flags in active.items()},
         "exported": {direction: artifacts.selection(direction).model for direction in published},
+        "exported_for_returning": {
+            direction: own.model for direction in published if (own := artifacts.selection(direction).returning)
+        },
         "lists": {direction: _counts(own.lists) for direction, own in published.items()},
         "left_out": artifacts.left_out,
         "columns": dataset.vocabulary.notes,

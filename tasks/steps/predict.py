@@ -12,9 +12,8 @@ from jobrec.tasks.steps.artifacts import Artifacts
 def run(context: StepContext) -> None:
     artifacts = Artifacts(context)
     for direction in artifacts.directions:
-        model = artifacts.fits(direction).model(artifacts.selection(direction).model, "final")
         fold, cap = artifacts.retrieved(direction, "final"), artifacts.cap(direction)
-        published, reasons = predict(fold, model, cap, artifacts.words, context.threads)
+        published, reasons = predict(fold, artifacts.models(direction, "final"), cap, artifacts.words, context.threads)
         store.save(context.folder / direction, published)
         feather.write_feather(
             pa.table({"reason": reasons}), context.folder / f"{direction}.arrow", compression="uncompressed"

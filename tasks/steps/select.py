@@ -15,5 +15,5 @@ def run(context: StepContext) -> None:
         for direction in artifacts.directions
     }
     store.save(context.folder / "selection", chosen)
-    ndcg = {direction: own.ndcg.get(own.model) for direction, own in chosen.items()}
+    ndcg = {direction: own.score for direction, own in chosen.items()}
     (context.folder / "validation.json").write_text(json.dumps(ndcg))  # For `jobrec tune`.

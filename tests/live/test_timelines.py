@@ -6,8 +6,8 @@ import pytest
 import scipy.sparse as sp
 
 from jobrec.models.live.growing import GrowingIds, TokenRows
-from jobrec.models.live.ranker import asinh
 from jobrec.models.live.timelines import Timelines, pack, unpack
+from jobrec.models.ranker.linear import asinh
 from jobrec.pipeline.data.ids import IdMap
 from jobrec.pipeline.rules.availability import Availability
 

@@ -8,7 +8,6 @@ import numpy as np
 from jobrec.models.recommenders import priors
 from jobrec.pipeline.data.entities import Entities, Items
 from jobrec.pipeline.data.fold import Fold
-from jobrec.pipeline.data.history import POSITIVE_EVENTS
 from jobrec.pipeline.names import Direction
 from jobrec.pipeline.numeric.arrays import Array
 
@@ -32,6 +31,7 @@ class TrainingBatch:
     queries: Array
     ranked: Array  # A positive for each query, then the shared negatives.
     offsets: Array
+    weights: Array  # Of each query's pair.
     start: int  # Of its period.
 
 
@@ -43,15 +43,15 @@ class Period:
     queries: Array
     ranked: Array  # The positives, then the drawn negatives.
     offsets: Array
+    weights: Array
     start: int
 
     def batches(self, size: int, negatives: int, random: np.random.Generator) -> Iterator[TrainingBatch]:
         pairs = len(self.queries)
         for chosen in np.array_split(random.permutation(pairs), -(-pairs // size)):
             entries = np.concatenate([chosen, random.integers(pairs, len(self.ranked), negatives)])
-            yield TrainingBatch(
-                self.direction, self.queries[chosen], self.ranked[entries], self.offsets[:, entries], self.start
-            )
+            ranked = self.ranked[entries], self.offsets[:, entries]
+            yield TrainingBatch(self.direction, self.queries[chosen], *ranked, self.weights[chosen], self.start)
 
 
 class Periods:
@@ -61,10 +61,13 @@ class Periods:
         self.fold, self.prior_weights, self.closes, self.seed = fold, prior_weights, closes, seed
         events = fold.users.events
         users, entries = events.entries()
-        positive = POSITIVE_EVENTS[events.kind[entries]] > 0
+        positive = fold.event_weights[events.kind[entries]] > 0
         entries = entries[positive]
         period = (fold.cutoff - 1 - events.time[entries]) // fold.horizon
+        # A key is a pair and then its event's level, so sorting puts a pair's heaviest event last.
+        self.levels, level_of = np.unique(fold.event_weights, return_inverse=True)
         pairs = users[positive].astype(np.int64) * len(fold.jobs) + events.other[entries]
+        pairs = pairs * len(self.levels) + level_of[events.kind[entries]]
         self.numbers, self.sizes = np.unique(period, return_counts=True)
         by_period = np.split(pairs[np.argsort(period, kind="stable")], np.cumsum(self.sizes))
         self.pairs = dict(zip(self.numbers, by_period, strict=False))
@@ -79,10 +82,13 @@ class Periods:
     def _period(self, number: int, direction: Direction) -> Period:
         fold, entities = self.fold, self.ranked[direction]
         start = fold.cutoff - (number + 1) * fold.horizon
-        pairs = np.sort(self.pairs[number])
-        users, jobs = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(fold.jobs))
+        pairs, levels = np.divmod(np.sort(self.pairs[number]), len(self.levels))
+        is_last = np.diff(pairs, append=-1) != 0
+        users, jobs = np.divmod(pairs[is_last], len(fold.jobs))
+        weights = self.levels[levels[is_last]]
+        weights = (weights / weights.mean(dtype=np.float64)).astype(np.float32)
         queries, positives = (users, jobs) if direction == "jobs" else (jobs, users)
-        taken = np.bincount(positives, minlength=len(fold.sides(direction)[1]))
+        taken = np.bincount(positives, weights, len(fold.sides(direction)[1]))
         if isinstance(entities, Items):
             present = (entities.age_days(start + fold.horizon) > 0) & ~(self.closes[entities.rows] < start)
         else:
@@ -100,4 +106,4 @@ class Periods:
         positions = np.concatenate([positions, np.repeat(np.arange(len(entities)), draws)])
         expected = np.stack([prior[positions], share[positions] + IDLE_SHARE * prior[positions]])
         offsets = np.log(expected / probability[positions]).clip(MIN_OFFSET).astype(np.float32)
-        return Period(direction, queries, entities.rows[positions], offsets, start)
+        return Period(direction, queries, entities.rows[positions], offsets, weights, start)

@@ -123,7 +123,8 @@ class Trainer:
         queries = self._forward(query_side, query_rows, hidden_queries)
         ranked = self._forward(ranked_side, ranked_rows, hidden_ranked)
         offsets = torch.from_numpy(np.where(hidden_ranked, batch.offsets[0], batch.offsets[1])).to(self.device)
-        loss, by_queries, by_ranked, by_own = sampled_softmax(queries, ranked, ranked_rows, offsets)
+        weights = torch.from_numpy(batch.weights).to(self.device)
+        loss, by_queries, by_ranked, by_own = sampled_softmax(queries, ranked, ranked_rows, offsets, weights)
         if random is not None:
             rate, l2 = self.settings.learning_rate, self.settings.l2
             self.towers[query_side].step(queries, queries.gradient(by_queries, torch.zeros_like(queries.own)), rate, l2)

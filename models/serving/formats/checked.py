@@ -27,6 +27,10 @@ class Checked:
         self.require(isinstance(self.value, dict) and key in self.value, f"lacks {key}")
         return Checked(self.value[key], f"{self.path}.{key}" if self.path else key)
 
+    def get(self, key: str, default: Any) -> Checked:
+        """For a key that earlier models of this format lack."""
+        return self[key] if key in self.of_type(dict) else Checked(default, f"{self.path}.{key}")
+
     def __iter__(self) -> Iterator[Checked]:
         return (Checked(value, f"{self.path}[{number}]") for number, value in enumerate(self.of_type(list)))
 

@@ -10,9 +10,11 @@ import scipy.sparse as sp
 from jobrec.models import registry
 from jobrec.models.ensembles.stack import Node, Stack
 from jobrec.models.explain.words import Words
-from jobrec.models.live.ranker import Linear, Trained
+from jobrec.models.live.ranker import Trained
 from jobrec.models.ranker.forest import Forest
-from jobrec.models.ranker.tree_ranker import Trees
+from jobrec.models.ranker.linear import Linear
+from jobrec.models.ranker.tree_ranker import Stages, Trees
+from jobrec.models.ranking.pipeline import Models
 from jobrec.models.recommenders.base import ScoreKind
 from jobrec.models.recommenders.retrieval import FittedRecommender, Pool, Retriever
 from jobrec.models.serving.catalogue import Catalogue
@@ -31,6 +33,7 @@ from jobrec.pipeline.rules.availability import Availability
 from jobrec.pipeline.rules.hashing import HashName
 from jobrec.pipeline.rules.matching import Match
 from jobrec.pipeline.rules.rulebook import RuleAttributes, Rulebook, Rules
+from jobrec.pipeline.rules.variety import Variety
 from jobrec.pipeline.settings.inputs import DataSettings
 from jobrec.pipeline.settings.models import EnsembleKind, ModelSettings
 from jobrec.pipeline.sources.files import REQUIRED_TABLES
@@ -49,7 +52,7 @@ def read_model(folder: Path) -> SavedModel:
         name: _recommender(own, parts["users"]["states"][name], catalogue.fold)
         for name, own in parts["weights"]["recommenders"].items()
     }
-    lists = {direction: _list(parts, direction, catalogue.fold, recommenders) for direction in DIRECTIONS}
+    lists = {direction: _list(parts, direction, catalogue, recommenders) for direction in DIRECTIONS}
     live, dense_name = None, None
     if parts["weights"].of_type(dict).get("live") is not None:
         stored = parts["weights"]["live"]
@@ -117,12 +120,15 @@ def _rules(parts: Checked, sizes: dict[SideName, int]) -> Rules:
         pairs=parts["users"]["blocked_pairs"].sparse(len(pair_ids["users"]) + 1, len(pair_ids["items"]) + 1),
         pair_ids=pair_ids,
         hash_name=rules["hash"].valid(HashName),
+        variety=Variety(rules.get("same_job", []).valid(list[str]), rules.get("per_ten", {}).valid(dict[str, Count])),
     )
+    widths = {"users": 0, "items": book.variety.width}
     users, jobs = (
         RuleAttributes(
             points=parts[side]["rule_points"].array(np.float64, sizes[side], sum(len(own.limits) for own in matches)),
             blocked=parts[side]["blocked"].array(bool, sizes[side]),
             pair_rows=parts[side]["pair_rows"].array(np.int32, sizes[side], below=len(pair_ids[side]) + 1),
+            groups=parts[side].get("groups", np.zeros((sizes[side], 0))).array(np.float64, sizes[side], widths[side]),
         )
         for side in SIDES
     )
@@ -139,6 +145,8 @@ def _match(match: Checked) -> Match:
         levels=match["levels"].valid(list[str]),
         unknown=match["unknown"].valid(list[str]),
         missing=match["missing"].valid(Literal["allow", "bar"]),
+        learned=match.get("learned", False).of_type(bool),
+        remote=match.get("remote", []).valid(list[str]),
     )
 
 
@@ -150,25 +158,32 @@ def _recommender(stored: Checked, personal_state: Checked, fold: Fold) -> Fitted
     return FittedRecommender(kind, model, fold, state, stored["score_kind"].valid(ScoreKind))
 
 
-def _list(parts: Checked, direction: Direction, fold: Fold, recommenders: dict[str, FittedRecommender]) -> SavedList:
-    stored, stored_pool = parts["weights"]["lists"][direction], parts["pools"][direction]
+def _list(
+    parts: Checked, direction: Direction, catalogue: Catalogue, recommenders: dict[str, FittedRecommender]
+) -> SavedList:
+    stored, stored_pool, fold = parts["weights"]["lists"][direction], parts["pools"][direction], catalogue.fold
     rows = stored_pool["rows"].array(np.int32, None, below=len(fold.sides(direction)[1]))
-    pool, retrievers = Pool(direction, fold, rows, stored_pool["prior"].array(np.float32, len(rows))), {}
+    pool, retrievers = (
+        Pool(direction, fold, rows, stored_pool["prior"].array(np.float32, len(rows)), catalogue.rules),
+        {},
+    )
     for name in stored["recommenders"].valid(list[str]):
         vectors = stored_pool["vectors"][name]
         pool_rows = (
             vectors.sparse(len(rows)) if sp.issparse(vectors.value) else vectors.array(np.float32, len(rows), None)
         )
         retrievers[name] = Retriever(recommenders[name], pool, pool_rows)
-    model: Stack | Trees
-    if stored["ranker"].value is None:
-        nodes = {node["name"].of_type(str): _node(node) for node in stored["ensembles"]}
-        model = Stack(stored["model"].of_type(str), nodes)
-    else:
-        model = _trees(stored["ranker"])
+    returning = stored.get("returning", None)
+    models = Models(_model(stored), None if returning.value is None else _model(returning))
     length, depth = stored["length"].valid(Count), stored["depth"].valid(Count)
     stored.require(length <= depth, "is longer than its depth")
-    return SavedList(pool, retrievers, model, length, depth, stored["evaluated"].of_type(bool))
+    return SavedList(pool, retrievers, models, length, depth, stored["evaluated"].of_type(bool))
+
+
+def _model(stored: Checked) -> Stack | Trees:
+    if stored["ranker"].value is not None:
+        return _trees(stored["ranker"])
+    return Stack(stored["model"].of_type(str), {node["name"].of_type(str): _node(node) for node in stored["ensembles"]})
 
 
 def _node(node: Checked) -> Node:
@@ -179,16 +194,19 @@ def _node(node: Checked) -> Node:
 
 def _trees(ranker: Checked) -> Trees:
     forest, features = _forest(ranker)
-    return Trees([forest], features, ranker["shortlist"].valid(Count))
+    linear = _linear(ranker, len(features)) if "weights" in ranker.value else Linear.zero(len(features))
+    return Trees([Stages(linear, forest)], features, ranker["shortlist"].valid(Count))
 
 
 def _live(stored: Checked) -> Trained:
     forest, features = _forest(stored)
-    scales, centres, weights = (
-        stored[name].array(np.float32, len(features)) for name in ("scales", "centres", "weights")
-    )
+    return Trained(features, _linear(stored, len(features)), forest)
+
+
+def _linear(stored: Checked, features: int) -> Linear:
+    scales, centres, weights = (stored[name].array(np.float32, features) for name in ("scales", "centres", "weights"))
     stored["scales"].require((scales > 0).all(), "are not all positive")
-    return Trained(features, Linear(scales, centres, weights), forest)
+    return Linear(scales, centres, weights)
 
 
 def _forest(ranker: Checked) -> tuple[Forest, list[str]]:

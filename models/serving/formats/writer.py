@@ -7,12 +7,13 @@ from typing import Any
 from jobrec.models.ensembles.stack import Node, Stack
 from jobrec.models.live.ranker import Trained
 from jobrec.models.ranker.forest import Forest
+from jobrec.models.ranker.linear import Linear
 from jobrec.models.ranker.tree_ranker import Trees
 from jobrec.models.serving.catalogue import Catalogue
 from jobrec.models.serving.formats.features import features_part, vocabulary_part
 from jobrec.models.serving.formats.folder import Parts, write_folder
 from jobrec.models.serving.formats.posting_columns import columns_part
-from jobrec.models.serving.saved import SavedModel
+from jobrec.models.serving.saved import SavedModel, model_name
 from jobrec.pipeline.data.history import History
 from jobrec.pipeline.messages import utc
 from jobrec.pipeline.names import SideName
@@ -25,7 +26,8 @@ def write_model(folder: Path, saved: SavedModel) -> None:
         "as_of": utc(catalogue.fold.cutoff),
         "clock": catalogue.clock,
         "lists": {
-            direction: {"model": own.model_name, "evaluated": own.evaluated} for direction, own in saved.lists.items()
+            direction: {"model": model_name(own.models.default), "evaluated": own.evaluated}
+            for direction, own in saved.lists.items()
         },
         "recommenders": list(saved.recommenders),
     }
@@ -68,6 +70,8 @@ def _setup(saved: SavedModel) -> dict[str, Any]:
             "max_age_days": rules.max_age_days,
             "hash": rules.book.hash_name,
             "matches": [_match(match) for match in rules.book.matches],
+            "same_job": rules.book.variety.same_job,
+            "per_ten": rules.book.variety.per_ten,
         },
         "verbs": saved.words.verbs,
         "history_in_reasons": saved.words.history_in_reasons,
@@ -84,6 +88,8 @@ def _match(match: Match) -> dict[str, Any]:
         "levels": match.levels,
         "unknown": match.unknown,
         "missing": match.missing,
+        "learned": match.learned,
+        "remote": match.remote,
     }
 
 
@@ -100,17 +106,24 @@ def _weights(saved: SavedModel) -> dict[str, Any]:
         },
         "lists": {
             direction: {
-                "model": own.model_name,
+                **_model(own.models.default),
                 "evaluated": own.evaluated,
                 "length": own.length,
                 "depth": own.depth,
                 "recommenders": list(own.retrievers),
-                "ensembles": [_node(*each) for each in own.model.nodes.items()] if isinstance(own.model, Stack) else [],
-                "ranker": _ranker(own.model) if isinstance(own.model, Trees) else None,
+                "returning": None if own.models.returning is None else _model(own.models.returning),
             }
             for direction, own in saved.lists.items()
         },
         "live": None if saved.live is None else _live(saved.live, saved.dense_name),
+    }
+
+
+def _model(model: Stack | Trees) -> dict[str, Any]:
+    return {
+        "model": model_name(model),
+        "ensembles": [_node(*each) for each in model.nodes.items()] if isinstance(model, Stack) else [],
+        "ranker": _ranker(model) if isinstance(model, Trees) else None,
     }
 
 
@@ -126,17 +139,19 @@ def _node(name: str, node: Node) -> dict[str, Any]:
 
 
 def _ranker(trees: Trees) -> dict[str, Any]:
-    (forest,) = trees.forests
-    return {"shortlist": trees.shortlist} | _forest(forest, trees.features)
+    (fit,) = trees.fits
+    return {"shortlist": trees.shortlist} | _stages(fit.linear, fit.forest, trees.features)
 
 
 def _live(trained: Trained, recommender: str | None) -> dict[str, Any]:
-    linear = {"scales": trained.linear.scales, "centres": trained.linear.centres, "weights": trained.linear.weights}
-    return _forest(trained.forest, trained.features) | linear | {"recommender": recommender}
+    return _stages(trained.linear, trained.forest, trained.features) | {"recommender": recommender}
 
 
-def _forest(forest: Forest, features: Sequence[str]) -> dict[str, Any]:
+def _stages(linear: Linear, forest: Forest, features: Sequence[str]) -> dict[str, Any]:
     return {
+        "scales": linear.scales,
+        "centres": linear.centres,
+        "weights": linear.weights,
         "features": features,
         "splits": forest.features,
         "thresholds": forest.thresholds,
@@ -148,6 +163,7 @@ def _forest(forest: Forest, features: Sequence[str]) -> dict[str, Any]:
 def _items(saved: SavedModel) -> dict[str, Any]:
     catalogue = saved.catalogue
     return _side(catalogue, "items") | {
+        "groups": catalogue.rules.jobs.groups,
         "titles": saved.words.titles,
         "posted": catalogue.fold.jobs.posted,
         "opens": catalogue.availability.opens,
