@@ -125,7 +125,7 @@ class Clauses:
                 return self._profile(self._shared_token(pairs, kernels.ANY_FIELD))
             case "factors":
                 return self._taste(found, pairs)
-            case "nothing to name":
+            case "nothing to name" | "place" | "interests":
                 return _none(pairs)
 
     def without_history(self, reason: Reason) -> Reason:

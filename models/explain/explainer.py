@@ -81,9 +81,9 @@ class Explainer:
         positions: dict[Part, int] = {}
         part_by_feature = [part_of(feature, self.pool.direction) for feature in self.features.features]
         groups = np.array([positions.setdefault(part, len(positions)) for part in part_by_feature], np.int32)
-        parts, (forest,) = [*positions, BASE, FILLED], ranker.trees.reading(self.features)
-        values = forest.contributions(self.features.values, groups, len(parts))
-        values[:, -2] = forest.base
+        parts = [*positions, BASE, FILLED]
+        values, base = ranker.trees.contributions(self.features, groups, len(parts))
+        values[:, -2] = base
         values[~pairs.ranks.any(axis=1)] = 0  # A backfilled entry was never scored by the trees.
         return parts, values
 

@@ -8,7 +8,8 @@ import numpy as np
 from jobrec.models.engine.top_k import TopK
 from jobrec.models.ranker.tree_ranker import BLOCK, shortlist
 from jobrec.models.ranking.batch import Cap, RetrievedFold, published_lists
-from jobrec.models.ranking.fits import RANKER, Fits, RankerFit
+from jobrec.models.ranking.fits import RANKER, Fits, RankerFit, Selection
+from jobrec.models.ranking.pipeline import Models
 from jobrec.pipeline.data.dataset import Dataset
 from jobrec.pipeline.evaluation import metrics, top_ten
 from jobrec.pipeline.names import MIN_TEST_TARGETS, UNCAPPED
@@ -38,19 +39,21 @@ class Evaluation:
 
 
 def evaluate(
-    fold: RetrievedFold, fits: Fits, chosen: str, cap: Cap | None, dataset: Dataset, threads: int
+    fold: RetrievedFold, fits: Fits, chosen: Selection, cap: Cap | None, dataset: Dataset, threads: int
 ) -> Evaluation:
     """Recommenders are scored on their own lists, and ensembles and the ranker after backfilling."""
     test, retrieved, recall, names = fold.eval_set, fold.retrieved, None, list(fits.ensembles.test)
     if isinstance(fits.ranker, RankerFit):
         names.append(RANKER)
         recall = _shortlist_recall(fold, fits.ranker.test.shortlist)
-    published = published_lists(fold, fold.pipeline(fits.model(chosen, "test"), threads), cap)
+    published = published_lists(fold, fold.pipeline(fits.chosen(chosen, "test"), threads), cap)
 
     def uncapped(name: str) -> TopK:
-        if name == chosen:
+        if name == chosen.model and chosen.returning is None:
             return published.lists if published.uncapped is None else published.uncapped
-        return fold.pipeline(fits.model(name, "test"), threads).recommend(retrieved, fold.length, test.pair_filter)
+        return fold.pipeline(Models(fits.model(name, "test")), threads).recommend(
+            retrieved, fold.length, test.pair_filter
+        )
 
     lists = {name: own.head(fold.length) for name, own in retrieved.lists.items()}
     lists |= dict(zip(names, map_threads(uncapped, names, threads), strict=True))

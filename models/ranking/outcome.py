@@ -6,8 +6,7 @@ from typing import Any
 from jobrec.models.ensembles.stack import Node
 from jobrec.models.ranking.backtest import Evaluation
 from jobrec.models.ranking.batch import Cap, Published
-from jobrec.models.ranking.fits import Fits
-from jobrec.models.ranking.model_selection import Selection
+from jobrec.models.ranking.fits import Fits, Selection
 from jobrec.pipeline.data.dataset import Dataset
 from jobrec.pipeline.data.timeline import Timeline
 from jobrec.pipeline.evaluation.eval_sets import EvalSet

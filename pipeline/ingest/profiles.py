@@ -63,7 +63,7 @@ def _is_settled(name: str, reason: str, table: pa.Table, in_series: bool) -> boo
 
 
 def _rule_columns(names: list[str], side: SideName, rules: RuleSettings) -> set[str]:
-    named = {*getattr(rules.block, side), *(getattr(rule, side) or name for name, rule in rules.match.items())}
+    named = rules.columns(side)
     found = {name for name in names if squeezed(name) in map(squeezed, named)}
     by_distance = any(rule.within_km is not None for rule in rules.match.values())
     return found | set(fields.coordinate_pairs(names) if by_distance else ())

@@ -9,7 +9,7 @@ from jobrec.tasks.steps.artifacts import Artifacts
 def run(context: StepContext) -> None:
     artifacts, results = Artifacts(context), {}
     for direction in artifacts.directions:
-        fold, chosen = artifacts.retrieved(direction, "test"), artifacts.selection(direction).model
+        fold, chosen = artifacts.retrieved(direction, "test"), artifacts.selection(direction)
         fits, cap = artifacts.fits(direction), artifacts.cap(direction)
         results[direction] = evaluate(fold, fits, chosen, cap, artifacts.dataset, context.threads)
     store.save(context.folder / "evaluation", results)
