@@ -42,9 +42,8 @@ class Side:
         count, own = len(self), self.attributes
         self.tokens.reserve(count)
         self.events.reserve(count)
-        self.attributes = RuleAttributes(
-            *(grown(each, count) for each in (own.points, own.blocked, own.pair_rows)), grown(own.groups, count, np.nan)
-        )
+        points, blocked, pair_rows = (grown(each, count) for each in (own.points, own.blocked, own.pair_rows))
+        self.attributes = RuleAttributes(points, blocked, pair_rows, grown(own.groups, count, np.nan))
         self.active, self.vectors = grown(self.active, count), grown(self.vectors, count)
         self.places = grown(self.places, count, np.nan)
 

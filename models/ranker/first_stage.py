@@ -38,7 +38,7 @@ def guesses_for(recommenders: Mapping[str, Recommender]) -> dict[Feature, Guess]
 def fit_first_stage(examples: Examples, features: Sequence[Feature], guesses: Mapping[Feature, Guess]) -> Linear:
     """With a weight for each of `features`, most of them 0 on a large log."""
     is_small = np.count_nonzero(examples.gains) < FEW_POSITIVES
-    columns = np.flatnonzero([is_small or feature in guesses for feature in features])
+    columns = [column for column, feature in enumerate(features) if is_small or feature in guesses]
     guessed = {at: guesses[features[column]] for at, column in enumerate(columns) if features[column] in guesses}
     # Few choices cannot overturn what is known: a user wants jobs like their own more than others.
     are_rising = [at in guessed and guessed[at].weight >= 0 for at in range(len(columns))]

@@ -66,7 +66,7 @@ class Trees:
         column_of = {feature.name: column for column, feature in enumerate(matrix.features)}
         columns = np.array([column_of.get(name, -1) for name in self.features], np.int32)
         for fit in self.fits:
-            used = np.append(fit.forest.features, np.flatnonzero(fit.linear.weights))
+            used = np.concatenate([fit.forest.features.ravel(), np.flatnonzero(fit.linear.weights)])
             if len(missing := used[columns[used] < 0]):
                 raise ValueError(f"the ranker needs the feature {self.features[missing[0]]!r}, which is not built")
         return columns

@@ -38,15 +38,16 @@ def select(fits: Fits, recommenders: Sequence[str], wanted_ranker: bool) -> Sele
         scores = _of(by_query, is_returning) | {PERSONAL: fits.personal.ndcg[is_returning]}
         too_few = Selection(PERSONAL, "Too few validation lists are of such users to choose by.", _means(scores))
         returning = _best(scores, PERSONAL, PERSONAL_MARGIN) if is_returning.sum() >= MIN_LISTS else too_few
-    published = [by_query.get(new.model), (by_query | _personal(fits)).get(returning.model)]
-    score = (
-        None
-        if any(own is None or not len(own) for own in published)
-        else float(np.where(is_returning, *published[::-1]).mean())
-    )
+    score = _score(by_query.get(new.model), (by_query | _personal(fits)).get(returning.model), is_returning)
     if new.model == returning.model:
         return replace(new, ndcg=_means(by_query), score=score)
     return replace(new, returning=returning, score=score)
+
+
+def _score(new: Array | None, returning: Array | None, is_returning: Array) -> float | None:
+    if new is None or returning is None or not len(is_returning):
+        return None
+    return float(np.where(is_returning, returning, new).mean())
 
 
 def _personal(fits: Fits) -> dict[str, Array]:

@@ -110,7 +110,7 @@ class LiftModel(Recommender):
 
 
 def _guess(shares: Array) -> Array:
-    return np.append(shares * (1 - BACKGROUND) / max(shares.sum(), 1e-9), BACKGROUND)
+    return np.append(shares * (1 - BACKGROUND) / max(float(shares.sum()), 1e-9), BACKGROUND)
 
 
 def mixture_weights(likelihoods: Array, importance: Array, guess: Array) -> Array:
@@ -140,9 +140,9 @@ def _mass(fold: Fold) -> Array:
     """The chance that anyone's choice has each token: its mean share of the recent events and postings."""
     days, known = MASS_HALF_LIFE * fold.horizon / DAY, fold.jobs.take(fold.known_jobs)
     events, postings = known.events.totals(half_life_days=days), 0.5 ** (known.age_days() / days)
-    per_job = (events / max(events.sum(), 1e-30) + postings / max(postings.sum(), 1e-30)) / 2
+    per_job = (events / max(float(events.sum()), 1e-30) + postings / max(float(postings.sum()), 1e-30)) / 2
     one_job = 1 / (postings.sum() + 1)  # So that a rare token's lift stays within reason.
-    return np.minimum(per_job @ known.features.tokens + one_job, 1).astype(np.float32)
+    return np.asarray(np.minimum(per_job @ known.features.tokens + one_job, 1), np.float32)
 
 
 def _choices(fold: Fold) -> tuple[Users, Array, Array]:
@@ -158,5 +158,5 @@ def _choices(fold: Fold) -> tuple[Users, Array, Array]:
     choosers, entries = fold.users.take(users[first]), entries[first]
     is_in_visit = (entries > choosers.events.start) & (events.time[entries] - events.time[entries - 1] < VISIT_SECONDS)
     weights = fold.event_weights[events.kind[entries]]
-    importance = np.where(is_in_visit, SAME_VISIT_WEIGHT, 1) * weights * len(weights) / max(weights.sum(), 1e-30)
+    importance = np.where(is_in_visit, SAME_VISIT_WEIGHT, 1) * weights * len(weights) / max(float(weights.sum()), 1e-30)
     return replace(choosers, events=replace(choosers.events, end=entries)), events.other[entries], importance
