@@ -27,6 +27,10 @@ class Groups(NamedTuple):
     def none(cls) -> Groups:
         return cls(np.zeros((0, 0)), np.zeros(0, np.int64))
 
+    @property
+    def is_empty(self) -> bool:
+        return not len(self.limits)
+
     def reposts_only(self) -> Groups:
         return Groups(self.keys, np.zeros_like(self.limits))
 
@@ -44,7 +48,7 @@ def spread(order: I32, groups: Groups) -> I32:
 
 def varied_lists(ranked: TopK, length: int, groups: Groups, order: I32, pair_filter: PairFilter) -> TopK:
     """Lists of `length`. Where the ranked entries do not fill one within the limits, `order` supplies more."""
-    if not len(groups.limits):
+    if groups.is_empty:
         return ranked.head(length).filled(order, pair_filter)
     lists, fitting = reordered(ranked, groups, length)
     short = np.flatnonzero(fitting < length)

@@ -51,7 +51,7 @@ class Ranked:
 def varied_positions(board: Board, jobs: I64, length: int) -> tuple[Array, bool]:
     """As `Ranked.varied`, by position in `jobs`."""
     groups = Groups(board.jobs.attributes.groups, board.rules.book.variety.limits)
-    if not len(groups.limits):
+    if groups.is_empty:
         return np.arange(min(len(jobs), length)), len(jobs) >= length
     (positions,), (fitting,) = varied(jobs.astype(np.int32)[None], groups, length)
     return positions[positions >= 0], fitting == length

@@ -53,8 +53,8 @@ class JobFilter(NamedTuple):
             first, end = book.pairs.indptr[user.pair_rows[0] :][:2]
             point, limits, blocked = user.points, book.limits, np.sort(book.pairs.indices[first:end]).astype(np.int32)
         spans, keys = (board.listed_from, board.listed_until), repost_keys(jobs.groups[excluded])
-        ruled_out = distinct(excluded.astype(np.int64)), np.sort(keys[~np.isnan(keys)]), jobs.groups
-        return cls(moment, *spans, wanted, *ruled_out, point, jobs.points, limits, jobs.pair_rows, blocked)
+        reposts, pairs = (np.sort(keys[~np.isnan(keys)]), jobs.groups), (point, jobs.points, limits)
+        return cls(moment, *spans, wanted, distinct(excluded), *reposts, *pairs, jobs.pair_rows, blocked)
 
     def allows(self, jobs: Array) -> Mask:
         return _allowed(self, jobs.astype(np.int64))

@@ -47,7 +47,7 @@ class LiftModel(Recommender):
     def shares(self, state: State, users: Users, visited: Sparse) -> list[Sparse]:
         """For each source, users x the jobs' tokens. A row sums to at most 1 in each field.
 
-        `visited` is the source that every kind has: the tokens of the user's past jobs.
+        The first must be `visited`, the tokens of the user's past jobs.
         """
 
     def fit(self, fold: Fold) -> State:
@@ -86,7 +86,10 @@ class LiftModel(Recommender):
         history.data = np.sqrt(history.data)  # Repeated views of one job say less than views of several.
         visited = scaled(history, rows=1 / np.maximum(history.sum(axis=1), 1e-30)) @ state["jobs"]
         sizes = HISTORY_SIZES.searchsorted(np.diff(history.indptr), "right")
-        return sizes, self.shares(state, users, visited)
+        # A token of several past jobs is a habit, and may deserve far more weight than one that was seen once.
+        once = history.sign() @ state["jobs"].sign()
+        once.data = 1 / once.data
+        return sizes, [(visited - visited.multiply(once)).tocsr(), *self.shares(state, users, visited)]
 
     def _weights(self, state: State, fold: Fold) -> Array:
         """History sizes x (sources x fields). What a row lacks to 1 is the background's."""
@@ -98,7 +101,7 @@ class LiftModel(Recommender):
         lifts = np.hstack([field_sums(shares.multiply(chosen).tocsr(), side) for shares in sources]) + 1 - present
         lifts = np.column_stack([lifts, np.ones(len(lifts))])
         is_used = np.tile(np.bincount(side.field_of, state["tokens"], len(side.fields)) > 0, len(sources))
-        is_visited = np.arange(len(is_used)) < len(side.fields)
+        is_visited = np.arange(len(is_used)) < 2 * len(side.fields)
 
         def fitted(rows: Array, guess: Array) -> Array:
             return mixture_weights(lifts[rows], importance[rows], guess)

@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 
 from jobrec.models.engine.top_k import TopK
+from jobrec.models.engine.variety import reordered
 from jobrec.models.explain.explainer import similarity_reasons
 from jobrec.models.serving.arguments import NOUNS, Moment, Rows, Subjects, read_moment, read_subjects
 from jobrec.models.serving.endpoint import Endpoint
@@ -28,11 +29,13 @@ from jobrec.pipeline.names import DIRECTIONS, Direction
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.outputs.writers import ID_COLUMNS
 from jobrec.pipeline.rules.pair_filter import PairFilter
+from jobrec.pipeline.rules.variety import repost_keys
 
 if TYPE_CHECKING:
     from jobrec.models.serving.live import LiveModel
 
 BLOCK = 512
+SIMILAR_CANDIDATES = 300  # The variety rules choose among this many.
 
 
 class Model:
@@ -131,11 +134,16 @@ class Model:
             A frame with the columns item_id, similar_item_id, rank (from 1), score (0 to 1) and reason.
         """
         endpoint, queries, tables = self.endpoint("jobs"), job_queries(self.catalogue, postings), []
-        unavailable = endpoint.unavailable(read_moment(self.catalogue, at))
+        unavailable, pool = endpoint.unavailable(read_moment(self.catalogue, at)), endpoint.pool
+        length = _length(endpoint, count)
         for block in _blocks(queries):
-            not_itself = PairFilter.of(endpoint.pool.select_columns(block.entities.one_hot()))
+            itself = block.entities.one_hot() + self.catalogue.rules.reposts.matching(
+                repost_keys(block.attributes.groups)
+            )
+            pair_filter = PairFilter.of(pool.select_columns(itself)).without(unavailable)
             scorer = self._similarity.scorer(block.entities)
-            lists = scorer.top(_length(endpoint, count), not_itself.without(unavailable))
+            lists = scorer.top(length if pool.groups.is_empty else max(SIMILAR_CANDIDATES, length), pair_filter)
+            lists = lists if pool.groups.is_empty else reordered(lists, pool.groups, length)[0]
             table = _table(("item_id", "similar_item_id"), endpoint, block, lists)
             tables.append(table.append_column("reason", similarity_reasons(self._words, scorer, lists)))
         return _frame(tables)

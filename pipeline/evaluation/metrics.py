@@ -81,8 +81,8 @@ def graded_ndcg(lists: Array, gains: Sparse) -> Array:
     ranks = np.arange(len(rows)) - gains.indptr[rows]
     best_first = gains.data[np.lexsort((-gains.data, rows))] * (ranks < len(discount))
     ideal = np.bincount(rows, best_first * discount.take(ranks, mode="clip"), len(lists))
-    rows, ranks = np.nonzero(lists >= 0)
-    earned = np.bincount(rows, lookup(gains, rows, lists[rows, ranks]) * discount[ranks], len(lists))
+    listed, at = np.nonzero(lists >= 0)
+    earned = np.bincount(listed, lookup(gains, listed, lists[listed, at]) * discount[at], len(lists))
     return np.asarray(earned / np.where(ideal > 0, ideal, 1))
 
 

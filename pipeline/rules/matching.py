@@ -46,7 +46,7 @@ class Match:
 
     @classmethod
     def of(cls, name: str, rule: MatchSettings, tables: dict[SideName, pa.Table], decimal: str | None) -> Match:
-        setting, columns, decimals = f"rules.match.{name}", {}, {}
+        setting, columns, decimals = f"rules.match.{name}", dict[SideName, list[str]](), {}
         for side, table in tables.items():
             if side == "users" and rule.learned and rule.users is None and not _has_columns(name, rule, table):
                 columns[side] = [name]  # Profiles need not have it, then.
