@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from jobrec.models.recommenders.base import ExplanationKind, State
-from jobrec.models.recommenders.lift import LiftModel, field_shares
+from jobrec.models.recommenders.lift import LiftModel, Source, field_shares
 from jobrec.pipeline.data.entities import Users
 from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.fold import Fold
@@ -31,9 +31,9 @@ class Interests(LiftModel):
         by_term = from_pairs(side.term_of[tokens], tokens, (side.term_count, len(side.term_of)))
         return super().prepare(state, fold) | {"by_term": by_term}
 
-    def shares(self, state: State, users: Users, visited: Sparse) -> list[Sparse]:
+    def sources(self, state: State, users: Users, visited: Sparse) -> list[Source]:
         stated = users.features.by_term(users.features.tokens).sign() @ state["by_term"]
-        return [visited, field_shares(stated, state["tokens"], state["side"])]
+        return [Source(field_shares(stated, state["tokens"], state["side"]), state["side"].field_of)]
 
     def _columns(self, side: Features) -> Array:
         return np.asarray(side.columns_of(self.settings.fields) & ~side.columns_of(place_fields(side)))

@@ -11,7 +11,7 @@ The score is lift / background - 1, which is a sparse dot product. EM finds the 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,13 @@ BACKGROUND, GUESS_CHOICES, EM_STEPS = 0.2, 5.0, 30
 RARE = 0.05  # The guess for a source that nobody in the sample had, relative to the others'.
 
 
+class Source(NamedTuple):
+    """Some users' shares of the jobs' tokens. A row sums to at most 1 in each component."""
+
+    shares: Sparse
+    component_of: Array  # For each token, usually its field. Each component has a weight.
+
+
 class LiftModel(Recommender):
     score_kind: ClassVar[ScoreKind] = "lift"
     reads: ClassVar[tuple[str, ...]] = ("half_life_days", "history")
@@ -41,14 +48,11 @@ class LiftModel(Recommender):
 
     @abstractmethod
     def tables(self, fold: Fold, users: Array) -> State:
-        """What `shares` reads. It has "tokens", a weight for each of the jobs' tokens. Only `users` may be counted."""
+        """What `sources` reads. It has "tokens", a weight for each of the jobs' tokens. Only `users` may be counted."""
 
     @abstractmethod
-    def shares(self, state: State, users: Users, visited: Sparse) -> list[Sparse]:
-        """For each source, users x the jobs' tokens. A row sums to at most 1 in each field.
-
-        The first must be `visited`, the tokens of the user's past jobs.
-        """
+    def sources(self, state: State, users: Users, visited: Sparse) -> list[Source]:
+        """The sources beside the two that every kind has: `visited`, the tokens of the past jobs, and the habits."""
 
     def fit(self, fold: Fold) -> State:
         state = {"mass": _mass(fold), "event_weights": fold.event_weights}
@@ -69,18 +73,18 @@ class LiftModel(Recommender):
 
     def user_rows(self, state: State, users: Users) -> Sparse:
         sizes, sources = self._sources(state, users)
-        field_of, weights, fields = state["side"].field_of, state["weights"], len(state["side"].fields)
-        total, background = Sparse(sources[0].shape, dtype=np.float32), np.ones(len(users))
-        for number, shares in enumerate(sources):
+        weights, fields = state["weights"], len(state["side"].fields)
+        total, background = Sparse(sources[0].shares.shape, dtype=np.float32), np.ones(len(users))
+        for number, (shares, component_of) in enumerate(sources):
             rows = entry_rows(shares)
-            weighted = shares.data * weights[sizes[rows], number * fields + field_of[shares.indices]]
+            weighted = shares.data * weights[sizes[rows], number * fields + component_of[shares.indices]]
             background -= np.bincount(rows, weighted, len(users))
             total += from_parts(
                 shares.indptr, shares.indices, weighted / state["mass"][shares.indices], shares.shape[1]
             )
         return scaled(total, rows=1 / np.maximum(background, 1e-3))
 
-    def _sources(self, state: State, users: Users) -> tuple[Array, list[Sparse]]:
+    def _sources(self, state: State, users: Users) -> tuple[Array, list[Source]]:
         """With each user's position in `HISTORY_SIZES`, plus one."""
         history = users.events.matrix(state["event_weights"], self.settings.half_life_days, self.settings.history)
         history.data = np.sqrt(history.data)  # Repeated views of one job say less than views of several.
@@ -89,25 +93,29 @@ class LiftModel(Recommender):
         # A token of several past jobs is a habit, and may deserve far more weight than one that was seen once.
         once = history.sign() @ state["jobs"].sign()
         once.data = 1 / once.data
-        return sizes, [(visited - visited.multiply(once)).tocsr(), *self.shares(state, users, visited)]
+        own = [
+            Source(shares, state["side"].field_of) for shares in (visited, (visited - visited.multiply(once)).tocsr())
+        ]
+        return sizes, own + self.sources(state, users, visited)
 
     def _weights(self, state: State, fold: Fold) -> Array:
         """History sizes x (sources x fields). What a row lacks to 1 is the background's."""
         users, jobs, importance = _choices(fold)
         sizes, sources = self._sources(state, users)
         side, chosen = fold.jobs.side, scaled(fold.jobs.side.tokens[jobs], columns=1 / state["mass"])
-        present = np.hstack([field_sums(shares, side) for shares in sources])
+        fields = len(side.fields)
+        present = np.hstack([_sums(*source, fields) for source in sources])
         # Where a user has no share to give, the weight goes to the background, whose lift is 1.
-        lifts = np.hstack([field_sums(shares.multiply(chosen).tocsr(), side) for shares in sources]) + 1 - present
+        lifts = np.hstack([_sums(shares.multiply(chosen).tocsr(), of, fields) for shares, of in sources]) + 1 - present
         lifts = np.column_stack([lifts, np.ones(len(lifts))])
-        is_used = np.tile(np.bincount(side.field_of, state["tokens"], len(side.fields)) > 0, len(sources))
-        is_visited = np.arange(len(is_used)) < 2 * len(side.fields)
+        is_used = np.concatenate([np.bincount(own.component_of, state["tokens"], fields) > 0 for own in sources])
+        is_visited = np.arange(len(is_used)) < 2 * fields
 
         def fitted(rows: Array, guess: Array) -> Array:
             return mixture_weights(lifts[rows], importance[rows], guess)
 
         pooled = fitted(sizes > 0, _guess(is_used * np.where(is_visited | present[sizes > 0].any(axis=0), 1, RARE)))
-        by_size = [fitted(sizes == 0, _guess(is_used * ~is_visited * np.where(present.any(axis=0), 1, RARE)))]
+        by_size = [fitted(sizes == 0, _guess(is_used * ~is_visited * np.where(present[sizes == 0].any(axis=0), 1, RARE)))]
         by_size += [fitted(sizes == size + 1, pooled) for size in range(len(HISTORY_SIZES))]
         return np.array(by_size, np.float32)[:, :-1]
 
@@ -125,17 +133,18 @@ def mixture_weights(likelihoods: Array, importance: Array, guess: Array) -> Arra
     return np.asarray(weights)
 
 
-def field_sums(matrix: Sparse, side: Features) -> Array:
-    """Rows x fields, of a matrix whose columns are that side's tokens."""
-    rows, fields = matrix.shape[0], len(side.fields)
-    cells = entry_rows(matrix).astype(np.int64) * fields + side.field_of[matrix.indices]
-    return np.bincount(cells, matrix.data, rows * fields).reshape(rows, fields)
+def _sums(matrix: Sparse, group_of: Array, groups: int) -> Array:
+    """Rows x groups of columns."""
+    cells = entry_rows(matrix).astype(np.int64) * groups + group_of[matrix.indices]
+    return np.bincount(cells, matrix.data, matrix.shape[0] * groups).reshape(matrix.shape[0], groups)
 
 
 def field_shares(matrix: Sparse, weights: Array, side: Features) -> Sparse:
     """With the columns weighted, and then scaled so that each row sums to 1 in each field that it has."""
     shares = scaled(matrix, columns=weights)
-    shares.data /= field_sums(shares, side)[entry_rows(shares), side.field_of[shares.indices]].astype(np.float32)
+    shares.data /= _sums(shares, side.field_of, len(side.fields))[
+        entry_rows(shares), side.field_of[shares.indices]
+    ].astype(np.float32)
     return shares
 
 

@@ -6,21 +6,22 @@ import numpy as np
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from jobrec.models.engine.scorer import SparseScorer
+from jobrec.models.engine.top_k import TopK
 from jobrec.models.recommenders.base import ExplanationKind, State
-from jobrec.models.recommenders.lift import LiftModel, field_shares
+from jobrec.models.recommenders.lift import LiftModel, Source, field_shares
 from jobrec.pipeline.data.entities import Items, Users
 from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.data.places import place_fields, remote_tokens
 from jobrec.pipeline.data.vocabulary import unprefixed
 from jobrec.pipeline.numeric.arrays import Array, Sparse
-from jobrec.pipeline.numeric.sparse import entry_rows, from_pairs, from_parts, scaled
-from jobrec.pipeline.rules.pair_filter import PairFilter
+from jobrec.pipeline.numeric.sparse import entry_rows, from_pairs, scaled
 from jobrec.pipeline.schema.roles import Roles
 
-# A city's neighbours are those that its visitors also look at, so a commuting area needs no coordinates.
-NEIGHBOURS, LATEST_EVENTS, MAX_USERS = 12, 30, 100_000
+# Where a city's visitors go is counted on this much of the log, and kept for this many cities.
+LATEST_EVENTS, MAX_USERS, NEIGHBOURS = 30, 100_000, 25
+# Until a city has about this many visits, its visitors are mostly taken to stay or to go anywhere in its region.
+GUESS_VISITS = 3
 
 
 class Nearby(LiftModel):
@@ -28,7 +29,7 @@ class Nearby(LiftModel):
 
     explanation_kind: ClassVar[ExplanationKind] = "place"
     impersonal: ClassVar[tuple[str, ...]] = (
-        "mass", "event_weights", "tokens", "weights", "remote", "remote_lift", "neighbours",
+        "mass", "event_weights", "tokens", "weights", "remote", "remote_lift", "moves",
     )  # fmt: skip
 
     def missing_input(self, fold: Fold) -> str | None:
@@ -37,10 +38,10 @@ class Nearby(LiftModel):
     def tables(self, fold: Fold, users: Array) -> State:
         side, remote = fold.jobs.side, remote_tokens(fold.jobs.side)
         tokens = (_tokens(side) & ~remote).astype(np.float32)
-        city = Roles.of(side.fields).city
-        cities = scaled(side.tokens, columns=tokens * side.columns_of([city] if city else []))
-        visits = fold.users.events.take(users[-MAX_USERS:]).matrix(latest=LATEST_EVENTS) @ cities
-        return {"tokens": tokens, "remote": remote, "neighbours": _neighbours(visits.sign())}
+        cities, regions = _cities_and_regions(side.tokens, side, tokens)
+        visits = fold.users.events.take(users[-MAX_USERS:]).matrix(latest=LATEST_EVENTS).sign() @ cities
+        region_of = cities[fold.known_jobs].T.tocsr() @ regions[fold.known_jobs]
+        return {"tokens": tokens, "remote": remote, "moves": _moves(visits, region_of)}
 
     def fit(self, fold: Fold) -> State:
         """A remote job gets the lift that makes it as likely as a job near the user that is equally popular there.
@@ -58,10 +59,11 @@ class Nearby(LiftModel):
         state = super().prepare(state, fold)
         return state | {"homes": _homes(fold, state["jobs"], state["tokens"])}
 
-    def shares(self, state: State, users: Users, visited: Sparse) -> list[Sparse]:
+    def sources(self, state: State, users: Users, visited: Sparse) -> list[Source]:
         stated = users.features.by_term(users.features.tokens) @ state["homes"]
         stated = field_shares(stated, state["tokens"], state["side"])
-        return [visited, visited @ state["neighbours"], stated, stated @ state["neighbours"]]
+        field_of = state["side"].field_of
+        return [Source(stated, field_of), *(Source(own @ state["moves"], 0 * field_of) for own in (visited, stated))]
 
     def user_rows(self, state: State, users: Users) -> Sparse:
         local = super().user_rows(state, users)
@@ -87,15 +89,24 @@ def _tokens(side: Features) -> Array:
     return side.columns_of([name for name in fields if name != country] or fields)
 
 
-def _neighbours(visits: Sparse) -> Sparse:
-    """Cities x cities, from users x cities. A row sums to 1, or to less where few users bear it out."""
-    by_city, cities = scaled(visits, rows=1 / np.maximum(np.diff(visits.indptr) - 1, 1)).T.tocsr(), visits.shape[1]
-    visited = np.flatnonzero(np.diff(by_city.indptr))
-    not_itself = PairFilter.of(from_pairs(np.arange(len(visited)), visited, (len(visited), cities)))
-    nearest = SparseScorer.of(by_city[visited], visits.T.tocsr()).top(NEIGHBOURS, not_itself).matrix(cities)
-    nearest = scaled(nearest, rows=1 / (nearest.sum(axis=1) + 0.5))
-    starts = nearest.indptr[visited.searchsorted(np.arange(cities + 1))]
-    return from_parts(starts, nearest.indices, nearest.data, cities)
+def _cities_and_regions(jobs: Sparse, side: Features, tokens: Array) -> list[Sparse]:
+    roles = Roles.of(side.fields)
+    return [scaled(jobs, columns=tokens * side.columns_of([name or ""])) for name in (roles.city, roles.region)]
+
+
+def _moves(visits: Sparse, region_of: Sparse) -> Sparse:
+    """For each city, where else its visitors look: a commuting area that needs no coordinates. A row sums to at most 1.
+
+    `visits` is users x cities, and counts jobs.
+    """
+    others = visits.sum(axis=1) - 1
+    by_city, width = scaled(visits, rows=(others > 0) / np.maximum(others, 1) ** 1.5).T.tocsr(), visits.shape[1]
+    pairs = by_city @ visits - sp.diags_array(by_city.sum(axis=1))  # No job is paired with itself.
+    totals, pairs = pairs.sum(axis=1) + GUESS_VISITS, pairs.tocsr()
+    best = TopK.of_pairs(entry_rows(pairs), pairs.indices, pairs.data, width, NEIGHBOURS).matrix(width).maximum(0)
+    in_region = region_of.sum(axis=1)
+    guess = sp.diags_array((in_region > 0) * 1.0) + scaled(region_of, rows=1 / np.maximum(in_region, 1))
+    return scaled((best + guess * (GUESS_VISITS / 2)).tocsr(), rows=1 / totals)
 
 
 def _homes(fold: Fold, jobs: Sparse, tokens: Array) -> Sparse:
@@ -116,8 +127,7 @@ def _homes(fold: Fold, jobs: Sparse, tokens: Array) -> Sparse:
         found.append(by_name.indices)
         stated = stated[matched == len(names)]
     same = from_pairs(np.concatenate(terms), np.concatenate(found), (ours.term_count, len(tokens))).sign()
-    roles = Roles.of(ours.fields)
-    cities, regions = (scaled(jobs[fold.known_jobs], columns=ours.columns_of([name or ""])) for name in roles[1:3])
+    cities, regions = _cities_and_regions(jobs[fold.known_jobs], ours, tokens)
     counts = np.asarray(jobs[fold.known_jobs].sum(axis=0))
     # Of several cities with one name, the larger is the likelier.
     return (scaled(same, columns=counts + 1) + same @ (cities.T @ regions)).tocsr()
