@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from jobrec.models.live.growing import GrowingIds, TokenRows, grown
 from jobrec.models.live.lexicon import Lexicon
@@ -16,6 +17,7 @@ from jobrec.models.recommenders.retrieval import FittedRecommender
 from jobrec.pipeline.data.entities import UNDATED_DAYS, Entities, Users
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.data.history import History
+from jobrec.pipeline.data.places import place_fields, remote_fields, remote_tokens, say_remote
 from jobrec.pipeline.data.vocabulary import Vocabulary
 from jobrec.pipeline.names import DAY, POSITIVE, Event
 from jobrec.pipeline.numeric.arrays import Array, Sparse
@@ -72,6 +74,9 @@ class Board:
         user, job, _, time = _events(fold.users.impressions)
         self.impressions = Timelines(user, pack(time, job), len(fold.users))  # By user.
 
+        self._trained = side = fold.jobs.side
+        self.is_remote = side.tokens @ remote_tokens(side) > 0
+        self.place_fields = np.flatnonzero(np.isin(side.fields, place_fields(side)))
         self.opens, self.closes = availability.opens.copy(), availability.closes.copy()
         self.listed_from, self.listed_until = availability.spans()
         self.undated = fold.cutoff - UNDATED_DAYS * DAY
@@ -103,7 +108,7 @@ class Board:
         self.most_rows = max(count, len(self.users), len(self.lexicon.tokens["items"]), len(self.lexicon.terms))
         self.opens, self.closes = grown(self.opens, count, np.nan), grown(self.closes, count, np.nan)
         self.listed_from, self.listed_until = grown(self.listed_from, count), grown(self.listed_until, count, -np.inf)
-        self.posted = grown(self.posted, count, self.undated)
+        self.posted, self.is_remote = grown(self.posted, count, self.undated), grown(self.is_remote, count)
 
     def availability(self, jobs: Array) -> Availability:
         active, blocked = self.jobs.active[jobs], self.jobs.attributes.blocked[jobs]
@@ -122,6 +127,11 @@ class Board:
         self.posted[jobs] = self._posting_times(self.opens[jobs])
         self.newest.add(np.zeros(len(jobs), np.int8), pack(self.posted[jobs], jobs))
         self.by_term.add(*self._term_entries(jobs))
+        (owners, tokens), self.is_remote[jobs] = self.jobs.tokens.entries(jobs), False
+        for field in remote_fields(self._trained):
+            own = self.lexicon.field_of["items"][tokens] == self._trained.fields.index(field)
+            names = pa.array(self.lexicon.tokens["items"].names(tokens[own]), pa.string())
+            self.is_remote[jobs[owners[own][say_remote(self._trained, field, names)]]] = True
 
     def add_events(self, user: Array, job: Array, kind: Array, time: Array) -> int:
         """Returns how many were new. The others were given twice, or are known already."""

@@ -123,6 +123,11 @@ def _content(request: Request, jobs: I64) -> Columns:
     board, fields = request.board, tuple(field.name for field in request.board.lexicon.fields["items"])
     cosines = field_cosines(board, request.interests.tokens, len(SPANS), jobs)
     shares, lengths = profile_shares(board, request.profile_terms, jobs)
+    if len(remote := np.flatnonzero(board.is_remote[jobs])):  # As near as the nearest of the others.
+        for matches in (cosines[:, :BOARD], shares[:, None]):
+            matches[np.ix_(remote, range(matches.shape[1]), board.place_fields)] = matches.max(axis=0)[
+                :, board.place_fields
+            ]
     means = cosines @ board.lexicon.field_weights
     return {
         _group("content", SPANS[:BOARD], fields): cosines[:, :BOARD].reshape(len(jobs), BOARD * len(fields)),
@@ -182,6 +187,8 @@ def _places(request: Request, jobs: I64) -> Columns:
     points = unit_vectors(np.concatenate([origins, board.jobs.places[jobs]]))
     km = EARTH_KM * np.arccos((points[:2] @ points[2:].T).clip(-1, 1))
     from_profile, from_last = np.where(np.isnan(km), FAR_KM, km)
+    for distances, origin in zip((from_profile, from_last), origins, strict=True):
+        distances[board.is_remote[jobs] & ~np.isnan(origin[0])] = 0
     return {KM_FROM_PROFILE: from_profile, KM_FROM_LAST: from_last}
 
 

@@ -115,7 +115,9 @@ class LiftModel(Recommender):
             return mixture_weights(lifts[rows], importance[rows], guess)
 
         pooled = fitted(sizes > 0, _guess(is_used * np.where(is_visited | present[sizes > 0].any(axis=0), 1, RARE)))
-        by_size = [fitted(sizes == 0, _guess(is_used * ~is_visited * np.where(present[sizes == 0].any(axis=0), 1, RARE)))]
+        by_size = [
+            fitted(sizes == 0, _guess(is_used * ~is_visited * np.where(present[sizes == 0].any(axis=0), 1, RARE)))
+        ]
         by_size += [fitted(sizes == size + 1, pooled) for size in range(len(HISTORY_SIZES))]
         return np.array(by_size, np.float32)[:, :-1]
 

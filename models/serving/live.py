@@ -21,7 +21,7 @@ from jobrec.models.live.timelines import pack, unpack
 from jobrec.models.live.where import Where, matching
 from jobrec.models.serving.arguments import Id, Moment, Rows, read_id, read_ids, read_page, read_time
 from jobrec.models.serving.formats.folder import refusing_damage
-from jobrec.models.serving.live_state import CLOCK_SKEW, Change, LiveState
+from jobrec.models.serving.live_state import Change, LiveState
 from jobrec.models.serving.queries import job_batch
 from jobrec.models.serving.saved import SavedModel
 from jobrec.pipeline.errors import InputError, NotListedError
@@ -53,7 +53,7 @@ class LiveModel:
     @property
     def now(self) -> pd.Timestamp:
         """The time of a call that has no `at`: the real clock or, on a historical log, the latest time it was told."""
-        return pd.Timestamp(self._state.now(), unit="s", tz="UTC")
+        return pd.Timestamp(self._state.clock.now(), unit="s", tz="UTC")
 
     @property
     def columns(self) -> dict[str, str]:
@@ -338,7 +338,7 @@ class LiveModel:
 
     def _moments(self, at: Moment) -> tuple[int, int]:
         """When a listed job must be open, and the second before which events count."""
-        return (now := self._state.now(), now + 1) if at is None else (moment := read_time(at), moment)
+        return (now := self._state.clock.now(), now + 1) if at is None else (moment := read_time(at), moment)
 
     def _wanted(self, where: Where | None) -> Mask:
         if where is None:
@@ -355,7 +355,9 @@ class LiveModel:
         if (user := board.users.ids.row(name)) >= 0:
             attributes, is_active = board.users.attributes.take(np.array([user])), board.users.active[user]
             events, shown = board.users.events.row(user), board.impressions.row(user)
-            if at is None and len(latest := board.users.events.row(user, moment + CLOCK_SKEW)[-1:]):
+            if at is None and len(
+                latest := board.users.events.row(user, self._state.clock.own_events_until(moment))[-1:]
+            ):
                 moment = max(moment, int(unpack(latest)[0][0]) + 1)
         else:
             attributes, is_active = self._state.blank_attributes(pa.array([name], pa.string())), True

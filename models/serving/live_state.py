@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,6 +17,7 @@ from jobrec.models.live.growing import grown
 from jobrec.models.live.timelines import unpack
 from jobrec.models.live.wording import Wording
 from jobrec.models.serving.arguments import Rows, check_coordinates, read_events, read_rows, with_known_status
+from jobrec.models.serving.live_clock import CLOCK_SKEW, LiveClock
 from jobrec.models.serving.queries import column_or, updated_attributes
 from jobrec.models.serving.saved import SavedModel
 from jobrec.pipeline.data.ids import UNKNOWN
@@ -25,7 +25,7 @@ from jobrec.pipeline.data.tokens import field_places
 from jobrec.pipeline.errors import UnknownIdError
 from jobrec.pipeline.ingest.tables import latest_versions
 from jobrec.pipeline.messages import listed
-from jobrec.pipeline.names import DAY, RECENT_DAYS, SIDES, SideName
+from jobrec.pipeline.names import SIDES, SideName
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.numeric.sparse import from_pairs
 from jobrec.pipeline.rules.matching import text_of
@@ -33,8 +33,6 @@ from jobrec.pipeline.rules.rulebook import RuleAttributes
 from jobrec.pipeline.schema.cells import mask
 
 Change = Callable[[], None]
-# A user's own events count at once even if the site's clock runs this many seconds ahead.
-CLOCK_SKEW = 3600
 
 
 class LiveState:
@@ -60,13 +58,7 @@ class LiveState:
         self.given_postings: dict[int, dict[str, pa.Scalar]] = {}
         self.sizes = Counter({"users": 0, "postings": 0, "events": 0})
         self._erased: dict[str, int] = {}
-        self._latest = max(catalogue.as_of, catalogue.fold.cutoff)
-
-    def now(self) -> int:
-        """The real clock, unless all that the model knows is history. Then the latest time that it was told of."""
-        real = int(time.time())
-        is_history = self.catalogue.clock != "real" and self._latest < real - RECENT_DAYS * DAY
-        return self._latest if is_history else max(real, self.catalogue.as_of)
+        self.clock = LiveClock(catalogue)
 
     def has_postings(self, rows: Array) -> Array:
         """A job that is known only from its events has a row, but no posting."""
@@ -92,7 +84,7 @@ class LiveState:
         places = field_places(table, fields) if tokens.found.keys() & located else None
 
         def apply() -> None:
-            when, own = self.now() if moment is None else moment, self._side(side)
+            when, own = self.clock.now() if moment is None else moment, self._side(side)
             rows = self._register(side, table["id"])
             is_known = self.has_postings(rows) if side == "items" else np.ones(len(rows), bool)
             stated = partial(self._stated, side, rows, is_known)
@@ -115,9 +107,7 @@ class LiveState:
                 self.board.set_availability(rows, opens, closes, active & is_target)
                 self.board.index(rows)
                 self._remember_postings(rows, table)
-                # On a historical log, a posting far ahead is scheduled, unless it is dated by the real clock.
-                is_soon = opens <= self._latest + self.catalogue.fold.horizon
-                self._advance(opens[~is_known & (is_soon | (opens >= time.time() - RECENT_DAYS * DAY))])
+                self.clock.see_postings(opens[~is_known])
             else:
                 own.active[rows], self.is_candidate[rows], self.edited[rows] = active, is_target, when
             self._set_vectors(side, rows, table["id"])
@@ -135,7 +125,7 @@ class LiveState:
         names = pa.array(ids, pa.string())
 
         def apply() -> None:
-            when, users = self.now() if moment is None else moment, self.board.users
+            when, users = self.clock.now() if moment is None else moment, self.board.users
             self._erased |= {name: max(when, self._erased.get(name, when)) for name in ids}
             rows = users.ids.rows(names)
             blank, rows = self.blank_attributes(names.filter(rows != UNKNOWN)), rows[rows != UNKNOWN]
@@ -154,7 +144,8 @@ class LiveState:
     def introduce(self, user_ids: Sequence[str], item_ids: Sequence[str], moment: int | None) -> None:
         for side, ids in zip(SIDES, (user_ids, item_ids), strict=True):
             self._register(side, pa.array(ids, pa.string()))
-        self._advance(np.array([] if moment is None else [moment]))
+        if moment is not None:
+            self.clock.reach(moment)
 
     def blank_attributes(self, ids: pa.Array) -> RuleAttributes:
         """Of users with no profile."""
@@ -239,11 +230,7 @@ class LiveState:
             table["time"].to_numpy(),
         )
         self.sizes["events"] += self.board.add_events(users, jobs, table["kind"].to_numpy(), times)
-        self._advance(times)
-
-    def _advance(self, times: Array) -> None:
-        """A date in the real future is scheduled or mistaken, so it does not move the clock."""
-        self._latest = int(times[times <= time.time() + DAY].max(initial=self._latest))
+        self.clock.see_events(times, users)
 
 
 def _filled(table: pa.Table, column: str, otherwise: Array) -> Array:

@@ -1,6 +1,7 @@
 """What the encoded features say about where jobs and users are."""
 
 import numpy as np
+import pyarrow as pa
 
 from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.vocabulary import unprefixed
@@ -14,12 +15,21 @@ def place_fields(features: Features) -> list[str]:
 
 def remote_tokens(features: Features) -> Array:
     """Which tokens say that a job is remote: a value of the remote column, or a city such as "Remote"."""
-    roles, found = Roles.of(features.fields), np.zeros(len(features.field_of), bool)
-    for name in filter(None, (roles.city, roles.remote)):
-        tokens = np.flatnonzero(features.columns_of([name]))
-        values = unprefixed(features.token_ids.ids.take(tokens))
-        if name in features.number_fields:  # A flag of 0 and 1, whose tokens are buckets.
-            found[tokens] = np.array(values.to_pylist(), str) != "0"
-        else:
-            found[tokens] = means_remote(values, is_flag=name == roles.remote)
+    found = np.zeros(len(features.field_of), bool)
+    for field in remote_fields(features):
+        tokens = np.flatnonzero(features.columns_of([field]))
+        found[tokens] = say_remote(features, field, features.token_ids.ids.take(tokens))
     return found
+
+
+def remote_fields(features: Features) -> list[str]:
+    roles = Roles.of(features.fields)
+    return [field for field in (roles.city, roles.remote) if field]
+
+
+def say_remote(features: Features, field: str, tokens: pa.Array) -> Array:
+    """For the names of some tokens of one of those fields."""
+    values = unprefixed(tokens)
+    if field in features.number_fields:  # A flag of 0 and 1, whose tokens are buckets.
+        return np.asarray(np.array(values.to_pylist(), str) != "0") & (field != Roles.of(features.fields).city)
+    return means_remote(values, is_flag=field == Roles.of(features.fields).remote)
