@@ -9,21 +9,20 @@ import pyarrow.compute as pc
 from jobrec.models.engine.scorer import DotScorer
 from jobrec.models.engine.top_k import TopK
 from jobrec.models.ensembles.stack import Stack
-from jobrec.models.explain.clauses import LIKE, NO_CLAUSE, Clauses, Pairs, Reason, largest_terms
+from jobrec.models.explain import similar
+from jobrec.models.explain.clauses import LIKE, NO_CLAUSE, POPULAR, TIMING, Clauses, Finder, Pairs, Reason
 from jobrec.models.explain.parts import Part, listed_pairs, part_of, shares
-from jobrec.models.explain.words import WORDY, Template, Words
-from jobrec.models.ranker.features import Feature, FeatureMatrix
+from jobrec.models.explain.words import NO_REASON, Template, Words
 from jobrec.models.ranker.tree_ranker import TreeRanker
 from jobrec.models.recommenders.retrieval import Pool, Retrieved
 from jobrec.pipeline.numeric.arrays import Array
 
 # Only an entry's strongest parts are worded: at most this many, each with at least this share of the strongest.
 WORDED_PARTS, LEAST_SHARE = 4, 0.1
-NO_REASON = "a general suggestion"
 BASE, FILLED = Part("other", "any candidate"), Part("other", "fills the list")
-# The kinds of part, and the explanation kinds of recommenders, whose clauses say what a user did.
-HISTORY_PARTS = ("history", "seen", "shown", "km_from_history")
-HISTORY_EXPLANATIONS = ("events", "impressions", "past jobs", "concepts")
+MOVED, ROUNDING = Part("other", "moved down for variety"), 5e-5
+# These move a score, but no reader would choose a job for them.
+UNWORDED_PARTS = ("other", "appeal", "routine")
 # No part is worded at this position.
 SKIPPED = -1
 
@@ -37,27 +36,31 @@ class Explainer:
         self.words, self.pool, self.retrieved, self.lists = words, pool, retrieved, lists
         self.clauses, self.entries = Clauses(words, retrieved.queries, pool.entities), lists.entries()
         self.hides_history = pool.direction == "push" and not words.history_in_reasons  # Employers read these.
-        self.features: FeatureMatrix | None = None
         self.sources: pa.Array | None = None
         scores = lists.scores[lists.best >= 0]
         # `values` is entries x parts, and a row sums to the entry's score. The last two parts are BASE and FILLED.
         if isinstance(reranker, TreeRanker):
-            self.parts, self.values = self._tree_parts(reranker)
+            self.parts, self.values = self._tree_parts(reranker, scores)
         else:
             self.parts, self.values = self._ensemble_parts(reranker, scores, depth)
         self.values[:, -1] = np.where(self.values.any(axis=1), 0, scores)
-        self.has_reason = np.array([part.kind != "other" for part in self.parts])
+        self.has_reason = np.array([part.kind not in UNWORDED_PARTS for part in self.parts])
 
     def reasons(self) -> pa.Array:
         strength = self.values * self.has_reason
         strongest = np.argsort(-strength, axis=1, kind="stable")[:, :WORDED_PARTS]
         strength = np.take_along_axis(strength, strongest, axis=1)
         is_strong = strength > np.maximum(LEAST_SHARE * strength[:, :1], 0)
-        worded = self._word(np.where(is_strong, strongest, SKIPPED), self.hides_history)
+        worded = self._visible(self._word(np.where(is_strong, strongest, SKIPPED)))
 
         every, has_clause = np.arange(len(strongest)), worded.template != NO_CLAUSE
         first = _pick(worded, has_clause)
-        second = _pick(worded, has_clause & (worded.topic != np.asarray(first.topic)[:, None]))
+        others = has_clause & (worded.topic != np.asarray(first.topic)[:, None])
+        # Popularity and age hold for everyone, so they are the second clause only if nothing personal is true.
+        second = _pick(worded, others & ~np.isin(worded.topic, (POPULAR, TIMING)))
+        for topic, find in self.clauses.facts():
+            first, second = self._completed(first, second, topic, find)
+        first, second = self._completed(first, second.otherwise(_pick(worded, others)), POPULAR, self.clauses.activity)
         named_job = np.where((first.topic == LIKE) & (second.template != NO_CLAUSE), first.past_job, -1)
         ending = self.clauses.shortened(named_job, second, self._pairs(every))
         opening = np.where(first.template == NO_CLAUSE, self.clauses.template(NO_REASON), first.template)
@@ -75,15 +78,17 @@ class Explainer:
         clauses = self._render(worded.template[kept], np.asarray(worded.text)[kept])
         return np.nonzero(kept)[0], pa.table({"part": labels, "contribution": values[kept], "reason": clauses})
 
-    def _tree_parts(self, ranker: TreeRanker) -> tuple[list[Part], Array]:
+    def _tree_parts(self, ranker: TreeRanker, scores: Array) -> tuple[list[Part], Array]:
         pairs = listed_pairs(self.lists, list(self.retrieved.lists.values()), len(self.pool))
-        self.features = ranker.builder.build(self.retrieved, pairs)
+        features = ranker.builder.build(self.retrieved, pairs)
         positions: dict[Part, int] = {}
-        part_by_feature = [part_of(feature, self.pool.direction) for feature in self.features.features]
+        part_by_feature = [part_of(feature, self.pool.direction) for feature in features.features]
         groups = np.array([positions.setdefault(part, len(positions)) for part in part_by_feature], np.int32)
-        parts = [*positions, BASE, FILLED]
-        values, base = ranker.trees.contributions(self.features, groups, len(parts))
+        parts = [*positions, MOVED, BASE, FILLED]
+        values, base = ranker.trees.contributions(features, groups, len(parts))
         values[:, -2] = base
+        rest = scores - values.sum(axis=1)  # A variety rule gives an entry the score of the one that it now follows.
+        values[:, -3] = np.where(rest < -ROUNDING, rest, 0)
         values[~pairs.ranks.any(axis=1)] = 0  # A backfilled entry was never scored by the trees.
         return parts, values
 
@@ -103,30 +108,37 @@ class Explainer:
         return [*(Part("model", name) for name in names), BASE, FILLED], values
 
     def _pairs(self, chosen: Array) -> Pairs:
-        def feature(wanted: Feature) -> Array:
-            assert self.features is not None
-            return np.asarray(self.features.column(wanted)[chosen])
-
         query, entry = (positions[chosen] for positions in self.entries)
         user, job = (query, entry) if self.pool.direction == "jobs" else (entry, query)
-        return Pairs(user, job, query, entry, feature)
+        return Pairs(user, job, query, entry)
 
-    def _word(self, wanted: Array, hide_history: bool = False) -> Reason:
+    def _completed(self, first: Reason, second: Reason, topic: int, find: Finder) -> tuple[Reason, Reason]:
+        """With the clause that `find` gives, for the entries that have room for it and none on its topic."""
+        has_first = first.template != NO_CLAUSE
+        lacking = np.flatnonzero((second.template == NO_CLAUSE) & ~(has_first & (first.topic == topic)))
+        if not len(lacking):
+            return first, second
+        pairs = self._pairs(lacking)
+        fact = self._visible(self.clauses.unless_seen(find(pairs), pairs)).spread(lacking, len(has_first))
+        return first.otherwise(fact), second.otherwise(fact.only(has_first & (fact.topic != first.topic)))
+
+    def _visible(self, reason: Reason) -> Reason:
+        return self.clauses.without_history(reason) if self.hides_history else reason
+
+    def _word(self, wanted: Array) -> Reason:
         """`wanted` has a row for each entry, of positions in `parts` or SKIPPED. The result has the same shape."""
         arrays = np.full((len(Reason._fields), *wanted.shape), NO_CLAUSE)
         for position in np.unique(wanted[wanted != SKIPPED]):
             part, (entries, slots) = self.parts[position], np.nonzero(wanted == position)
             if part.kind == "model":
-                found = self.retrieved.by_name[part.subject]
-                reason = self.clauses.of_recommender(found, self._pairs(entries))
-                tells_history = found.recommender.model.explanation_kind in HISTORY_EXPLANATIONS
+                reason = self.clauses.of_recommender(self.retrieved.by_name[part.subject], self._pairs(entries))
             else:
-                reason, tells_history = self.clauses.of_part(part, self._pairs(entries)), part.kind in HISTORY_PARTS
-            if hide_history and tells_history:
-                reason = self.clauses.without_history(reason)
+                reason = self.clauses.of_part(part, self._pairs(entries))
             for array, values in zip(arrays, reason, strict=True):
                 array[entries, slots] = values
-        return Reason._make(arrays)
+        every = self._pairs(np.repeat(np.arange(len(wanted)), wanted.shape[1]))
+        found = self.clauses.unless_seen(Reason._make(arrays.reshape(len(arrays), -1)), every)
+        return Reason._make(np.reshape(array, wanted.shape) for array in found)
 
     def _render(self, template: Array, text: Array | int, separator: str = "") -> pa.Array:
         """Blank where there is no clause."""
@@ -145,11 +157,11 @@ def _pick(worded: Reason, usable: Array) -> Reason:
 
 
 def similarity_reasons(words: Words, scorer: DotScorer, lists: TopK) -> pa.Array:
-    """From the largest term of each product. The scorer's columns are the jobs' tokens, then the users."""
-    terms = largest_terms(scorer, *lists.entries())
-    field, is_token = np.full(len(terms), -1), terms < len(words.field_of)
-    field[is_token] = words.field_of[terms[is_token]]
-    is_quoted = words.are_quotable(np.where(is_token, terms, -1))
-    by_field = [f"similar {words.names[n]}" if kind in WORDY else words.same(n) for n, kind in enumerate(words.kinds)]
-    templates = [Template("both mention '", "'"), Template("chosen by the same people"), *map(Template, by_field)]
-    return words.render(templates, np.where(is_quoted, 0, field + 2), is_quoted * words.token(terms))
+    """The scorer's columns are the jobs' tokens, then the users."""
+    queries, entries = lists.entries()
+    sides, tokens = (scorer.queries[queries], scorer.pool[entries]), len(words.field_of)
+    one, other = (own[:, :tokens].nonzero() for own in sides)
+    people = (sides[0][:, tokens:].multiply(sides[1][:, tokens:]) > 0).sum(axis=1)
+    about = similar.Tokens(words.field_of, words.evidence, lambda own: words.texts.take(words.token(own)))
+    # A new posting's unknown words have no token, so equal tokens do not show that two titles are the same.
+    return similar.reasons(words, about, one, other, people, same_title=np.zeros(len(people), bool))

@@ -8,14 +8,18 @@ import numpy as np
 
 from jobrec.pipeline.data.history import EventArrays
 from jobrec.pipeline.names import Event
-from jobrec.pipeline.numeric.arrays import F32, I32, I64, F32x2, I32x2
+from jobrec.pipeline.numeric.arrays import F32, I32, I64, F32x2, I32x2, Mask
 from jobrec.pipeline.numeric.jit import kernel
 from jobrec.pipeline.numeric.sparse import CsrArrays
+from jobrec.pipeline.rules.matching import EARTH_KM
 
 DELETE = int(Event.delete)
 # How far back a user's history is searched: for one job, and for a job that resembles it.
 SEEN_EVENTS, COMPARED_EVENTS = 1000, 300
+# Fellow choosers are looked for among so many of a job's latest events, and of a user's.
+FELLOW_EVENTS, FELLOW_JOBS = 100, 20
 ANY_FIELD = -1
+TIE = 1e-4
 
 
 class JobTokens(NamedTuple):
@@ -23,14 +27,13 @@ class JobTokens(NamedTuple):
 
     field_of: I32
     term_of: I32
-    idf: F32
+    weights: F32  # 0 for a token that is passed over.
 
 
-class FieldPairs(NamedTuple):
+class JobPairs(NamedTuple):
     users: I32  # Positions among the users.
     jobs: I32  # Positions among the jobs.
     job_rows: I32  # The same jobs' rows among all.
-    fields: I32  # The field in which to compare.
 
 
 @kernel
@@ -90,16 +93,16 @@ def token_with(job_tokens: CsrArrays, term_of: I32, jobs: I32, terms: I32) -> I3
 def shared_token(
     profiles: CsrArrays, user_term_of: I32, postings: CsrArrays, about: JobTokens, field: int, users: I32, jobs: I32
 ) -> I32:
-    """The job's rarest token in a field whose term the profile has too."""
-    (user_starts, user_tokens, _), (starts, tokens, _), (field_of, term_of, idf) = profiles, postings, about
+    """The job's heaviest token in a field whose term the profile has too."""
+    (user_starts, user_tokens, _), (starts, tokens, _), (field_of, term_of, weights) = profiles, postings, about
     found = np.full(len(jobs), -1, np.int32)
     for pair, job in enumerate(jobs):
         rarest = 0.0
         for token in tokens[starts[job] : starts[job + 1]]:
-            if idf[token] > rarest and (field < 0 or field == field_of[token]):
+            if weights[token] > rarest and (field < 0 or field == field_of[token]):
                 for own in user_tokens[user_starts[users[pair]] : user_starts[users[pair] + 1]]:
                     if user_term_of[own] == term_of[token]:
-                        found[pair], rarest = token, idf[token]
+                        found[pair], rarest = token, weights[token]
     return found
 
 
@@ -134,26 +137,105 @@ def latest_event(events: EventArrays, users: I32, rows: I32) -> I64:
 
 @kernel
 def closest_event(
-    events: EventArrays, all_jobs: CsrArrays, postings: CsrArrays, about: JobTokens, pairs: FieldPairs, zeros: F32
-) -> I64:
-    """The user's latest event on the other job that shares the most IDF with this one, in each pair's field."""
-    (start, end, other, kind, _, _), (users, jobs, rows, fields) = events, pairs
-    (past_starts, past_tokens, _), (starts, tokens, _), (field_of, _, idf) = all_jobs, postings, about
-    found = np.full(len(users), -1, np.int64)
+    events: EventArrays,
+    all_jobs: CsrArrays,
+    postings: CsrArrays,
+    about: JobTokens,
+    field: int,
+    pairs: JobPairs,
+    zeros: F32,
+) -> tuple[I64, F32, I32]:
+    """The user's latest event on the other job that is most like this one in a field.
+
+    Also the two jobs' cosine, with each token's weight as its square, and the heaviest token that they share.
+    """
+    (start, end, other, kind, _, _), (users, jobs, rows) = events, pairs
+    (past_starts, past_tokens, _), (starts, tokens, _), (field_of, _, weights) = all_jobs, postings, about
+    found, cosines = np.full(len(users), -1, np.int64), np.zeros(len(users), np.float32)
+    heaviest = np.full(len(users), -1, np.int32)
     for pair, user in enumerate(users):
-        own, whole, most = tokens[starts[jobs[pair]] : starts[jobs[pair] + 1]], 0.0, 0.0
+        own, whole = tokens[starts[jobs[pair]] : starts[jobs[pair] + 1]], 0.0
         for token in own:
-            zeros[token] = idf[token] * (field_of[token] == fields[pair])
+            zeros[token] = weights[token] * (field_of[token] == field)
             whole += zeros[token]
         for event in range(end[user] - 1, max(start[user], end[user] - COMPARED_EVENTS) - 1, -1):
-            if most >= whole:
+            if whole == 0 or cosines[pair] > 1 - TIE:
                 break
-            if kind[event] != DELETE and other[event] != rows[pair]:
-                shared = 0.0
-                for entry in range(past_starts[other[event]], past_starts[other[event] + 1]):
-                    shared += zeros[np.uint32(past_tokens[entry])]
-                if shared > most:
-                    found[pair], most = event, shared
+            if kind[event] == DELETE or other[event] == rows[pair]:
+                continue
+            past, shared = past_tokens[past_starts[other[event]] : past_starts[other[event] + 1]], 0.0
+            for token in past:
+                shared += zeros[np.uint32(token)]
+            if shared > 0:
+                theirs = 0.0
+                for token in past:
+                    theirs += weights[token] * (field_of[token] == field)
+                cosine = shared / (whole * theirs) ** 0.5
+                if cosine > cosines[pair] + TIE:
+                    found[pair], cosines[pair], heaviest[pair] = event, cosine, past[np.argmax(zeros[past])]
         for token in own:
             zeros[token] = 0
+    return found, cosines, heaviest
+
+
+@kernel
+def nearby_event(events: EventArrays, all_places: F32x2, places: F32x2, pairs: JobPairs, km: float) -> I64:
+    """The user's latest event on another job within `km` of this one. Places are in degrees."""
+    (start, end, other, kind, _, _), (users, jobs, rows) = events, pairs
+    found, most = np.full(len(users), -1, np.int64), np.degrees(km / EARTH_KM) ** 2
+    for pair, user in enumerate(users):
+        latitude, longitude = places[jobs[pair], 0], places[jobs[pair], 1]
+        narrowing = np.cos(np.radians(latitude))  # Over such distances the earth is flat enough.
+        for event in range(end[user] - 1, max(start[user], end[user] - COMPARED_EVENTS) - 1, -1):
+            north, east = all_places[other[event], 0] - latitude, (all_places[other[event], 1] - longitude) * narrowing
+            if north * north + east * east <= most and kind[event] != DELETE and other[event] != rows[pair]:
+                found[pair] = event
+                break
     return found
+
+
+@kernel
+def has_choosers(events: EventArrays, is_choice: Mask, least: int) -> Mask:
+    """Whether each row has choices with at least so many different others among its latest events."""
+    start, end, other, kind, _, _ = events
+    found, met = np.zeros(len(start), np.bool_), np.empty(least, np.int32)
+    for row in range(len(start)):
+        size = 0
+        for event in range(end[row] - 1, max(start[row], end[row] - SEEN_EVENTS) - 1, -1):
+            is_new = is_choice[kind[event]]
+            for earlier in met[:size]:
+                is_new &= earlier != other[event]
+            if is_new:
+                met[size], size = other[event], size + 1
+                if size == least:
+                    found[row] = True
+                    break
+    return found
+
+
+@kernel
+def fellow_choosers(
+    by_user: EventArrays, by_job: EventArrays, is_choice: Mask, pairs: JobPairs, user_rows: I32, least: int, zeros: F32
+) -> Mask:
+    """Whether so many others chose this job and also another that the user chose. Only the latest events are read."""
+    (start, end, jobs_of, kind, _, _), (job_start, job_end, users_of, job_kind, _, _) = by_user, by_job
+    found, marked = np.zeros(len(pairs.users), np.int32), np.empty(FELLOW_EVENTS, np.int32)
+    for pair, user in enumerate(pairs.users):
+        row, size = pairs.job_rows[pair], 0
+        if row >= len(job_start):
+            continue
+        for event in range(max(job_start[row], job_end[row] - FELLOW_EVENTS), job_end[row]):
+            if is_choice[job_kind[event]] and users_of[event] != user_rows[pair]:
+                zeros[users_of[event]], marked[size], size = 1, users_of[event], size + 1
+        for own in range(end[user] - 1, max(start[user], end[user] - FELLOW_JOBS) - 1, -1):
+            if size == 0 or found[pair] >= least:
+                break
+            past = jobs_of[own]
+            if is_choice[kind[own]] and past != row:
+                for event in range(max(job_start[past], job_end[past] - FELLOW_EVENTS), job_end[past]):
+                    if zeros[users_of[event]] > 0 and is_choice[job_kind[event]]:
+                        zeros[users_of[event]] = 0
+                        found[pair] += 1
+        for fellow in marked[:size]:
+            zeros[fellow] = 0
+    return found >= least

@@ -12,11 +12,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jobrec.models.explain.evidence import COMMON, Evidence, repeats_of_names
+from jobrec.models.explain.subjects import Subject
+from jobrec.pipeline.data.entities import Items
 from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.data.places import remote_tokens
 from jobrec.pipeline.data.vocabulary import Vocabulary, unprefixed
 from jobrec.pipeline.names import Event
-from jobrec.pipeline.numeric.arrays import F32, I32, Array
-from jobrec.pipeline.numeric.sparse import CsrArrays
+from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.numeric.sparse import column_counts
 from jobrec.pipeline.schema.cells import mask, without_placeholders
 from jobrec.pipeline.schema.columns import normalise
 
@@ -30,13 +34,16 @@ VERBS = {
 }
 TITLE_LENGTH = 60
 NEAR_KM = 100
-WORDY = ("text", "list")
-# Words of a title that mean nothing when quoted alone: single letters, numbers and function words.
-EMPTY_WORD = (
-    r"^(.|\PL*|a[nst]|and|are|be|by|for|from|i[ns]|jobs?|no|o[fnr]|our|the|to|us|we|with|your?"
-    r"|als|bei|das|de[lrs]?|die|du|en|et|für|im|l[ae]s?|mit|oder|und)$"
-)
-PLACE_NAME = r"(^|_)(city|town|state|region|country|location|zip|postcode)(_|$)"
+NO_REASON = "a general suggestion"
+# Two titles are alike if the cosine of their content words is above the first. A text that is below the second
+# shares a word only by chance.
+ALIKE, RELATED = 0.4, 0.15
+# "People" are at least this many, and a job is popular if so many chose it in so many days.
+SEVERAL, POPULAR_USERS, RECENT_DAYS = 2, 3, 14
+CLOSE_KM = 50  # Two jobs this far apart are near each other.
+# By event type: whether it is the user's own choice of a job.
+IS_CHOICE = np.isin(np.arange(len(Event)), [Event.click, Event.bookmark, Event.apply])
+_FLAG_VALUES = 8  # A category with more values is no flag.
 
 
 class Template(NamedTuple):
@@ -52,61 +59,105 @@ class Words:
     verbs: list[str]  # By event type.
     history_in_reasons: bool  # Whether a candidate's reason may say what they did. A user's own list always may.
     # By field of the jobs.
-    names: list[str]
+    subjects: list[Subject]
     kinds: list[str]
-    is_place: list[bool]
     title_field: int
-    # By token of the jobs.
-    field_of: I32
-    term_of: I32
-    idf: F32
-    tokens: CsrArrays  # Of all jobs.
+    employer_fields: list[int]  # One, or none.
+    city_fields: list[int]
+    place_fields: list[int]  # From the narrowest to the widest.
+    jobs: Items  # All of them.
+    terms: pa.Array  # Their names.
 
     @classmethod
     def of(
         cls, fold: Fold, vocabulary: Vocabulary, titles: pa.Array, verbs: list[str], history_in_reasons: bool
     ) -> Words:
-        side, fields = fold.jobs.side, vocabulary.fields["items"]
-        distances = pa.array(["", *map(str, range(NEAR_KM + 1))])
+        side, fields, roles = fold.jobs.side, vocabulary.fields["items"], vocabulary.roles("items")
+        tokens, numbers = unprefixed(side.token_ids.ids), dict(zip(side.number_fields, side.numbers.T, strict=True))
+        subjects, categories = [], [field.name for field in fields if field.kind == "category"]
+        for position, field in enumerate(fields):
+            values = set(tokens.take(np.flatnonzero(side.field_of == position)[:_FLAG_VALUES]).to_pylist())
+            subjects.append(Subject.of(field, roles, field.name == vocabulary.title, values, numbers.get(field.name)))
+            if field.name == roles.city and not field.region and roles.region in categories:
+                # A model saved by an earlier version cannot tell a city from its namesake in another region.
+                subjects[-1] = Subject(field.name, "silent")
+
+        def named(name: str | None) -> list[int]:
+            return [n for n, field in enumerate(fields) if field.name == name and subjects[n].style == "same"]
+
+        widths = {roles.city: 0, roles.region: 2, roles.remote: 3, roles.country: 4}
+        places = [n for n, own in enumerate(subjects) if own.is_place]
         return cls(
-            texts=pa.concat_arrays([distances, titles, unprefixed(vocabulary.terms.ids.take(side.term_of))]),
+            texts=pa.concat_arrays([pa.array(["", *map(str, range(NEAR_KM + 1))]), titles, tokens]),
             verbs=verbs,
             history_in_reasons=history_in_reasons,
-            names=[field.name.removesuffix("_id").replace("_", " ") for field in fields],
+            subjects=subjects,
             kinds=[field.kind for field in fields],
-            is_place=[field.kind == "coordinates" or bool(re.search(PLACE_NAME, field.name)) for field in fields],
             title_field=next((n for n, field in enumerate(fields) if field.name == vocabulary.title), -1),
-            field_of=side.field_of,
-            term_of=side.term_of,
-            idf=fold.job_idf,
-            tokens=side.token_arrays,
+            employer_fields=named(roles.employer),
+            city_fields=named(roles.city),
+            place_fields=sorted(places, key=lambda n: widths.get(fields[n].name, 1)),
+            jobs=fold.jobs,
+            terms=vocabulary.terms.ids,
         )
+
+    @property
+    def field_of(self) -> Array:
+        """For each token of the jobs."""
+        return self.jobs.side.field_of
 
     @property
     def titles(self) -> pa.Array:
         return self.texts[NEAR_KM + 2 : len(self.texts) - len(self.field_of)]
 
-    def are_wordy(self, fields: Array) -> Array:
-        """Whether the tokens of these fields are words worth quoting. Field -1 is none."""
-        return np.asarray(np.array([*(kind in WORDY for kind in self.kinds), False])[fields])
-
-    def are_quotable(self, tokens: Array) -> Array:
-        """Whether each token is a word that means something alone. In a list, as of skills, even "r" does."""
-        return np.asarray(self._quotable[tokens])
+    @property
+    def token_texts(self) -> pa.Array:
+        return self.texts[len(self.texts) - len(self.field_of) :]
 
     @cached_property
-    def _quotable(self) -> Array:
-        """For every token, and False at the end for token -1."""
-        is_list, is_text = (
-            np.array([own == kind for own in self.kinds], bool)[self.field_of] for kind in ("list", "text")
-        )
-        words = self.texts.take(self.token(np.flatnonzero(is_text)))
-        is_text[is_text] = ~mask(pc.match_substring_regex(words, EMPTY_WORD))
-        return np.append(is_list | is_text, False)
+    def name_fields(self) -> list[int]:
+        return [n for n in self.employer_fields + self.place_fields if self.kinds[n] == "category"]
 
-    def same(self, field: int) -> str:
-        kind, name = self.kinds[field], self.names[field]
-        return "same area" if kind == "coordinates" else f"{'similar' if kind == 'number' else 'same'} {name}"
+    @cached_property
+    def value_fields(self) -> list[int]:
+        """All whose values are compared whole, starting with those that a reader cares about most."""
+        return self.place_fields + self.employer_fields + self.other_fields
+
+    @cached_property
+    def like_field(self) -> int:
+        """The field by which two jobs are called alike: the title, or else the first with words. -1 for none."""
+        wordy = (n for n, own in enumerate(self.subjects) if own.style == "words")
+        return self.title_field if self.title_field >= 0 else next(wordy, -1)
+
+    @cached_property
+    def other_fields(self) -> list[int]:
+        """The categories, numbers and flags that are neither the employer nor a place."""
+        named = self.employer_fields + self.place_fields
+        return [n for n, own in enumerate(self.subjects) if own.style not in ("words", "silent") and n not in named]
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """For each token of the jobs."""
+        tokens, texts = self.jobs.side.tokens, self.token_texts
+        shares = np.maximum(column_counts(tokens), 1) / max(tokens.shape[0], 1)
+        found = Evidence.of(texts, self.field_of, shares, self.subjects, self.kinds)
+        is_word = np.array([kind == "text" for kind in self.kinds], bool)[self.field_of]
+        repeats = repeats_of_names(tokens, texts, np.isin(self.field_of, self.name_fields), is_word)
+        return found.without(repeats | (remote_tokens(self.jobs.side) & np.isin(self.field_of, self.city_fields)))
+
+    @cached_property
+    def is_remote(self) -> Array:
+        """For each token of the jobs, unless nearly all are remote."""
+        side = self.jobs.side
+        return np.asarray(remote_tokens(side) & (column_counts(side.tokens) <= COMMON * len(self.jobs)))
+
+    def regional_cities(self, terms: pa.Array) -> Array:
+        """Which of these terms' names are a city with its region.
+
+        A profile with several has not said which it means, as "Manhattan" has not. No clause calls them the same.
+        """
+        spaces = "|".join(re.escape(self.jobs.side.fields[n]) for n in self.city_fields)
+        return mask(pc.match_substring_regex(terms, f"^({spaces})=.+, "))
 
     def distance(self, km: Array) -> Array:
         return np.asarray(1 + np.clip(np.round(km), 0, NEAR_KM), np.int64)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jobrec.models.explain.explainer import NO_REASON
+from jobrec.models.explain.words import NO_REASON
 from jobrec.models.live.board import IS_POSITIVE, Board
 from jobrec.models.live.features import field_cosines
 from jobrec.models.live.interests import Weights, gathered, token_weights
@@ -43,7 +43,7 @@ class Candidates:
         board = wording.board
         terms = set(board.lexicon.term_of["users"][board.users.tokens.row(int(self.users[entry]))].tolist())
         clauses = [
-            wording.profile(job, terms, "their"),
+            next(iter(wording.profile(job, terms, "their").values()), None),
             "fits their interests" if self.by_history[entry] >= FITS else None,
             "active lately" if self.days_idle[entry] <= 14 else None,
         ]

@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import numpy as np
 
-from jobrec.models.explain.explainer import NO_REASON
-from jobrec.models.explain.words import NEAR_KM
-from jobrec.models.live.board import IS_POSITIVE
+from jobrec.models.explain import kernels
+from jobrec.models.explain.words import (
+    ALIKE,
+    CLOSE_KM,
+    IS_CHOICE,
+    NEAR_KM,
+    NO_REASON,
+    POPULAR_USERS,
+    RECENT_DAYS,
+    RELATED,
+    SEVERAL,
+)
 from jobrec.models.live.features import (
     AGE,
     KINDS,
     KM_FROM_LAST,
     KM_FROM_PROFILE,
-    RARITY,
     SESSION_SECONDS,
     SHOWN,
     Feature,
@@ -23,8 +31,12 @@ from jobrec.models.live.ranker import LiveRanker
 from jobrec.models.live.request import Request
 from jobrec.models.live.statistics import JOB_EVENTS
 from jobrec.models.live.timelines import MAX_TIME, unpack
-from jobrec.models.live.wording import ALIKE, SAME, Wording
-from jobrec.pipeline.names import DAY
+from jobrec.models.live.wording import Wording
+from jobrec.pipeline.data.history import EventArrays
+from jobrec.pipeline.names import DAY, Event
+from jobrec.pipeline.numeric.arrays import F32, I32, I64
+from jobrec.pipeline.numeric.jit import scratch
+from jobrec.pipeline.numeric.sparse import CsrArrays
 
 LABELS: dict[Kind, str] = {
     "counts": "recent interest in the job",
@@ -38,9 +50,10 @@ LABELS: dict[Kind, str] = {
     "impressions": "earlier impressions",
 }
 BASE = "any candidate"
-# These hold for everyone, so they are worth saying whether or not they lifted this job above the others.
+# Such a part is worded even if it did not lift this job above the others, after those that did and in this order.
+ALWAYS: tuple[Kind, ...] = ("content", "profile", "place", "counts", "age")
 IMPERSONAL = ("counts", "age")
-POPULAR_USERS, COMPARED_EVENTS = 3, 50
+COMPARED_EVENTS = 50
 
 
 class Reasons:
@@ -53,28 +66,32 @@ class Reasons:
         self._like = self._likes()
 
     def sentences(self) -> list[str]:
-        """For each job, the clauses of its two strongest parts. Personal parts come first."""
-        strength = np.where([kind in IMPERSONAL for kind in KINDS], 1e-6, self.parts)
+        """For each job, the clauses of its two strongest parts, on different topics. Personal parts come first."""
+        floors = [1e-6 / (1 + ALWAYS.index(kind)) if kind in ALWAYS else -np.inf for kind in KINDS]
+        strength = np.maximum(self.parts * [kind not in IMPERSONAL for kind in KINDS], floors)
         found = []
         for entry, order in enumerate(np.argsort(-strength, axis=1, kind="stable").tolist()):
             clauses = self._seen(entry)
             for part in order:
                 if clauses and (len(clauses) > 1 or strength[entry, part] <= 0):
                     break
-                said = clauses[0].split()[:2] if clauses else None  # Such as "same area".
-                clauses += [own for own in self.clauses(entry, KINDS[part]) if own.split()[:2] != said]
-            found.append("; ".join(clauses[:2]) or NO_REASON)
+                for topic, clause in self._by_topic(entry, KINDS[part]).items():
+                    clauses.setdefault(topic, clause)
+            found.append("; ".join(list(clauses.values())[:2]) or NO_REASON)
         return found
 
     def clauses(self, entry: int, kind: Kind) -> list[str]:
+        return list(self._by_topic(entry, kind).values())[:2]
+
+    def _by_topic(self, entry: int, kind: Kind) -> dict[str, str]:
         job, clause = int(self.ranked.jobs[entry]), None
         match kind:
-            case "content":
+            case "content" if job not in self._met:
                 return self._like[entry]
             case "profile":
-                clause = self.wording.profile(job, self._terms, "your") if self._terms else None
-            case "knn":
-                clause = "chosen by people like you" if len(self._choosers(job) & self._neighbours) > 1 else None
+                return self.wording.profile(job, self._terms, "your") if self._terms else {}
+            case "knn" if job not in self._met:  # Otherwise its own choosers would be the people like the user.
+                clause = "chosen by people like you" if len(self._choosers(job) & self._neighbours) >= SEVERAL else None
             case "counts":
                 clause = self._popular(job)
             case "age":
@@ -82,67 +99,102 @@ class Reasons:
             case "impressions":
                 clause = "you were shown it before" if self._value(entry, SHOWN[0]) > 0 else None
             case "place":
-                clause = self._near(entry)
-        return [clause] if clause else []
+                clause = self._near(entry) or self._remote(job)
+        return {kind: clause} if clause else {}
 
     def _value(self, entry: int, feature: Feature) -> float:
         return float(self.ranked.described.column(feature)[entry])
 
-    def _seen(self, entry: int) -> list[str]:
+    def _seen(self, entry: int) -> dict[str, str]:
         if (job := int(self.ranked.jobs[entry])) not in self._met:
-            return []
+            return {}
         _, jobs, kinds = unpack(self.request.events)
-        return [f"you {self.wording.words.verbs[kinds[jobs == job][-1]]} it before"]
+        kind = kinds[jobs == job][-1]
+        return {} if kind == Event.delete else {"impressions": f"you {self.wording.words.verbs[kind]} it before"}
 
-    def _likes(self) -> list[list[str]]:
-        """For each job, what it shares with the closest of the user's latest jobs."""
-        wording, jobs, (_, past, kinds) = self.wording, self.ranked.jobs, self.request.history
-        past, words = past[:COMPARED_EVENTS], wording.words
-        if not len(past) or not words.names:
-            return [[] for _ in jobs]
-        cosines = wording.cosines(jobs, past) * (past[:, None] != jobs)[:, :, None]
-        cosines *= cosines >= np.where(wording.is_wordy, ALIKE, SAME)
-        closest = cosines.sum(axis=2).argmax(axis=0)  # Of equals, the latest.
-        shared, fields = cosines[closest, np.arange(len(jobs))] > 0, wording.board.lexicon.fields["items"]
-        # "Like X" names a title, so with a title field it is the titles that must be alike.
-        are_alike = shared[:, words.title_field] if words.title_field >= 0 else (shared & wording.is_wordy).any(axis=1)
-        rarity = np.column_stack([self.ranked.described.column(RARITY._replace(field=own.name)) for own in fields])
-        rarity *= shared & ~wording.is_wordy
-        found = []
-        for event, is_alike, rarest, has_equal in zip(
-            closest, are_alike, rarity.argmax(axis=1), rarity.max(axis=1) > 0, strict=True
-        ):
-            verb = words.verbs[kinds[event]]
-            if is_alike:
-                found.append(
-                    [f"like {wording.title(int(past[event]))}, which you {verb}", words.same(rarest)][: 1 + has_equal]
-                )
-            else:
-                found.append([f"{wording.same_as(rarest)} a job you {verb}"] if has_equal else [])
+    def _likes(self) -> list[dict[str, str]]:
+        """For each job, what it shares with the user's latest jobs, by topic."""
+        wording, words, jobs, (_, past, kinds) = (
+            self.wording,
+            self.wording.words,
+            self.ranked.jobs,
+            self.request.history,
+        )
+        found: list[dict[str, str]] = [{} for _ in jobs]
+        if not len(past) or not len(jobs):
+            return found
+        past, kinds, evidence = past[:COMPARED_EVENTS][::-1], kinds[:COMPARED_EVENTS][::-1], wording.evidence
+        compared, did = _Compared(wording, jobs, past), [f"you {words.verbs[kind]}" for kind in kinds]
+        named, cosines, _ = compared.closest(words.like_field, evidence.content)
+        named[cosines <= ALIKE] = -1
+        for entry in np.flatnonzero(named >= 0).tolist():
+            found[entry]["like"] = f"like {wording.title(int(past[named[entry]]))}, which {did[named[entry]]}"
+        for position in (n for n, own in enumerate(words.subjects) if own.style == "words"):
+            events, cosines, tokens = compared.closest(position, evidence.quotable)
+            for entry in np.flatnonzero(cosines > RELATED).tolist():
+                if "like" not in found[entry]:
+                    word = wording.board.lexicon.word(tokens[entry])
+                    found[entry]["like"] = f"mentions '{word}', like a job {did[events[entry]]}"
+        for position in words.value_fields:
+            events, subject = compared.closest(position, evidence.telling)[0], words.subjects[position]
+            as_named = compared.closest(position, evidence.telling, only=named)[0]
+            for entry in np.flatnonzero(events >= 0).tolist():
+                # The short form needs the named job just before it, and so no other clause may come between them.
+                is_short = as_named[entry] >= 0 and len(found[entry]) == 1
+                clause = subject.shared("also") if is_short else subject.as_job(f"a job {did[events[entry]]}")
+                found[entry].setdefault(wording.topic(position), clause)
         return found
 
     def _choosers(self, job: int, since: int = -MAX_TIME) -> set[int]:
         """The latest of the other users who chose it."""
         times, users, kinds = unpack(self.request.board.jobs.events.row(job, self.request.moment)[-JOB_EVENTS:])
-        return set(users[IS_POSITIVE[kinds] & (times >= since)].tolist()) - {self.request.user}
+        return set(users[IS_CHOICE[kinds] & (times >= since)].tolist()) - {self.request.user}
 
     def _popular(self, job: int) -> str | None:
-        for days, clause in ((1, "popular right now"), (14, "popular lately")):
+        for days, clause in ((1, "popular right now"), (RECENT_DAYS, "popular lately")):
             if len(self._choosers(job, self.request.moment - days * DAY)) >= POPULAR_USERS:
                 return clause
         return None
 
     def _recent(self, entry: int, job: int) -> str | None:
-        age, times = self._value(entry, AGE), self.request.history[0]
+        age, times = self._value(entry, AGE), unpack(self.request.events[-1:])[0]
         if np.isnan(self.request.board.opens[job]) or age > 7 * DAY:
             return None
         if len(times) and SESSION_SECONDS < self.request.moment - times[0] > age:
             return "new since your last visit"
         return "posted in the last day" if age < DAY else "newly posted"
 
+    def _remote(self, job: int) -> str | None:
+        tokens, is_remote = self.request.board.jobs.tokens.row(job), self.wording.words.is_remote
+        return "remote" if is_remote[tokens[tokens < len(is_remote)]].any() else None
+
     def _near(self, entry: int) -> str | None:
         if KM_FROM_PROFILE not in self.ranked.described.features:
             return None
         if (km := self._value(entry, KM_FROM_PROFILE)) <= NEAR_KM:
-            return f"{round(km)} km from you"
-        return "near the last job you looked at" if self._value(entry, KM_FROM_LAST) <= NEAR_KM else None
+            return f"{round(km)} km from you" if km >= 1 else "near you"
+        _, past, kinds = self.request.history
+        if self._value(entry, KM_FROM_LAST) <= CLOSE_KM and past[0] != self.ranked.jobs[entry]:
+            return f"near a job you {self.wording.words.verbs[kinds[0]]}"
+        return None
+
+
+class _Compared:
+    """Some jobs and one user's past jobs, oldest first, in the form that the batch's kernel takes."""
+
+    def __init__(self, wording: Wording, jobs: I64, past: I64) -> None:
+        rows, positions = np.unique(np.concatenate([jobs, past]), return_inverse=True)
+        (owners, tokens), self.lexicon = wording.entries(rows), wording.board.lexicon
+        self.tokens = CsrArrays(owners.searchsorted(np.arange(len(rows) + 1)), tokens, np.zeros(0, np.float32))
+        self.jobs, self.past = np.split(positions.astype(np.int32), [len(jobs)])
+        self.clicks, self.times = np.full(len(past), Event.click, np.int8), np.zeros(len(past), np.int64)
+
+    def closest(self, field: int, weights: F32, only: I64 | None = None) -> tuple[I64, F32, I32]:
+        """As `closest_event`. With `only`, each job is compared with that one event, or for -1 with none."""
+        start, end = np.zeros(len(self.jobs), np.int64), np.full(len(self.jobs), len(self.past))
+        if only is not None:
+            start, end = np.maximum(only, 0), only + 1
+        history = EventArrays(start, end, self.past, self.clicks, self.times, now=0)
+        about = kernels.JobTokens(self.lexicon.field_of["items"], self.lexicon.term_of["items"], weights)
+        pairs = kernels.JobPairs(np.arange(len(self.jobs), dtype=np.int32), self.jobs, self.jobs)
+        return kernels.closest_event(history, self.tokens, self.tokens, about, field, pairs, scratch(len(weights)))

@@ -1,22 +1,20 @@
-"""The clauses of live reasons. Each is given only if the board bears it out."""
+"""What live reasons know of the board's words. It grows with the board."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
-from jobrec.models.explain.words import EMPTY_WORD, WORDY, Words
+from jobrec.models.explain import similar
+from jobrec.models.explain.evidence import Evidence
+from jobrec.models.explain.words import Words
 from jobrec.models.live.board import Board
-from jobrec.models.live.features import field_cosines
-from jobrec.models.live.interests import token_weights
+from jobrec.models.live.growing import grown
 from jobrec.pipeline.numeric.arrays import I64, Array
-
-# Texts with a lower cosine share too little to be called alike.
-ALIKE, SAME = 0.4, 0.99
-_EMPTY_WORD = re.compile(EMPTY_WORD.replace(r"\PL", r"[\W\d_]"))
-_COMPARED_AT_ONCE = 16
 
 
 @dataclass
@@ -26,54 +24,84 @@ class Wording:
     titles: dict[int, str] = field(default_factory=dict)  # Of the postings that were added or renamed.
 
     def __post_init__(self) -> None:
-        self._quotes: dict[int, str | None] = {}
-        self._saved_titles = self.words.titles
-        self.is_wordy = np.array([kind in WORDY for kind in self.words.kinds], bool)
-        self.is_wordy[self.words.title_field : self.words.title_field + 1] = True
+        self._saved_titles, self._judged = self.words.titles, len(self.board.lexicon.tokens["items"].known)
+        # The fragments of words follow the tokens, and count for nothing.
+        self._evidence = Evidence(*(np.pad(own, (0, self._judged - len(own))) for own in self.words.evidence))
 
     def title(self, job: int) -> str:
         if job in self.titles or job >= len(self._saved_titles):
             return self.titles.get(job) or f"job {self.board.jobs.ids.names(np.array([job]))[0]}"
         return str(self._saved_titles[job].as_py())
 
-    def cosines(self, jobs: I64, others: I64) -> Array:
-        """Others x jobs x fields."""
-        found = []
-        for first in range(0, max(len(jobs), 1), _COMPARED_AT_ONCE):
-            some = jobs[first : first + _COMPARED_AT_ONCE]
-            tokens = token_weights(self.board, some, np.eye(len(some), dtype=np.float32))
-            found.append(field_cosines(self.board, tokens, len(some), others))
-        return np.concatenate(found, axis=1)
+    @property
+    def evidence(self) -> Evidence:
+        """For each token of the jobs, with those that arrived since it was last read."""
+        lexicon = self.board.lexicon
+        if len(new := np.arange(self._judged, len(lexicon.tokens["items"]))):
+            self._judged += len(new)
+            self._evidence = Evidence(*(grown(own, self._judged) for own in self._evidence))
+            new = new[~lexicon.is_fragment[new]]
+            for weights, added in zip(self._evidence, self._judge(new), strict=True):
+                weights[new] = added
+        return self._evidence
 
-    def rarest_shared(self, job: int, terms: set[int], only: int | None = None) -> tuple[int, str | None] | None:
-        """The field of the job's rarest token that is among these terms, and the token if it is a word to quote.
+    def entries(self, jobs: I64) -> similar.Entries:
+        """The tokens of these jobs that a reason may rest on, each with its job's position."""
+        owners, tokens = self.board.jobs.tokens.entries(jobs)
+        kept = self.evidence.content[tokens] > 0
+        return owners[kept], tokens[kept]
 
-        With `only`, no other field is looked at.
-        """
-        lexicon, tokens = self.board.lexicon, self.board.jobs.tokens.row(job)
-        shared = [
-            token
-            for token, term in zip(tokens, lexicon.term_of["items"][tokens].tolist(), strict=True)
-            if term in terms
+    def similar(self, job: int, others: I64, people: Array) -> list[str]:
+        """Why each of the others is like this job. `people` counts those who chose both."""
+        own, theirs = self.entries(np.full(len(others), job)), self.entries(others)
+        about = similar.Tokens(self.board.lexicon.field_of["items"], self.evidence, self._texts)
+        title = self.title(job).casefold()
+        is_same = np.array([self.title(other).casefold() == title for other in others.tolist()], bool)
+        is_whole = not title.endswith("...")
+        return list(similar.reasons(self.words, about, own, theirs, people, is_same & is_whole).to_pylist())
+
+    def profile(self, job: int, terms: set[int], whose: str) -> dict[str, str]:
+        """What the job shares with a profile's terms, by topic, the most telling first."""
+        lexicon, words, (_, telling, quotable) = self.board.lexicon, self.words, self.evidence
+        tokens = self.board.jobs.tokens.row(job)
+        tokens = tokens[telling[tokens] > 0]
+        shared = tokens[[term in terms for term in lexicon.term_of["items"][tokens].tolist()]]
+        fields, found = set(lexicon.field_of["items"][shared].tolist()), {}
+        if quotable[shared].any():
+            found["profile"] = f"{whose} profile mentions '{lexicon.word(shared[quotable[shared].argmax()])}'"
+        elif any(words.subjects[own].style == "words" for own in fields):
+            found["profile"] = f"shares keywords with {whose} profile"
+        if fields.intersection(words.city_fields):
+            names = pa.array(lexicon.terms.names(np.array(list(terms))))
+            if words.regional_cities(names).sum() > 1:
+                fields.difference_update(words.city_fields)
+        for position in words.value_fields:
+            if position in fields and words.kinds[position] != "coordinates":
+                found.setdefault(self.topic(position), words.subjects[position].as_profile(whose))
+        return found
+
+    def topic(self, position: int) -> str:
+        subject = self.words.subjects[position]
+        return "place" if subject.is_place else f"field {subject.name}"
+
+    def _texts(self, tokens: Array) -> pa.Array:
+        return pa.array([self.board.lexicon.word(token) for token in tokens.tolist()], pa.string())
+
+    def _judge(self, tokens: Array) -> Evidence:
+        """Of new tokens, each as if one posting had it. No statistics show yet which words only repeat a name."""
+        words, texts, fields = self.words, self._texts(tokens), self.board.lexicon.field_of["items"][tokens]
+        self._names.update(_words_of(texts.filter(np.isin(fields, words.name_fields))))
+        is_name = [
+            words.kinds[n] == "text" and text in self._names for n, text in zip(fields, texts.to_pylist(), strict=True)
         ]
-        for token in sorted(shared, key=lambda own: -lexicon.idf[own]):
-            position = int(lexicon.field_of["items"][token])
-            if only not in (None, position):
-                continue
-            if (kind := self.words.kinds[position]) not in WORDY:
-                return position, None
-            if token not in self._quotes:
-                text = lexicon.word(token)
-                self._quotes[token] = text if kind == "list" or not _EMPTY_WORD.search(text) else None
-            if word := self._quotes[token]:
-                return position, word
-        return None
+        shares = np.full(len(tokens), 1 / max(len(words.jobs), 2))
+        return Evidence.of(texts, fields, shares, words.subjects, words.kinds).without(np.array(is_name, bool))
 
-    def same_as(self, position: int) -> str:
-        return self.words.same(position) + (" to" if self.words.kinds[position] == "number" else " as")
+    @cached_property
+    def _names(self) -> set[str]:
+        """The words of the places and the employers."""
+        return _words_of(self.words.token_texts.filter(np.isin(self.words.field_of, self.words.name_fields)))
 
-    def profile(self, job: int, terms: set[int], whose: str) -> str | None:
-        if (shared := self.rarest_shared(job, terms)) is None:
-            return None
-        position, word = shared
-        return f"{whose} profile mentions '{word}'" if word else f"{self.same_as(position)} {whose} profile"
+
+def _words_of(texts: pa.Array) -> set[str]:
+    return set(re.findall(r"\w+", " ".join(texts.to_pylist())))
