@@ -8,7 +8,7 @@ import numpy as np
 from jobrec.models.engine.top_k import TopK
 from jobrec.models.ranker.tree_ranker import BLOCK, shortlist
 from jobrec.models.ranking.batch import Cap, RetrievedFold, published_lists
-from jobrec.models.ranking.fits import RANKER, Fits, RankerFit, Selection
+from jobrec.models.ranking.fits import PERSONAL, RANKER, Fits, RankerFit, Selection
 from jobrec.models.ranking.pipeline import Models
 from jobrec.pipeline.data.dataset import Dataset
 from jobrec.pipeline.evaluation import metrics, top_ten
@@ -46,6 +46,8 @@ def evaluate(
     if isinstance(fits.ranker, RankerFit):
         names.append(RANKER)
         recall = _shortlist_recall(fold, fits.ranker.test.shortlist)
+    if fits.personal is not None:
+        names.append(PERSONAL)
     published = published_lists(fold, fold.pipeline(fits.chosen(chosen, "test"), threads), cap)
 
     def uncapped(name: str) -> TopK:

@@ -21,6 +21,7 @@ from jobrec.pipeline.report.facts import (
     FINAL,
     Blend,
     Capping,
+    Choice,
     HitRate,
     Makeup,
     Outcome,
@@ -47,12 +48,13 @@ class Results:
         evaluation, points, final = self.evaluation, self._points, self.published.lists.best
         pool_size, has_lift = len(self.eval_sets["test"].pool), evaluation.tested and BASELINE in points
         exposures = {name: comparisons.exposure(own.best, pool_size) for name, own in evaluation.lists.items()}
-        cutoff = timeline.cutoffs["test"]
+        cutoff, returning = timeline.cutoffs["test"], self.selection.returning
         return Outcome(
             direction=self.direction,
             chosen=self.selection.model,
             reason=self.selection.reason,
             metrics=evaluation.metrics,
+            returning=None if returning is None else Choice(returning.model, returning.reason, returning.ndcg),
             tested=evaluation.tested,
             top=evaluation.tops[FINAL].shape[1],
             hit_rates=self._hit_rates(dataset, cutoff) if evaluation.tested else [],
@@ -76,8 +78,8 @@ class Results:
 
     def _hit_rates(self, dataset: Dataset, cutoff: int) -> list[HitRate]:
         test, events = self.eval_sets["test"], dataset.by_user if self.direction == "jobs" else dataset.by_job
-        is_known = events.take(test.queries).before(cutoff).sizes > 0
-        groups = {"with earlier events": is_known, "with no earlier events": ~is_known}
+        is_known = events.take(test.queries).before(cutoff).totals() > 0
+        groups = {"with a history": is_known, "with none": ~is_known}
         return hit_rates(self.evaluation.tops, test.ground_truth, groups)
 
     def _capping(self, seed: int) -> Capping | None:

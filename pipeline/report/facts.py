@@ -164,6 +164,15 @@ class Example:
 
 
 @dataclass(frozen=True)
+class Choice:
+    """A model that was chosen for some users."""
+
+    model: str
+    reason: str
+    validation: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Outcome:
     """One direction's results."""
 
@@ -171,6 +180,7 @@ class Outcome:
     chosen: str
     reason: str
     metrics: dict[str, dict[str, float]]
+    returning: Choice | None = None  # If users with a history get another model than `chosen`.
     tested: bool = True
     top: int = 10  # Fewer if the lists are shorter.
     hit_rates: list[HitRate] = field(default_factory=list)

@@ -19,8 +19,15 @@ MODELS = {
         "Learned re-ranking",
         "Takes the best suggestions of every single model, and reorders them with boosted trees (XGBoost).",
     ),
+    "personal": Model(
+        "Re-ranking for returning users",
+        "Learned re-ranking that is fitted only on users with a history. Its test score is for giving it to everyone.",
+    ),
     "popular": Model("Recent popularity", "The jobs, or users, with the most positive events lately."),
     "nearby": Model("Popular nearby", "Recent popularity, weighted by where the user has looked or lives."),
+    "interests": Model(
+        "Kind of work", "Popular jobs with the words and attributes of the user's past jobs and profile."
+    ),
     "newest": Model("Most recent first", "The newest jobs, or the users who were active most recently."),
     "past_interactions": Model("Visited before", "Pairs each user with the jobs that they have already acted on."),
     "past_impressions": Model("Shown before", "Pairs each user with the jobs that the site has already shown them."),

@@ -14,6 +14,7 @@ from jobrec.pipeline.report.facts import (
     Audit,
     AuditGroup,
     Blend,
+    Choice,
     Cost,
     Estimate,
     Example,
@@ -26,6 +27,8 @@ from jobrec.pipeline.report.facts import (
 )
 from jobrec.pipeline.report.labels import MODELS, task_label
 from jobrec.pipeline.report.render import blend_tree, render
+from jobrec.pipeline.report.rule_effects import rule_effects
+from tests.worlds import EVENTS, build, csv, day
 
 TEXT = '<script>"$\\x$\x01求'
 SCORES = dict.fromkeys(["score_2016", "score_2017", "precision", "recall", "ndcg", "map", "coverage"], 0.5)
@@ -46,6 +49,7 @@ def test_users_text_is_escaped_in_the_page_and_its_figures() -> None:
         outcome(5, TEXT),
         chosen=TEXT,
         reason=TEXT,
+        returning=Choice(TEXT, TEXT, {TEXT: 0.1}),
         validation={TEXT: 0.1},
         segments=[Segment("Cold users", True, 1, {"final": 1, TEXT: 2})],
         blends={TEXT: Blend("linear", {"a": 1, "b": 3}), "top": Blend("mixed", {TEXT: None})},
@@ -147,3 +151,21 @@ def test_daily_files_need_not_have_the_same_columns(tmp_path: Path) -> None:
     ingested = {"users": [tmp_path], "items": [tmp_path]}
     census = Census(ingested, IdMaps.of(ingested, sample=1), {"items.job_title": "text"})
     assert [census.job(0), census.job(1)] == [Job("Cook (1)"), Job("Job 2")]
+
+
+def test_both_models_are_named_if_returning_users_have_their_own() -> None:
+    page = render(facts(replace(outcome(5), returning=Choice("personal", "Its reason.", {})))).partition("<nav>")[0]
+    assert re.search(
+        "history: <b>Re-ranking for returning.*Its reason.*new users: <b>Layered blend.*A reason", page, re.S
+    )
+
+
+def test_the_rules_on_variety_say_what_they_touch() -> None:
+    items = csv(
+        "item_id,title,company", [(n, "Cook" if n < 3 else f"Job {n}", "Acme" if n < 5 else "Bolt") for n in range(7)]
+    )
+    world = build(
+        {"users": csv("user_id", ["ann"]), "items": items, "interactions": csv(EVENTS, [("ann", 0, "click", day(0))])}
+    )
+    effects = rule_effects(world.rules, world.settings.rules, world.dataset, world.timeline, world.availability)
+    assert [effect.partition(": ")[2] for _, effect in effects[-2:]] == ["2 of 7.", "1 of 2."]

@@ -55,7 +55,7 @@ def every_list(model, users, jobs):
     live = model.live()
     frames = [model.jobs_for(users), model.candidates_for(jobs, count=20), model.similar_to(jobs)]
     frames += [model.explain_job(users[:5]), model.explain_candidate(jobs[0]), live.explain_job(users[0])]
-    frames += [live.jobs_for(user, 30) for user in users]
+    frames += [live.jobs_for(user, 30) for user in (*users, "visitor")]
     return frames + [call(job, 30) for job in jobs[:5] for call in (live.similar_to, live.candidates_for)]
 
 
@@ -184,8 +184,11 @@ def test_the_parts_sum_to_the_score_and_the_strongest_clause_opens_the_reason(ex
 
 
 def test_a_mixed_list_names_each_entrys_source(exported):
-    listed = read(exported("mixed") / "recommendations.csv")
+    # Users with a history may have another model, and an entry that was moved down has another's score.
+    listed = read(exported("mixed") / "recommendations.csv").drop_duplicates(["user_id", "score"])
+    listed = listed[listed.user_id.isin(listed.user_id[listed.reason.str.startswith("from ")])]
     turn = (1 / listed.score).round().astype(int)
+    assert len(listed) > 100
     assert listed.reason.str.extract(r"^from (\w+): ")[0].tolist() == np.where(turn % 2, "inner", "fm").tolist()
 
 
