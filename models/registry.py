@@ -28,6 +28,7 @@ RECOMMENDERS: dict[str, str | Spec] = {
     "profile_match": "content:ProfileMatch",
     "nearby": "nearby:Nearby",
     "interests": "interests:Interests",
+    "embedding": "embedding:Embedding",
     "dice": "dice:Dice",
     "user_knn_content": "meta:ContentUserKNN",
     "pearson_knn": "ratings:PearsonKNN",
@@ -58,7 +59,7 @@ def spec_of(kind: str) -> Spec:
 
 
 def device_settings() -> set[str]:
-    return {spec.device for spec in map(spec_of, RECOMMENDERS) if spec.device}
+    return {spec.device for spec in map(spec_of, RECOMMENDERS) if spec.device} | {"text.device"}
 
 
 def class_of(kind: str) -> type[Recommender]:

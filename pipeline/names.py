@@ -10,7 +10,7 @@ Layout = Literal["plain", "xing2016", "xing2017"]
 Table = Literal["users", "items", "interactions", "impressions", "target_users", "target_items", "blocked"]
 SideName = Literal["users", "items"]
 SIDES: tuple[SideName, ...] = get_args(SideName)
-FieldKind = Literal["category", "list", "number", "coordinates", "text"]
+FieldKind = Literal["category", "list", "number", "coordinates", "text", "vector"]
 EventName = Literal["impression", "click", "bookmark", "apply", "delete", "recruiter"]
 
 HistoryName = Literal["events", "impressions"]

@@ -12,7 +12,7 @@ from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import DIRECTIONS, SIDES, Table
 from jobrec.pipeline.report.facts import BASELINE
 from jobrec.pipeline.sources.files import ExportFile
-from jobrec.tasks.runtime import gate
+from jobrec.tasks.runtime import gate, machine
 from jobrec.tasks.runtime.cache import read_table
 from jobrec.tasks.runtime.provenance import run_record
 from jobrec.tasks.runtime.release import Release
@@ -88,6 +88,19 @@ class JoinFeatures(Step):
 
 class EncodeFeatures(Step):
     step, reads = "encode", ("features",)
+
+    @property
+    def threads(self) -> int:
+        return machine.cores() if self.request.settings.text.model else 1
+
+    def settings_read(self) -> tuple[str, ...]:
+        return *self.reads, "text" if self.request.settings.text.model else "text.model"
+
+    def device_setting(self) -> str | None:
+        return "text.device" if self.request.settings.text.model else None
+
+    def key_parts(self) -> dict[str, Any]:
+        return super().key_parts() | self.request.settings.text.fingerprint()
 
     def needs(self) -> list[Step]:
         return [self.need(MapIds)]

@@ -10,14 +10,14 @@ from jobrec.pipeline.errors import InputError
 MIN_FREE_BYTES = 3e9
 
 
-def choose_device(name: str) -> torch.device:
+def choose_device(name: str, setting: str = "fm.device") -> torch.device:
     """`auto` takes a GPU only if it works and has enough free memory."""
     if name == "cpu":
         return torch.device("cpu")
     free = free_gpu_bytes()
     if name == "cuda" and not free:
         raise InputError(
-            'Setting fm.device is "cuda", but PyTorch finds no CUDA device that works. Use "auto" or "cpu".'
+            f'Setting {setting} is "cuda", but PyTorch finds no CUDA device that works. Use "auto" or "cpu".'
         )
     return torch.device("cuda" if name == "cuda" or free >= MIN_FREE_BYTES else "cpu")
 

@@ -164,4 +164,4 @@ def similarity_reasons(words: Words, scorer: DotScorer, lists: TopK) -> pa.Array
     people = (sides[0][:, tokens:].multiply(sides[1][:, tokens:]) > 0).sum(axis=1)
     about = similar.Tokens(words.field_of, words.evidence, lambda own: words.texts.take(words.token(own)))
     # A new posting's unknown words have no token, so equal tokens do not show that two titles are the same.
-    return similar.reasons(words, about, one, other, people, same_title=np.zeros(len(people), bool))
+    return similar.reasons(words, about, one, other, people, np.zeros(len(people), bool), lists.scores[lists.best >= 0])

@@ -13,6 +13,8 @@ from jobrec.pipeline.numeric.arrays import Array
 
 # For some pairs of jobs, the tokens of one job of each: the pair's position, and the token.
 Entries = tuple[Array, Array]
+# With this score and no token in common, two jobs are alike in parts of their words, or in their embeddings.
+CLOSE = 0.1
 
 
 class Tokens(NamedTuple):
@@ -21,7 +23,9 @@ class Tokens(NamedTuple):
     texts: Callable[[Array], pa.Array]
 
 
-def reasons(words: Words, about: Tokens, one: Entries, other: Entries, people: Array, same_title: Array) -> pa.Array:
+def reasons(
+    words: Words, about: Tokens, one: Entries, other: Entries, people: Array, same_title: Array, scores: Array
+) -> pa.Array:
     """What the words share, then the employer, the place and the rest. `people` counts those who chose both jobs."""
     size, (content, telling, quotable) = len(people), about.evidence
     keys = [pairs.astype(np.int64) * len(content) + tokens for pairs, tokens in (one, other)]
@@ -62,7 +66,13 @@ def reasons(words: Words, about: Tokens, one: Entries, other: Entries, people: A
         where(people >= SEVERAL, "chosen by the same people"),
         equal(words.other_fields),
     ]
-    return pc.coalesce(_first_two(clauses), where(people > 0, "someone chose both"), NO_REASON)
+    is_close = (scores >= CLOSE) & (np.bincount(pairs, minlength=size) == 0)
+    return pc.coalesce(
+        _first_two(clauses),
+        where(people > 0, "someone chose both"),
+        where(is_close, "close in wording or meaning"),
+        NO_REASON,
+    )
 
 
 def _first_two(clauses: Sequence[pa.Array]) -> pa.Array:

@@ -30,6 +30,7 @@ DATES = ("created_at", "closes_at")  # The caller holds these.
 LONGEST_MEAN = 200  # Characters in a cell. Longer text is prose, which nobody matches whole.
 MOST_NEW_COLUMNS = 32
 LONG, PERSONAL = "its text is too long to be stored", "it looks personal"
+VECTORS = "it holds vectors"
 TOO_MANY = f"only {MOST_NEW_COLUMNS} columns that the model was not trained with are kept"
 _MOST_REFUSALS = 2000
 _MOST_BYTES = 2**31 - 1  # Of one array of text.
@@ -63,6 +64,8 @@ class PostingColumns:
                 columns.unstored[name] = fields.EMPTY
             elif name in left_out and is_personal(name, spread_sample(text), "items"):
                 columns.unstored[name] = PERSONAL
+            elif vocabulary.notes.get(f"items.{name}") == "vector":
+                columns.unstored[name] = VECTORS
             elif (
                 name in marks.long_columns(table.schema)
                 or text.nbytes > _MOST_BYTES

@@ -47,6 +47,10 @@ KM_FROM_PROFILE, KM_FROM_LAST = Feature("place", "km from profile"), Feature("pl
 SHOWN = tuple(Feature("impressions", name) for name in ("days shown", "shown lately", "last shown"))
 TRENDS = tuple(Feature("counts", f"trend {hours}h") for hours in HALF_LIFE_HOURS)
 TREND_SHARES = tuple(Feature("counts", f"share of top trend {hours}h") for hours in HALF_LIFE_HOURS)
+EMBEDDINGS = (
+    *(Feature("content", f"embedding {name}") for name in (*SPANS[:BOARD], "closest")),
+    Feature("profile", "embedding"),
+)
 _SHARES_OF_TOP = tuple(f"share of top {span}" for span in SPANS[:BOARD])
 _VOTES = tuple(f"{name} {span}" for name in ("neighbours", "recent neighbours") for span in SPANS[:BOARD])
 _COVISITS = tuple(f"covisits {span}" for span in SPANS[:BOARD])
@@ -64,6 +68,8 @@ def describe(request: Request, jobs: I64) -> Described:
     columns, age, idle = _activity(request, jobs)
     columns |= _content(request, jobs) | _people(request, jobs) | _places(request, jobs) | _factors(request, jobs)
     columns |= _habits(request, jobs, age, idle) | {SHOWN: gathered(request.board, request.shown, jobs)}
+    if (embeddings := request.board.lexicon.embeddings).spaces:
+        columns[EMBEDDINGS] = embeddings.cosines(request.user, request.history[1], request.interests.spans, jobs)
     features = [feature for key in columns for feature in ([key] if isinstance(key, Feature) else key)]
     values, first = np.empty((len(jobs), len(features)), np.float32), 0
     for key, own in columns.items():

@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from jobrec.models.live.embeddings import LiveEmbeddings
 from jobrec.models.live.growing import GrowingIds, TokenRows, grown
 from jobrec.pipeline.data.cities import Gazetteer, completed
 from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.data.ids import IdMap
+from jobrec.pipeline.data.vectors import Vectors
 from jobrec.pipeline.data.vocabulary import Found, Vocabulary, by_row, prefixed
 from jobrec.pipeline.data.weights import FRAGMENT_WEIGHT, token_counts
 from jobrec.pipeline.names import SIDES, SideName
@@ -24,6 +26,7 @@ class Tokenized(NamedTuple):
     table: pa.Table
     found: Found
     fragments: Found
+    vectors: dict[str, Vectors]
 
 
 class JobTokens(NamedTuple):
@@ -47,6 +50,7 @@ class Lexicon:
         self.field_of = {side: sides[side].all_field_of.astype(np.int32) for side in SIDES}
         self.term_of = {side: sides[side].all_term_of.astype(np.int32) for side in SIDES}
         self.is_fragment = np.arange(len(self.tokens["items"])) >= len(fold.jobs.side.term_of)  # By token of the jobs.
+        self.embeddings = LiveEmbeddings({side: sides[side].vectors for side in SIDES})
         # In a mean over the postings' fields, the title counts as much as all others, which often repeat the place.
         is_title = np.array([field.name == vocabulary.title for field in self.fields["items"]], bool)
         weights = np.where(is_title, max(len(is_title) - 1, 1), 1)
@@ -75,12 +79,13 @@ class Lexicon:
     def tokenize(self, side: SideName, table: pa.Table) -> Tokenized:
         """The slow part of taking in rows. This changes nothing."""
         found = self._tokens(side, table, self.fields[side])
-        return Tokenized(table, found, self._vocabulary.fragments(side, found))
+        return Tokenized(table, found, self._vocabulary.fragments(side, found), self._vocabulary.vectors(table, side))
 
     def apply(self, side: SideName, rows: Array, given: Tokenized, users: TokenRows, jobs: TokenRows) -> None:
-        """Gives these rows their new tokens. The fields that were not given keep theirs."""
+        """Gives these rows their new tokens and embeddings. The fields that were not given keep theirs."""
         own, fields = users if side == "users" else jobs, self.fields[side]
         old_owners, old = own.entries(rows)
+        self.embeddings.update(side, rows, given.vectors)
 
         def present(field: str) -> dict[int, list[str]]:
             chosen = self.field_of[side][old] == [own.name for own in fields].index(field)

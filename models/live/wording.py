@@ -51,14 +51,14 @@ class Wording:
         kept = self.evidence.content[tokens] > 0
         return owners[kept], tokens[kept]
 
-    def similar(self, job: int, others: I64, people: Array) -> list[str]:
+    def similar(self, job: int, others: I64, people: Array, scores: Array) -> list[str]:
         """Why each of the others is like this job. `people` counts those who chose both."""
         own, theirs = self.entries(np.full(len(others), job)), self.entries(others)
         about = similar.Tokens(self.board.lexicon.field_of["items"], self.evidence, self._texts)
         title = self.title(job).casefold()
         is_same = np.array([self.title(other).casefold() == title for other in others.tolist()], bool)
         is_whole = not title.endswith("...")
-        return list(similar.reasons(self.words, about, own, theirs, people, is_same & is_whole).to_pylist())
+        return list(similar.reasons(self.words, about, own, theirs, people, is_same & is_whole, scores).to_pylist())
 
     def profile(self, job: int, terms: set[int], whose: str) -> dict[str, str]:
         """What the job shares with a profile's terms, by topic, the most telling first."""

@@ -11,11 +11,12 @@ import numpy as np
 from jobrec.models.engine.candidates import CandidateSet
 from jobrec.models.engine.scorer import DotScorer
 from jobrec.models.ranker import affinity
+from jobrec.models.ranker.embedding_features import embedding_features
 from jobrec.models.ranker.entity_features import ItemFeatures, UserFeatures
 from jobrec.models.ranker.features import MISSING, Columns, Feature, FeatureMatrix
 from jobrec.models.ranker.global_stats import GlobalStats
 from jobrec.models.recommenders.retrieval import Pool, Retrieved
-from jobrec.pipeline.data.entities import Entities, Items, Users
+from jobrec.pipeline.data.entities import Entities, Items, Users, users_and_jobs
 from jobrec.pipeline.names import Event
 from jobrec.pipeline.numeric.arrays import I32, Array
 
@@ -67,6 +68,7 @@ class FeatureBuilder:
         (users, user), (jobs, job) = sides if self.pool.direction == "jobs" else reversed(sides)
         assert isinstance(users, UserFeatures) and isinstance(jobs, ItemFeatures)
         columns = self._recommenders(retrieved, pairs) | self._match(users, jobs, user, job)
+        columns |= embedding_features(*users_and_jobs(retrieved.queries, self.pool.entities), user, job)
         parts = [
             FeatureMatrix(list(columns), np.array(list(columns.values()), np.float32).T),
             *self._history(users, jobs, user, job),

@@ -20,7 +20,7 @@ FEW_POSITIVES, L2 = 2000, 300
 # asinh(x / scale) is log(x) plus a constant for a tiny scale, near log(1 + x) for 2, and x / scale for a large one.
 BY_PRIOR, BY_LIFT, BY_LOG_ODDS, BY_CLICKS = Guess(1e-9, 0.5), Guess(2, 0.8), Guess(20, 0), Guess(0.5, 0.3)
 # The other personal recommenders' scores have no common unit, so their ranks count.
-BY_RANK, PERSONAL_KINDS = Guess(10, -0.1), ("past jobs", "neighbours", "concepts", "profile terms")
+BY_RANK, PERSONAL_KINDS = Guess(10, -0.1), ("past jobs", "neighbours", "concepts", "profile terms", "meaning")
 
 
 def guesses_for(recommenders: Mapping[str, Recommender]) -> dict[Feature, Guess]:

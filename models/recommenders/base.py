@@ -23,7 +23,7 @@ ScoreKind = Literal["similarity", "log_odds", "prediction", "lift"]
 # "interests" they are the jobs' tokens.
 ExplanationKind = Literal[
     "activity", "recency", "events", "impressions", "past jobs", "neighbours", "concepts", "profile terms", "profile",
-    "factors", "place", "interests", "nothing to name",
+    "factors", "place", "interests", "meaning", "nothing to name",
 ]  # fmt: skip
 # Values that `jobrec tune` tries.
 PRIORS, HALF_LIVES = [0.0, 0.5, 1.0, 1.5], [3.5, 7, 14, 30, 60, 90, 365]

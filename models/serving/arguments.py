@@ -141,6 +141,7 @@ def _column_groups(catalogue: Catalogue, side: SideName) -> list[Sequence[str]]:
 def _check_columns(catalogue: Catalogue, table: pa.Table, side: SideName) -> None:
     """A column that training never saw is ignored, unless it looks like a misspelling of a missing one."""
     wanted = {name for columns in _column_groups(catalogue, side) for name in columns}
+    wanted |= {own.name for own in catalogue.vocabulary.embedded[side]}
     wanted |= {*catalogue.rules.book.blocked[side], *OPTIONAL.get(side, ())}
     for name in table.column_names:
         unseen = name not in wanted and f"{side}.{name}" not in catalogue.vocabulary.notes and name != "id"

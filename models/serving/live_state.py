@@ -134,6 +134,7 @@ class LiveState:
                 self._erased[name] = int(times.max(initial=self._erased[name]))
                 self.board.erase_events(row)
             users.tokens.replace(rows, rows[:0], rows[:0])
+            self.board.lexicon.embeddings.erase_users(rows)
             # A block outlasts an erasure, as does an inactive account.
             users.set_attributes(rows, replace(blank, blocked=users.attributes.blocked[rows]))
             users.places[rows], users.vectors[rows] = np.nan, self.board.visitor

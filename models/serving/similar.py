@@ -13,6 +13,7 @@ from jobrec.models.engine.scorer import DotScorer
 from jobrec.models.engine.top_k import TopK
 from jobrec.pipeline.data.entities import Entities
 from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.data.vectors import EMBEDDING_SHARE
 from jobrec.pipeline.data.weights import are_searchable, token_counts, token_weights
 from jobrec.pipeline.numeric.arrays import F32, I32, Array, Sparse
 from jobrec.pipeline.numeric.sparse import column_counts, scaled, unit_rows
@@ -58,18 +59,33 @@ class Similarity:
     rarity: Array
     named: Sparse  # The pool's vectors without the fragments.
     sparse: DotScorer
+    dense: DotScorer | None  # Of the embeddings, if there are any.
 
     @classmethod
     def of(cls, fold: Fold, pool: Entities) -> Similarity:
         rarity, weights = 1 / np.log2(2 + fold.users.events.sizes), token_weights(fold, token_counts(fold))
         rows, named = _rows(pool, weights, rarity), len(fold.jobs.side.term_of) + len(rarity)
         rows = scaled(rows, columns=are_searchable(column_counts(rows), named, MAX_POSTINGS) / 2)
-        return cls(weights, rarity, _first_columns(rows, named), DotScorer.dot(rows[:0], rows).indexed())
+        return cls(weights, rarity, _first_columns(rows, named), DotScorer.dot(rows[:0], rows).indexed(), _dense(pool))
 
     def scorer(self, jobs: Entities) -> DotScorer:
         rows = _rows(jobs, self.weights, self.rarity)
-        parts = [self.sparse.with_queries_of(DotScorer.dot(rows, self.sparse.queries))]
+        searched, parts = rows, []
+        if self.dense is not None:
+            vectors = jobs.features.embeddings(np.arange(len(jobs)))
+            parts.append(self.dense.with_queries_of(DotScorer.dot(vectors * EMBEDDING_SHARE / 2, self.dense.queries)))
+            shares = np.full(rows.shape[1], 1 - EMBEDDING_SHARE)
+            shares[self.named.shape[1] - len(self.rarity) : self.named.shape[1]] = 1
+            searched = scaled(rows, columns=shares)
+        parts.append(self.sparse.with_queries_of(DotScorer.dot(searched, self.sparse.queries)))
         return SumScorer(_first_columns(rows, self.named.shape[1]), self.named, tuple(parts))
+
+
+def _dense(pool: Entities) -> DotScorer | None:
+    if not pool.side.vectors:
+        return None
+    vectors = pool.side.embeddings(pool.rows)
+    return DotScorer.dot(vectors[:0], vectors).indexed()
 
 
 def _rows(jobs: Entities, weights: Array, rarity: Array) -> Sparse:

@@ -11,25 +11,34 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from jobrec.pipeline.data.cities import Gazetteer
+from jobrec.pipeline.data.embedding import CachedEncoder, Encode, embed
 from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.id_maps import IdMaps
 from jobrec.pipeline.data.ids import IdMap
 from jobrec.pipeline.data.keywords import Keywords, sample_rows
+from jobrec.pipeline.data.text_model import TextModel
 from jobrec.pipeline.data.tokens import Tokens, field_numbers, field_places
+from jobrec.pipeline.data.vectors import TEXT_SPACE, Embedded, Vectors
 from jobrec.pipeline.data.vocabulary import Vocabulary, prefixed
 from jobrec.pipeline.data.words import fragments
+from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.ingest.tables import Ingested, seconds
+from jobrec.pipeline.messages import quoted, suggestion
 from jobrec.pipeline.names import SIDES, Layout, SideName
 from jobrec.pipeline.numeric.arrays import Array, Sparse
 from jobrec.pipeline.numeric.blocks import blocks
 from jobrec.pipeline.numeric.sparse import from_pairs
 from jobrec.pipeline.schema import marks
 from jobrec.pipeline.schema.cells import whole
+from jobrec.pipeline.schema.columns import normalise
 from jobrec.pipeline.schema.fields import Field, check_names, infer_fields
 from jobrec.pipeline.settings.inputs import FeatureSettings
 
 # Of a column that is tokenized at once. Words take several times the room of their text.
 BLOCK_BYTES, WORDS_BLOCK_BYTES = 128 << 20, 8 << 20
+WORDED_KINDS = ("text", "list", "category")
+# What any other text weighs in a row's embedding.
+BESIDE_TITLE = 0.5
 _NO_NAMES = pa.array([], pa.string())
 
 
@@ -45,12 +54,11 @@ class Profiles:
     def of(cls, ingested: Ingested, id_maps: IdMaps) -> "Profiles":
         return cls({side: id_maps.read(ingested, side) for side in SIDES}, partial(id_maps.stream, ingested))
 
-    def blocks(self, side: SideName, field: Field) -> Iterator[pa.Table]:
-        """The field's columns, some rows at a time."""
-        whole_table = self.tables[side].select([*field.columns, *filter(None, [field.region])])
-        is_abridged = field.name in marks.long_columns(whole_table.schema)
-        limit = BLOCK_BYTES if field.tokenizer == "whole" else WORDS_BLOCK_BYTES
-        for table in self.stream(side, field.name) if is_abridged and self.stream else [whole_table]:
+    def blocks(self, side: SideName, columns: list[str], limit: int = WORDS_BLOCK_BYTES) -> Iterator[pa.Table]:
+        """Some rows at a time, of about `limit` bytes."""
+        whole_table = self.tables[side].select(columns)
+        is_abridged = columns[0] in marks.long_columns(whole_table.schema)
+        for table in self.stream(side, columns[0]) if is_abridged and self.stream else [whole_table]:
             size = max(len(table) * limit // max(table.nbytes, 1), 1)
             yield from (table[rows] for rows in blocks(len(table), size))
 
@@ -63,14 +71,18 @@ class _Encoded(NamedTuple):
 
 
 def encode(
-    profiles: Profiles, layout: Layout, settings: FeatureSettings
+    profiles: Profiles,
+    layout: Layout,
+    settings: FeatureSettings,
+    encoder: CachedEncoder | None = None,
+    text_columns: list[str] | None = None,
 ) -> tuple[dict[SideName, Features], Vocabulary]:
+    """`encoder` is the text model, if there is one. It reads `text_columns`, or else all words."""
     vocabulary = _vocabulary(profiles, layout, settings)
+    if encoder:
+        vocabulary = _with_text_model(vocabulary, TextModel(encoder.encoder.name, encoder.encoder.probe), text_columns)
     words = {
-        side: [
-            _encode_field((len(own), vocabulary.tokens(own, side, field)) for own in profiles.blocks(side, field))
-            for field in vocabulary.fields[side]
-        ]
+        side: [_encode_field(_tokens(profiles, vocabulary, side, field)) for field in vocabulary.fields[side]]
         for side in profiles.tables
     }
     parts = {
@@ -90,23 +102,62 @@ def encode(
             numbers=field_numbers(table, fields),
             places=field_places(table, fields),
             fragments=_stacked(parts.pop(side), len(table), fields, vocabulary.terms) if has_fragments else None,
+            vectors={own.name: _embed(profiles, side, own, fields, encoder) for own in vocabulary.embedded[side]},
         )
     return features, vocabulary
 
 
 def _vocabulary(profiles: Profiles, layout: Layout, settings: FeatureSettings) -> Vocabulary:
     """With no terms yet."""
-    fields, notes = {}, dict[str, str]()
+    fields, embedded, notes = {}, {}, dict[str, str]()
     for side, table in profiles.tables.items():
         check_names(table, side, settings)
         fields[side], left_out = infer_fields(table, side, layout, settings)
         notes |= {f"{side}.{field.name}": str(field.kind) for field in fields[side]}
         notes |= {f"{side}.{name}": f"left out: {reason}" for name, reason in left_out.items()}
+        # Columns of one width are taken to come from one model, whatever they are called.
+        widths = {field.name: field.width for field in fields[side] if field.kind == "vector"}
+        embedded[side] = [Embedded(name, f"{width} numbers", width, 1.0) for name, width in widths.items()]
+        fields[side] = [field for field in fields[side] if field.name not in widths]
     keywords = {
         side: {field.name: _keywords(profiles, side, field) for field in fields[side] if field.tokenizer == "keywords"}
         for side in fields
     }
-    return Vocabulary(fields, IdMap.of(_NO_NAMES), notes, _gazetteer(profiles.tables, fields), keywords)
+    return Vocabulary(fields, IdMap.of(_NO_NAMES), notes, _gazetteer(profiles.tables, fields), keywords, embedded, None)
+
+
+def _with_text_model(vocabulary: Vocabulary, model: TextModel, chosen: list[str] | None) -> Vocabulary:
+    usable = {side: [field for field in own if field.kind in WORDED_KINDS] for side, own in vocabulary.fields.items()}
+    known = {field.name for own in usable.values() for field in own}
+    for name in chosen or ():
+        if normalise(name) not in known:
+            raise InputError(
+                f"Setting text.columns: {quoted(name)} is no column of text.{suggestion(normalise(name), known)}"
+            )
+    names = {
+        side: [
+            field.name
+            for field in own
+            if (field.tokenizer != "whole" if chosen is None else field.name in map(normalise, chosen))
+        ]
+        for side, own in usable.items()
+    }
+    if not names["items"]:
+        raise InputError("Setting text.model: the postings have no column of text for it to read.")
+    embedded = {
+        side: own
+        + [
+            Embedded(name, TEXT_SPACE, len(model.probe), 1.0 if name == vocabulary.title else BESIDE_TITLE)
+            for name in names[side]
+        ]
+        for side, own in vocabulary.embedded.items()
+    }
+    return replace(vocabulary, embedded=embedded, text_model=model)
+
+
+def _embed(profiles: Profiles, side: SideName, column: Embedded, fields: list[Field], encode: Encode | None) -> Vectors:
+    field = next((field for field in fields if field.name == column.name), None)
+    return embed(column, field, profiles.blocks(side, [column.name]), encode)
 
 
 def _gazetteer(tables: dict[SideName, pa.Table], fields: dict[SideName, list[Field]]) -> Gazetteer:
@@ -126,12 +177,18 @@ def _keywords(profiles: Profiles, side: SideName, field: Field) -> Keywords:
         seconds(table["created_at"]) if "created_at" in table.column_names and side == "items" else np.zeros(len(table))
     )
     rows = sample_rows(table[field.name].is_valid().to_numpy(), dates)
-    for block in profiles.blocks(side, field):
+    for block in profiles.blocks(side, [field.name]):
         sample.append(whole(block[field.name].take(rows[(rows >= done) & (rows < done + len(block))] - done)))
         done += len(block)
         if done > rows.max(initial=0):
             break
     return Keywords.of(pa.concat_arrays(sample))
+
+
+def _tokens(profiles: Profiles, vocabulary: Vocabulary, side: SideName, field: Field) -> Iterator[tuple[int, Tokens]]:
+    limit = BLOCK_BYTES if field.tokenizer == "whole" else WORDS_BLOCK_BYTES
+    for block in profiles.blocks(side, [*field.columns, *filter(None, [field.region])], limit):
+        yield len(block), vocabulary.tokens(block, side, field)
 
 
 def _encode_field(found: Iterable[tuple[int, Tokens]]) -> _Encoded:

@@ -1,5 +1,7 @@
 """The encoded features of all users, or of all jobs."""
 
+import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from jobrec.pipeline.data.ids import IdMap
+from jobrec.pipeline.data.vectors import Vectors, combined, spaces_of
 from jobrec.pipeline.numeric.arrays import Array, Sparse
 from jobrec.pipeline.numeric.sparse import CsrArrays, csr_arrays, from_parts
 from jobrec.pipeline.numeric.store import storable
@@ -30,6 +33,7 @@ class Features:
     places: Array  # Rows x (latitude, longitude), NaN where missing.
     # The character n-grams of the short texts' words. Only matching by content reads them, through `all_tokens`.
     fragments: "Features | None" = None
+    vectors: dict[str, Vectors] = dataclasses.field(default_factory=dict)  # By column, for those that have embeddings.
 
     @classmethod
     def of_tokens(
@@ -46,7 +50,13 @@ class Features:
             numbers=self.numbers[rows],
             places=self.places[rows],
             fragments=self.fragments and self.fragments.take(rows),
+            vectors={name: own.take(rows) for name, own in self.vectors.items()},
         )
+
+    def embeddings(self, rows: Array, spaces: Mapping[str, int] | None = None) -> Array:
+        """A unit vector for each of these rows, or zeros. Users are compared with jobs in the jobs' `spaces`."""
+        values = {own.column: own.values(rows) for own in self.vectors.values()}
+        return combined(values, spaces_of(self.vectors) if spaces is None else spaces, len(rows))
 
     @property
     def all_tokens(self) -> Sparse:

@@ -9,10 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobrec.pipeline.data.cities import Gazetteer, completed
+from jobrec.pipeline.data.embedding import embed
 from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.ids import UNKNOWN, IdMap
 from jobrec.pipeline.data.keywords import Keywords
+from jobrec.pipeline.data.text_model import TextModel
 from jobrec.pipeline.data.tokens import Tokens, field_numbers, field_places, field_tokens, fragment_tokens
+from jobrec.pipeline.data.vectors import Embedded, Vectors
 from jobrec.pipeline.names import SideName
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.numeric.sparse import entry_rows, from_pairs, from_parts, scaled
@@ -36,6 +39,8 @@ class Vocabulary:
     notes: dict[str, str]  # For each column, its kind or why it was left out.
     cities: Gazetteer
     keywords: dict[SideName, dict[str, Keywords]]  # For each field of long texts.
+    embedded: dict[SideName, list[Embedded]]  # A column of vectors is only here, and is not among the `fields`.
+    text_model: TextModel | None
 
     @property
     def title(self) -> str | None:
@@ -55,13 +60,23 @@ class Vocabulary:
         subword = (number for number in found if self.fields[side][number].tokenizer == "subword")
         return {number: fragment_tokens(*found[number]) for number in subword}
 
+    def vectors(self, table: pa.Table, side: SideName) -> dict[str, Vectors]:
+        """For those of the embedded columns that the table has."""
+        fields, encode = (
+            {field.name: field for field in self.fields[side]},
+            self.text_model.encode if self.text_model else None,
+        )
+        given = (own for own in self.embedded[side] if own.name in table.column_names)
+        return {own.name: embed(own, fields.get(own.name), [table], encode) for own in given}
+
     def encode(self, table: pa.Table, side: SideName, known: Features) -> Features:
         """New rows in the columns of `known`. An unseen token, like a missing column, is simply absent.
 
         The exception is a profile's word that so far only postings had. It can match them, so it gets an extra column.
         """
         fields = self.fields[side]
-        for name in {name for field in fields for name in field.columns}.difference(table.column_names):
+        columns = {name for field in fields for name in field.columns} | {own.name for own in self.embedded[side]}
+        for name in columns.difference(table.column_names):
             table = table.append_column(name, pa.nulls(len(table), pa.string()))
         found = {
             number: self.tokens(table, side, field)
@@ -72,6 +87,7 @@ class Vocabulary:
             self._numbered(found, len(table), side, known),
             numbers=field_numbers(table, fields),
             places=field_places(table, fields),
+            vectors=self.vectors(table, side),
             fragments=known.fragments
             and self._numbered(self.fragments(side, found), len(table), side, known.fragments),
         )
@@ -100,6 +116,10 @@ class Vocabulary:
             numbers=np.where(is_known[:, None] & absent[kinds == "number"], old.numbers, given.numbers),
             places=np.where(is_known[:, None] & absent[kinds == "coordinates"][:1].any(), old.places, given.places),
             fragments=given.fragments and old.fragments and with_kept(given.fragments, old.fragments),
+            vectors={
+                name: own if name in table.column_names else old.vectors[name].where(is_known, own)
+                for name, own in given.vectors.items()
+            },
         )
 
     def _numbered(self, found: Found, count: int, side: SideName, known: Features) -> Features:

@@ -166,7 +166,7 @@ class _Survey:
                 self._show(name, "", f"UNDECIDED: {', '.join(Event.__members__)} or ignore")
 
     def _features(self, side: SideName) -> None:
-        self._note("Kinds: category, list, number, coordinates, text, ignore.")
+        self._note("Kinds: category, list, number, coordinates, text, vector, ignore.")
         # The order of dates makes no difference to the features.
         settings = self.settings.model_copy(update={"date_order": "day_first"})
         tables = [read_file(path, side, self.layout, settings) for path in self.files[side]]

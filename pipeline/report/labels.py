@@ -47,6 +47,7 @@ MODELS = {
         "Jobs shown together (impressions and events)", "Jobs shown to the same people as the jobs that the user chose."
     ),
     "concept_profile": Model("Keywords from past jobs", "Jobs with the words that recur in the user's past jobs."),
+    "embedding": Model("Similar in meaning", "Jobs whose embeddings resemble the user's past jobs and profile."),
     "concept_items": Model("Similar to past jobs", "Jobs whose text and attributes resemble the user's past jobs."),
     "profile_match": Model("Fits the profile", "Jobs that share words and attributes with the user's profile."),
     "dice": Model("Keyword overlap", "Jobs that share the most words with the user's profile and past jobs."),

@@ -41,6 +41,7 @@ class Field:
     decimal: str = "."
     region: str = ""  # For a city: the column of its region, which is part of its token.
     tokenizer: Tokenizer = "whole"
+    width: int = 0  # The numbers in each cell of a column of vectors.
 
 
 def infer_fields(
@@ -62,6 +63,8 @@ def infer_fields(
             result = pairs[name]
         elif layout != "plain" and (fixed := _xing_field(name)) and chosen.get(name, fixed.kind) == fixed.kind:
             result = fixed
+        elif long.get(name) and chosen.get(name, "vector") == "vector":
+            result = Field(name, "vector", name, (name,), width=long[name])
         elif name in long and chosen.get(name, "text") == "text":
             result = Field(name, "text", TERMS, (name,), tokenizer="keywords")
         else:
@@ -82,7 +85,8 @@ def find_long_columns(table: pa.Table, side: SideName, layout: Layout, settings:
     """For `marks.with_long_columns`. They are judged here, since later steps see only the start of each cell."""
     texts = (field.name for field in table.schema if field.type == pa.string())
     large = table.select([name for name in texts if mean_bytes(table[name]) > LONG_BYTES])
-    return {field.name: 0 for field in infer_fields(large, side, layout, settings)[0] if field.kind == "text"}
+    found, _ = infer_fields(large, side, layout, settings)
+    return {field.name: field.width for field in found if field.kind in ("text", "vector")}
 
 
 def is_filterable(reason: str) -> bool:
@@ -152,6 +156,10 @@ def _judge(
     if kind == "list":
         field = Field(name, kind, name, (name,), separator=kinds.list_separator(sample))
         return replace(field, space=TERMS, tokenizer="subword") if kinds.share(sample, r"\pL") >= 0.5 else field
+    if kind == "vector":
+        if not (width := kinds.vector_width(sample)):
+            raise InputError(f"Column {quoted(name)} of the {side} holds no vectors, which are lists of numbers.")
+        return Field(name, kind, name, (name,), width=width)
     if kind == "number":
         if decimal := decide_decimal(sample) or settings.decimal:
             return Field(name, kind, name, (name,), decimal=decimal)

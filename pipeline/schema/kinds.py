@@ -23,6 +23,8 @@ _LABEL_NAME = r"(^|_)(company|employer|city|town|state|country|region|location)(
 _DATE_NAME = r"_(at|on)$|(^|_)(date|time|timestamp|created|updated|modified|posted|expires)(_|$)"
 _GROUPED = r"^[^,]*(\d(,\d\d\d)+([^,\d][^,]*)?)+$"
 _QUALIFIED_NAME = r"^[^\p{Ll},\n][^,\n]{0,40}(, ?[\p{Lu}\p{Lo}][^,\n]{0,40}){1,3}$"
+_VECTOR = r"^[\[{(]?\s*([+-]?[\d.]+([eE][+-]?\d+)?[\s,]*)+[\]})]?$"
+_VECTOR_NAME = r"embed|vector|(^|_)(emb|vec)(_|$)"
 _ENOUGH_ROWS = 20
 
 
@@ -55,6 +57,8 @@ def is_unique(column: pa.Array) -> bool:
 
 
 def infer_kind(name: str, sample: pa.Array) -> FieldKind:
+    if _are_vectors(name, sample):
+        return "vector"
     if are_links(sample) or is_code(name):
         return "category"
     if share(sample, POINT) > 0.8 and share(sample, r"\d\.\d.*\d\.\d") > 0.8:
@@ -83,6 +87,28 @@ def list_separator(sample: pa.Array) -> str:
 
 def share(sample: pa.Array, pattern: str) -> float:
     return float(pc.match_substring_regex(sample, pattern).true_count / max(len(sample), 1))
+
+
+def vector_entries(cells: pa.Array) -> pa.ListArray:
+    """The numbers of each cell, as text. They come a line each from Parquet, or in brackets from a CSV file."""
+    return pc.ascii_split_whitespace(pc.ascii_trim(pc.replace_substring(cells, ",", " "), "[]{}() \n"))
+
+
+def vector_width(sample: pa.Array) -> int:
+    """The usual length, or 0 if most cells are not lists of numbers."""
+    if share(sample, _VECTOR) <= 0.5:
+        return 0
+    return int(np.bincount(pc.list_value_length(vector_entries(sample)).to_numpy()).argmax())
+
+
+def _are_vectors(name: str, sample: pa.Array) -> bool:
+    """Lists of one length, with fractions or under a telling name. Two numbers are more likely a place."""
+    if (width := vector_width(sample)) < 3:
+        return False
+    if re.search(_VECTOR_NAME, name):
+        return True
+    alike = pc.equal(pc.list_value_length(vector_entries(sample)), width).true_count
+    return bool(alike > 0.9 * len(sample) and share(sample, r"(?s)\.\d.*\.\d") > 0.8)
 
 
 def _are_numbers(sample: pa.Array) -> bool:

@@ -44,7 +44,8 @@ class FeatureSettings(Section):
     """The kind of each feature column. It is inferred for columns that are not listed."""
 
     users: dict[str, FieldKind | Literal["ignore"]] = Field(
-        {}, description="`category`, `list`, `number`, `coordinates`, `text` or `ignore`, for each user column."
+        {},
+        description="`category`, `list`, `number`, `coordinates`, `text`, `vector` or `ignore`, for each user column.",
     )
     items: dict[str, FieldKind | Literal["ignore"]] = Field({}, description="The same for each posting column.")
     decimal: Literal[".", ","] | None = Field(

@@ -18,6 +18,7 @@ from jobrec.pipeline.settings.models import (
     RankerSettings,
 )
 from jobrec.pipeline.settings.rules import RuleSettings
+from jobrec.pipeline.settings.text import TextSettings
 
 MIN_DEPTH = 100
 
@@ -113,6 +114,7 @@ class Settings(Section):
     use: list[str] = Field([], min_length=1, description="The recommenders to run.")
     data: DataSettings = DataSettings()
     features: FeatureSettings = FeatureSettings()
+    text: TextSettings = TextSettings()
     checks: CheckSettings = CheckSettings()
     folds: FoldSettings = FoldSettings()
     event_weights: EventWeights = EventWeights()

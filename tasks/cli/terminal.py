@@ -66,6 +66,8 @@ def task_progress() -> Iterator[Callable[[TaskEvent], None]]:
 def show_result(result: Result) -> None:
     summary, scores = json.loads((result.out / "summary.json").read_text()), result.metrics
     for direction, published in summary["exported"].items():
+        if (returning := summary["exported_for_returning"].get(direction, published)) != published:
+            published += f" ({returning} for returning users)"
         if scores[direction]["final"]["ndcg"] is not None:
             console.print(_table(direction, scores[direction], published))
         else:

@@ -60,7 +60,12 @@ def world(name):
     if name == "three jobs":
         return build(three_jobs(), fm=SMALL_FM, features={"users": {"title": "text"}, "items": {"title": "text"}})
     layout = name.removeprefix("edited ")
-    return pinned(generated_tables(layout=layout) if name == layout else edited_future(layout), layout)
+    tables = dict(generated_tables(layout=layout) if name == layout else edited_future(layout))
+    if layout == "plain":
+        header, *rows = tables["items"].splitlines()
+        vectors = (" ".join(map(str, own)) for own in np.random.default_rng(0).normal(size=(len(rows), 4)))
+        tables["items"] = csv(f"{header},embedding", zip(rows, vectors, strict=True))
+    return pinned(tables, layout)
 
 
 def model_of(kind, threads=1):
