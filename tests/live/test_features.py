@@ -109,7 +109,7 @@ def test_training_describes_a_request_as_a_model_saved_at_the_cutoff_does(traine
 
     requests = list(replay.requests(replay.choices_in("test")))
     assert len(requests) > 50
-    for request, rules, _ in requests:
+    for request, rules, *_ in requests:
         rows = shortlist(request, unmet(request, rules))
         (user,), jobs = replay.board.users.ids.names(np.array([request.user])), replay.board.jobs.ids.names(rows)
         served = features(live, user, pd.Timestamp(request.moment, unit="s"), jobs)

@@ -320,3 +320,12 @@ def test_sending_the_exports_again_changes_nothing(tmp_path):
     assert used[0] == used[1]
     with pytest.raises(InputError, match="soon"):
         live.add_postings(pd.DataFrame({"item_id": ["n"], "expires_at": ["soon"]}))
+
+
+def test_one_wrong_date_does_not_move_a_historical_clock(live):
+    before, days = live.now, 60 * 24
+    live.add_events(events(("stray", "j70", 100 * days), ("stray", "j71", 100 * days)))
+    assert live.now == before
+    assert "you viewed" in live.jobs_for("stray").reason[0]
+    live.add_events(events(("second", "j70", 101 * days), ("third", "j70", 102 * days)))
+    assert live.now == later(102 * days).tz_localize("UTC")

@@ -113,7 +113,8 @@ def test_gradients_equal_autograds(seed, border):
     # Row 2 is a positive and a negative, and row 4 is drawn twice.
     queries, ranked, offsets = torch.tensor([1, 0, 1]), torch.tensor([2, 5, 0, 4, 2, 4, 1]), torch.linspace(-1, 1, 7)
     users, jobs = forward(x, v, queries, border), forward(y, w, ranked, border)
-    loss, by_queries, by_ranked, by_own = sampled_softmax(users, jobs, ranked, offsets)
+    gains = torch.tensor([0.5, 2, 1])
+    loss, by_queries, by_ranked, by_own = sampled_softmax(users, jobs, ranked, offsets, gains)
     found = torch.zeros(18, 4)
     found[users.touched] = users.gradient(by_queries, torch.zeros(3))
     found[9 + jobs.touched] = jobs.gradient(by_ranked, by_own)
@@ -122,7 +123,7 @@ def test_gradients_equal_autograds(seed, border):
     for own, user in enumerate(queries):
         rivals = [own, *(place for place in range(3, 7) if ranked[place] != ranked[own])]
         logits = torch.stack([naive(torch.cat([x[user], y[ranked[place]]]), weights, border) for place in rivals])
-        expected -= (logits + offsets[rivals]).log_softmax(0)[0]
+        expected -= gains[own] * (logits + offsets[rivals]).log_softmax(0)[0]
     expected.backward()
     torch.testing.assert_close(loss, expected.detach())
     torch.testing.assert_close(found, weights.grad)

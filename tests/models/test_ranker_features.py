@@ -11,7 +11,8 @@ from jobrec.models import registry
 from jobrec.models.ranker.builder import MISSING, PREDICTION, FeatureBuilder
 from jobrec.models.ranker.features import Feature, FeatureMatrix
 from jobrec.models.ranker.forest import Forest
-from jobrec.models.ranker.tree_ranker import Trees, shortlist
+from jobrec.models.ranker.linear import Linear
+from jobrec.models.ranker.tree_ranker import Stages, Trees, shortlist
 from jobrec.models.recommenders.retrieval import Retrieved
 from jobrec.pipeline.names import DIRECTIONS, SIDES
 from jobrec.pipeline.rules.pair_filter import PairFilter
@@ -240,8 +241,9 @@ def test_trees_find_their_features_by_name():
     stump = Forest(
         np.array([[0, 1]], np.int32), np.float32([[0, 5]]), np.float32([[0, 0, -1, 1]]), np.float32([[0, 1]])
     )
-    trees = Trees([stump], [age.name, pay.name], 10)
+    by_age = Linear(np.float32([1, 1]), np.float32([0, 0]), np.float32([2, 0]))
+    trees = Trees([Stages(by_age, stump)], [age.name, pay.name], 10)
     reordered = FeatureMatrix([pay, extra, age], np.float32([[9, 0, 0], [1, 9, 9]]))
-    assert trees.reading(reordered)[0].predict(reordered.values).tolist() == [1, -1]
+    np.testing.assert_allclose(trees.predict(reordered), [1, -1 + 2 * np.arcsinh(9)], rtol=1e-6)
     with pytest.raises(ValueError, match="'pair pay'"):
-        trees.reading(FeatureMatrix([age, extra], reordered.values[:, :2]))
+        trees.predict(FeatureMatrix([age, extra], reordered.values[:, :2]))
