@@ -10,12 +10,13 @@ The score is lift / background - 1, which is a sparse dot product. EM finds the 
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from jobrec.models.engine.scorer import SparseScorer
 from jobrec.models.recommenders.base import HALF_LIVES, PRIORS, Recommender, ScoreKind, State
+from jobrec.models.recommenders.mixture import first_guess, latest_choices, mixture_weights
 from jobrec.pipeline.data.entities import Items, Users
 from jobrec.pipeline.data.features import Features
 from jobrec.pipeline.data.fold import Fold
@@ -26,11 +27,8 @@ from jobrec.pipeline.numeric.sparse import entry_rows, from_parts, scaled
 # Weights are fitted for each of these numbers of past jobs, since a long history is surer than one click.
 HISTORY_SIZES = np.array([1, 2, 4, 8])
 MASS_HALF_LIFE = 4  # In horizons.
-MAX_CHOICES = 4000
-# Lists are for a later visit. A choice within a visit follows the last job more closely, so it counts for less.
-VISIT_SECONDS, SAME_VISIT_WEIGHT = 6 * 3600, 0.2
-# Without evidence, the background has this weight. The guess counts as this many choices.
-BACKGROUND, GUESS_CHOICES, EM_STEPS = 0.2, 5.0, 30
+# A user's own choices are weighed against this many of the board's.
+BOARD_CHOICES, CONSISTENCY_STEPS = 8, 3
 RARE = 0.05  # The guess for a source that nobody in the sample had, relative to the others'.
 
 
@@ -39,6 +37,12 @@ class Source(NamedTuple):
 
     shares: Sparse
     component_of: Array  # For each token, usually its field. Each component has a weight.
+
+
+class _Past(NamedTuple):
+    jobs: Sparse  # Users x jobs. A row sums to 1.
+    sizes: Array  # The position of each user's number of jobs in `HISTORY_SIZES`, plus one.
+    repeats: Sparse  # Users x tokens: of the past jobs with the token, the share that were not the first.
 
 
 class LiftModel(Recommender):
@@ -58,12 +62,14 @@ class LiftModel(Recommender):
         state = {"mass": _mass(fold), "event_weights": fold.event_weights}
         everyone = self.tables(fold, fold.known_users)
         # Tables that are counted on users, such as which cities go together, would predict those same users too well.
-        held_out = self.prepare(state | self.tables(fold, fold.known_users[fold.known_users % 2 == 1]), fold)
-        return state | everyone | {"weights": self._weights(held_out, fold)}
+        counted, held_out = fold.known_users[1::2], fold.known_users[::2]
+        trial = self.prepare(state | self.tables(fold, counted), fold)
+        return state | everyone | {"weights": self._weights(trial, fold, held_out)}
 
     def prepare(self, state: State, fold: Fold) -> State:
-        side = fold.jobs.side
-        return state | {"jobs": field_shares(self.job_tokens(state, fold.jobs), state["tokens"], side), "side": side}
+        side, has = fold.jobs.side, self.job_tokens(state, fold.jobs).sorted_indices()
+        # A word that most postings have says little, but a rare one is no likelier to be repeated for being rare.
+        return state | {"has": has, "jobs": field_shares(has, np.minimum(state["tokens"], 1), side), "side": side}
 
     def job_rows(self, state: State, jobs: Items) -> Sparse:
         return self.job_tokens(state, jobs)
@@ -72,36 +78,40 @@ class LiftModel(Recommender):
         return scaled(jobs.features.tokens, columns=state["tokens"] > 0)
 
     def user_rows(self, state: State, users: Users) -> Sparse:
-        sizes, sources = self._sources(state, users)
+        past = self._past(state, users)
+        sizes, sources = past.sizes, self._sources(state, users, past)
         weights, fields = state["weights"], len(state["side"].fields)
-        total, background = Sparse(sources[0].shares.shape, dtype=np.float32), np.ones(len(users))
+        total, background = Sparse(past.repeats.shape, dtype=np.float32), np.ones(len(users))
         for number, (shares, component_of) in enumerate(sources):
-            rows = entry_rows(shares)
-            weighted = shares.data * weights[sizes[rows], number * fields + component_of[shares.indices]]
+            rows, tokens = entry_rows(shares), shares.indices
+            weighted = shares.data * weights[sizes[rows], number * fields + component_of[tokens]]
             background -= np.bincount(rows, weighted, len(users))
-            total += from_parts(
-                shares.indptr, shares.indices, weighted / state["mass"][shares.indices], shares.shape[1]
-            )
-        return scaled(total, rows=1 / np.maximum(background, 1e-3))
+            total += from_parts(shares.indptr, tokens, weighted / state["mass"][tokens], shares.shape[1])
+        background = np.maximum(background, 1e-3)
+        total = scaled(total, rows=1 / background)
+        return scaled(total, rows=_consistency(total, background, past, state["has"]))
 
-    def _sources(self, state: State, users: Users) -> tuple[Array, list[Source]]:
-        """With each user's position in `HISTORY_SIZES`, plus one."""
-        history = users.events.matrix(state["event_weights"], self.settings.half_life_days, self.settings.history)
-        history.data = np.sqrt(history.data)  # Repeated views of one job say less than views of several.
-        visited = scaled(history, rows=1 / np.maximum(history.sum(axis=1), 1e-30)) @ state["jobs"]
-        sizes = HISTORY_SIZES.searchsorted(np.diff(history.indptr), "right")
+    def _past(self, state: State, users: Users) -> _Past:
+        jobs = users.events.matrix(state["event_weights"], self.settings.half_life_days, self.settings.history)
+        jobs.data = np.sqrt(jobs.data)  # Repeated views of one job say less than views of several.
+        repeats = jobs.sign() @ state["has"]
+        repeats.data = 1 - 1 / repeats.data
+        repeats.eliminate_zeros()
+        sizes = HISTORY_SIZES.searchsorted(np.diff(jobs.indptr), "right")
+        return _Past(scaled(jobs, rows=1 / np.maximum(jobs.sum(axis=1), 1e-30)), sizes, repeats)
+
+    def _sources(self, state: State, users: Users, past: _Past) -> list[Source]:
+        side, visited = state["side"], past.jobs @ state["jobs"]
         # A token of several past jobs is a habit, and may deserve far more weight than one that was seen once.
-        once = history.sign() @ state["jobs"].sign()
-        once.data = 1 / once.data
-        own = [
-            Source(shares, state["side"].field_of) for shares in (visited, (visited - visited.multiply(once)).tocsr())
-        ]
-        return sizes, own + self.sources(state, users, visited)
+        having = (past.jobs @ state["has"]).multiply(past.repeats).tocsr()
+        habits = field_shares(having.power(2), state["tokens"], side).multiply(having).tocsr()
+        return [Source(visited, side.field_of), Source(habits, side.field_of), *self.sources(state, users, visited)]
 
-    def _weights(self, state: State, fold: Fold) -> Array:
+    def _weights(self, state: State, fold: Fold, held_out: Array) -> Array:
         """History sizes x (sources x fields). What a row lacks to 1 is the background's."""
-        users, jobs, importance = _choices(fold)
-        sizes, sources = self._sources(state, users)
+        users, jobs, importance = latest_choices(fold, held_out)
+        past = self._past(state, users)
+        sizes, sources = past.sizes, self._sources(state, users, past)
         side, chosen = fold.jobs.side, scaled(fold.jobs.side.tokens[jobs], columns=1 / state["mass"])
         fields = len(side.fields)
         present = np.hstack([_sums(*source, fields) for source in sources])
@@ -114,25 +124,32 @@ class LiftModel(Recommender):
         def fitted(rows: Array, guess: Array) -> Array:
             return mixture_weights(lifts[rows], importance[rows], guess)
 
-        pooled = fitted(sizes > 0, _guess(is_used * np.where(is_visited | present[sizes > 0].any(axis=0), 1, RARE)))
+        pooled = fitted(
+            sizes > 0, first_guess(is_used * np.where(is_visited | present[sizes > 0].any(axis=0), 1, RARE))
+        )
         by_size = [
-            fitted(sizes == 0, _guess(is_used * ~is_visited * np.where(present[sizes == 0].any(axis=0), 1, RARE)))
+            fitted(sizes == 0, first_guess(is_used * ~is_visited * np.where(present[sizes == 0].any(axis=0), 1, RARE)))
         ]
         by_size += [fitted(sizes == size + 1, pooled) for size in range(len(HISTORY_SIZES))]
         return np.array(by_size, np.float32)[:, :-1]
 
 
-def _guess(shares: Array) -> Array:
-    return np.append(shares * (1 - BACKGROUND) / max(float(shares.sum()), 1e-9), BACKGROUND)
+def _consistency(scores: Sparse, background: Array, past: _Past, has: Sparse) -> Array:
+    """A factor for each user's scores, by how well their own past jobs predict each other.
 
-
-def mixture_weights(likelihoods: Array, importance: Array, guess: Array) -> Array:
-    """EM, with a Dirichlet prior around `guess`. A row is one observation's likelihood under each component."""
-    weights = guess
-    for _ in range(EM_STEPS):
-        counts = weights * ((importance / (likelihoods @ weights)) @ likelihoods) + GUESS_CHOICES * guess
-        weights = counts / counts.sum()
-    return np.asarray(weights)
+    It is the posterior odds of a personal choice, over the board's. Twenty clerks' jobs in a row outweigh a board whose
+    users mostly wander.
+    """
+    users, sizes = entry_rows(past.jobs), np.diff(past.jobs.indptr)
+    held_out = SparseScorer.of(scores.multiply(past.repeats).tocsr(), has).pairs(users, past.jobs.indices)
+    trials, factor = np.maximum(sizes - 1, 0), np.ones(len(sizes))
+    for _ in range(CONSISTENCY_STEPS):
+        odds = held_out * factor[users]
+        personal = trials * np.bincount(users, past.jobs.data * odds / (1 + odds), len(sizes))
+        factor = (1 + personal / (BOARD_CHOICES * (1 - background) + 1e-9)) / (
+            1 + (trials - personal) / (BOARD_CHOICES * background)
+        )
+    return factor
 
 
 def _sums(matrix: Sparse, group_of: Array, groups: int) -> Array:
@@ -144,9 +161,8 @@ def _sums(matrix: Sparse, group_of: Array, groups: int) -> Array:
 def field_shares(matrix: Sparse, weights: Array, side: Features) -> Sparse:
     """With the columns weighted, and then scaled so that each row sums to 1 in each field that it has."""
     shares = scaled(matrix, columns=weights)
-    shares.data /= _sums(shares, side.field_of, len(side.fields))[
-        entry_rows(shares), side.field_of[shares.indices]
-    ].astype(np.float32)
+    totals = _sums(shares, side.field_of, len(side.fields))
+    shares.data /= np.maximum(totals[entry_rows(shares), side.field_of[shares.indices]], 1e-30)
     return shares
 
 
@@ -157,20 +173,3 @@ def _mass(fold: Fold) -> Array:
     per_job = (events / max(float(events.sum()), 1e-30) + postings / max(float(postings.sum()), 1e-30)) / 2
     one_job = 1 / (postings.sum() + 1)  # So that a rare token's lift stays within reason.
     return np.asarray(np.minimum(per_job @ known.features.tokens + one_job, 1), np.float32)
-
-
-def _choices(fold: Fold) -> tuple[Users, Array, Array]:
-    """The latest first events of pairs: the user as they were just before, the job, and how much the choice counts."""
-    events = fold.users.events
-    users, entries = events.take(fold.known_users[fold.known_users % 2 == 0]).entries()
-    users, is_choice = fold.known_users[fold.known_users % 2 == 0][users], fold.event_weights[events.kind[entries]] > 0
-    users, entries = users[is_choice], entries[is_choice]
-    latest = np.sort(np.argsort(events.time[entries], kind="stable")[-10 * MAX_CHOICES :])
-    users, entries = users[latest], entries[latest]
-    first = np.unique(users.astype(np.int64) << 32 | events.other[entries], return_index=True)[1]
-    first = first[np.argsort(events.time[entries[first]], kind="stable")[-MAX_CHOICES:]]
-    choosers, entries = fold.users.take(users[first]), entries[first]
-    is_in_visit = (entries > choosers.events.start) & (events.time[entries] - events.time[entries - 1] < VISIT_SECONDS)
-    weights = fold.event_weights[events.kind[entries]]
-    importance = np.where(is_in_visit, SAME_VISIT_WEIGHT, 1) * weights * len(weights) / max(float(weights.sum()), 1e-30)
-    return replace(choosers, events=replace(choosers.events, end=entries)), events.other[entries], importance

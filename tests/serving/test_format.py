@@ -76,6 +76,8 @@ def test_the_order_of_the_rankers_features_and_of_the_fms_vectors_does_not_matte
         ranker = parts["weights"]["lists"]["jobs"]["ranker"]
         ranker["features"] = [*reversed(ranker["features"]), "pair retired_and_unused"]
         ranker["splits"] = len(ranker["features"]) - 2 - ranker["splits"]
+        for name, unused in (("scales", 1), ("centres", 0), ("weights", 0)):
+            ranker[name] = np.append(ranker[name][::-1], np.float32(unused))
         table = parts["users"]["states"]["fm"]["user_ids"]
         table |= {name: values[::-1] for name, values in table.items()}
 

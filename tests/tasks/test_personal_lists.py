@@ -16,7 +16,7 @@ N = np.arange(800)
 JOBS = pd.DataFrame(
     {
         "item_id": [f"j{n}" for n in N],
-        "title": [f"{TRADES[n % 5]} grade{n // 20}" for n in N],
+        "title": [f"{TRADES[n % 5]} no{n}" for n in N],
         "company": np.where(N // 20 % 3, "Agency", [f"Firm {n % 23}" for n in N]),
         "city": np.take(CITIES, N % 4),
         "created_at": END - pd.Timedelta(days=60),
@@ -51,7 +51,12 @@ def out(tmp_path_factory):
     folder, log = tmp_path_factory.mktemp("personal"), events()
     tables = {"users": log[["user_id"]].drop_duplicates(), "items": JOBS, "interactions": log}
     tables["target_users"] = pd.DataFrame({"user_id": ["clerk", "newcomer", *(f"u{n}" for n in range(20))]})
-    settings = {"use": ["popular", "nearby", "interests"], "live.enabled": False, "folds.max_tune": 2}
+    settings = {
+        "use": ["popular", "nearby", "interests"],
+        "live.requests": 400,
+        "live.test_requests": 10,
+        "folds.max_tune": 2,
+    }
     run(export(folder / "data", tables), folder / "out", settings=settings)
     return folder / "out"
 
@@ -131,5 +136,5 @@ def test_a_live_remote_job_ranks_as_a_local_one(model):
         pd.DataFrame({"item_id": ids, "title": "Clerk", "company": ids, "city": ["Brook", "Remote", "Dale"]})
     )
     scores = live.jobs_for("clerk", 1000).set_index("item_id")
-    assert scores["rank"]["remote"] < 20 < scores["rank"]["far"]
+    assert abs(scores.score["remote"] - scores.score["local"]) < abs(scores.score["remote"] - scores.score["far"])
     assert "Brook" not in scores.reason["remote"]
