@@ -180,3 +180,18 @@ def test_an_interrupted_run_keeps_the_earlier_files(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         generate(tmp_path, "xing2016", MIN_SCALE, 0, interrupt)
     assert contents(tmp_path) == before
+
+
+def test_descriptions_have_their_size_and_change_nothing_else(tmp_path):
+    for size in (0, 2000):
+        generate(tmp_path / str(size), "plain", MIN_SCALE, seed=0, description_bytes=size)
+    for name in ("users.csv", "interactions.csv"):
+        assert (tmp_path / "0" / name).read_bytes() == (tmp_path / "2000" / name).read_bytes()
+    without, described = (pd.read_csv(tmp_path / size / "items.csv", dtype=str) for size in ("0", "2000"))
+    texts = described.pop("description")
+    pd.testing.assert_frame_equal(without, described)
+    counts = texts.str.findall(r"\w+").explode().value_counts()
+    assert 1800 < texts.str.len().mean() < 2400 and 0.2 < texts.str.contains("<p>").mean() < 0.6
+    assert counts.iloc[:100].sum() > 0.4 * counts.sum() and (counts == 1).mean() > 0.4
+    with pytest.raises(InputError, match="needs the format plain"):
+        generate(tmp_path / "xing", "xing2016", MIN_SCALE, seed=0, description_bytes=100)

@@ -51,7 +51,7 @@ def field_tokens(table: pa.Table, field: Field) -> Tokens:
         rows, entries = _flatten(values.entries(column, field))
         # "Line cook" must also match a title that has only one of its words.
         is_phrase = mask(pc.match_substring(entries, " "))
-        if field.tokenizer == "subword":  # Some scripts have no spaces.
+        if field.tokenizer != "whole":  # Some scripts have no spaces.
             is_phrase = is_phrase | ~mask(pc.string_is_ascii(entries))
         phrases = np.flatnonzero(is_phrase)
         within, words = _words(entries.take(phrases), field)

@@ -23,8 +23,11 @@ UNCLEAR_DECIMAL = 'values such as 1,234 or 1.234 can be read in two ways; set fe
 READ_AS = "it is read as"
 # The mean size of a cell from which only a text's keywords count, and from which its column is read back in blocks.
 LONG_BYTES = 300
-# "whole": words as they are. "subword": in any script, and with their fragments. "keywords": the most telling words.
-Tokenizer = Literal["whole", "subword", "keywords"]
+# The mean size up to which words also get their fragments. Past it, words alone find enough, at a sixth of the cost.
+SHORT_BYTES = 120
+# "whole" splits at spaces and signs. "words" also splits scripts with no spaces, and "subword" adds each word's
+# fragments. "keywords" keeps only the most telling words.
+Tokenizer = Literal["whole", "words", "subword", "keywords"]
 _Choices = dict[str, FieldKind | Literal["ignore"]]
 
 
@@ -153,9 +156,11 @@ def _judge(
             # A link may carry a secret, and nobody filters by one.
             is_private = side == "items" and (kinds.are_links(sample) or personal.has_email(column))
             return UNIQUE + (", and it holds links or e-mail addresses" if is_private else "")
+    size = mean_bytes(sample)
+    tokenizer: Tokenizer = "subword" if size <= SHORT_BYTES else "words"
     if kind == "list":
         field = Field(name, kind, name, (name,), separator=kinds.list_separator(sample))
-        return replace(field, space=TERMS, tokenizer="subword") if kinds.share(sample, r"\pL") >= 0.5 else field
+        return replace(field, space=TERMS, tokenizer=tokenizer) if kinds.share(sample, r"\pL") >= 0.5 else field
     if kind == "vector":
         if not (width := kinds.vector_width(sample)):
             raise InputError(f"Column {quoted(name)} of the {side} holds no vectors, which are lists of numbers.")
@@ -167,5 +172,5 @@ def _judge(
             raise InputError(f"Column {quoted(name)} of the {side}: {UNCLEAR_DECIMAL}.")
         return UNCLEAR_DECIMAL
     if kind == "text":
-        return Field(name, kind, TERMS, (name,), tokenizer="keywords" if mean_bytes(sample) > LONG_BYTES else "subword")
+        return Field(name, kind, TERMS, (name,), tokenizer="keywords" if size > LONG_BYTES else tokenizer)
     return Field(name, kind, name, (name,))

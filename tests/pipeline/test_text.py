@@ -146,6 +146,11 @@ def test_a_comma_does_not_make_a_list(cells, kind):
     assert infer_kind("other", pa.array(cells * 8)) == kind
 
 
+@pytest.mark.parametrize(("length", "tokenizer"), [(10, "subword"), (30, "words"), (100, "keywords")])
+def test_longer_texts_get_fewer_kinds_of_token(length, tokenizer):
+    assert described(["nurse " * length]).dataset.vocabulary.fields["items"][0].tokenizer == tokenizer
+
+
 def described(texts, **more):
     jobs = [(n, text, day(n / 100)) for n, text in enumerate(texts)]
     tables = {"users": "user_id\nu\n", "interactions": csv(EVENTS, [("u", 0, "click", day(2))])}
