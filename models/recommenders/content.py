@@ -10,7 +10,7 @@ from jobrec.models.recommenders.base import HALF_LIVES, PRIORS, ExplanationKind,
 from jobrec.pipeline.data.entities import Items, Users
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.data.history import POSITIVE_EVENTS, weights_of
-from jobrec.pipeline.data.weights import are_searchable, token_counts, token_scales, token_weights
+from jobrec.pipeline.data.weights import are_searchable, token_counts, token_weights
 from jobrec.pipeline.names import Event
 from jobrec.pipeline.numeric.arrays import Array, Sparse
 from jobrec.pipeline.numeric.sparse import column_counts, scaled, unit_rows
@@ -22,16 +22,22 @@ class Concepts(Recommender):
     explanation_kind: ClassVar[ExplanationKind] = "concepts"
     reads: ClassVar[tuple[str, ...]] = ("fields", "max_postings")
     impersonal: ClassVar[tuple[str, ...]] = ("weights", "weighted", "jobs", "idf", "in_use")
+    reads_fragments: ClassVar[bool] = False  # They suit a cosine of weighted words, and cost several times as much.
 
     def missing_input(self, fold: Fold) -> str | None:
         return None if fold.jobs.side.columns_of(self.settings.fields).any() else "no posting features"
 
     def fit(self, fold: Fold) -> State:
         """A token weighs its IDF, or nothing if it is too common to search by."""
-        return {"weights": self._weights(fold, token_counts(fold))}
+        if self.reads_fragments:
+            return {"weights": self._weights(fold, token_counts(fold))}
+        usable = fold.jobs.side.columns_of(self.settings.fields) & (fold.job_token_counts <= self.settings.max_postings)
+        return {"weights": fold.job_idf * usable}
 
     def job_rows(self, state: State, jobs: Items) -> Sparse:
-        return jobs.side.by_term(scaled(jobs.features.all_tokens, columns=state["weights"]))
+        has_fragments = len(state["weights"]) > len(jobs.side.term_of)
+        tokens = jobs.features.all_tokens if has_fragments else jobs.features.tokens
+        return jobs.side.by_term(scaled(tokens, columns=state["weights"]))
 
     def _weights(self, fold: Fold, counts: Array) -> Array:
         side, fields = fold.jobs.side, self.settings.fields
@@ -52,7 +58,7 @@ class ConceptProfile(Concepts):
         for block in np.array_split(fold.known_users, len(fold.known_users) // 50_000 + 1):
             having += column_counts(self._history(fold.users.take(block)) @ carried)
         idf = (having > 0) * np.log(max(len(fold.known_users), 1) / np.maximum(having, 1))
-        return state | {"weighted": scaled(carried, columns=idf * _by_term(fold, token_scales(fold.jobs.side)))}
+        return state | {"weighted": scaled(carried, columns=idf)}
 
     def user_rows(self, state: State, users: Users) -> Sparse:
         history = self._history(users)
@@ -68,6 +74,7 @@ class ConceptProfile(Concepts):
 class ConceptItems(Concepts):
     """A job's cosine to each job in the history, summed. Deleted jobs subtract."""
 
+    reads_fragments: ClassVar[bool] = True
     reads: ClassVar[tuple[str, ...]] = (*Concepts.reads, "half_life_days", "history")
     search_space: ClassVar[Mapping[str, Sequence[Any]]] = {"half_life_days": HALF_LIVES, "prior": PRIORS}
 
@@ -95,18 +102,12 @@ class ProfileMatch(Concepts):
         return None if shared else "profiles and postings share no terms"
 
     def fit(self, fold: Fold) -> State:
-        counts = token_counts(fold)
-        return {"weights": self._weights(fold, counts), "idf": _by_term(fold, token_weights(fold, counts))}
+        counts, idf = token_counts(fold), np.zeros(fold.jobs.side.term_count, np.float32)
+        np.maximum.at(idf, fold.jobs.side.all_term_of, token_weights(fold, counts))
+        return {"weights": self._weights(fold, counts), "idf": idf}
 
     def user_rows(self, state: State, users: Users) -> Sparse:
         return scaled(users.features.by_term(users.features.all_tokens), columns=state["idf"])
 
     def scorer(self, queries: Sparse, pool: Sparse) -> DotScorer:
         return SparseScorer.cosine(queries, pool, self.settings.shrink)
-
-
-def _by_term(fold: Fold, values: Array) -> Array:
-    """For each term, the largest value among its tokens of the jobs."""
-    largest = np.zeros(fold.jobs.side.term_count, np.float32)
-    np.maximum.at(largest, fold.jobs.side.all_term_of, values)
-    return largest

@@ -21,7 +21,6 @@ class Dice(Concepts):
 
     def fit(self, fold: Fold) -> State:
         state = super().fit(fold)
-        state["weights"][len(fold.jobs.side.term_of) :] = 0  # A set has no weights, so fragments would outvote words.
         concepts = self.job_rows(state, fold.jobs)
         return state | {"jobs": concepts, "in_use": column_counts(concepts[fold.known_jobs]) > 0}
 

@@ -22,7 +22,7 @@ def token_counts(fold: Fold) -> Array:
     return np.concatenate([fold.job_token_counts, column_counts(fragments.tokens[fold.known_jobs])])
 
 
-def token_scales(side: Features) -> Array:
+def _scales(side: Features) -> Array:
     if side.fragments is None:
         return np.ones(len(side.field_of), np.float32)
     of_words = np.where(np.isin(side.field_of, side.fragments.field_of), SUBWORD_FIELD_WEIGHT, 1)
@@ -33,7 +33,7 @@ def token_scales(side: Features) -> Array:
 def token_weights(fold: Fold, counts: Array) -> Array:
     """The scaled IDF; zero for a token that no known posting has."""
     idf = (counts > 0) * np.log((len(fold.known_jobs) + 1) / np.maximum(counts, 1))
-    return np.asarray(idf * token_scales(fold.jobs.side), np.float32)
+    return np.asarray(idf * _scales(fold.jobs.side), np.float32)
 
 
 def are_searchable(counts: Array, first_fragment: int, max_postings: int) -> Array:

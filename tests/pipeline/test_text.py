@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from jobrec.models.live.board import Board
 from jobrec.models.live.features import field_cosines
 from jobrec.models.live.interests import token_weights
-from jobrec.models.recommenders.content import ConceptItems, ConceptProfile, ProfileMatch
+from jobrec.models.recommenders.content import ConceptItems, ProfileMatch
 from jobrec.models.serving.similar import Similarity
 from jobrec.pipeline.data import encoding, keywords
 from jobrec.pipeline.data.words import count_words, fragments
@@ -77,7 +77,7 @@ def assert_only_pairs_match(scores):
     np.testing.assert_array_equal(np.reshape(scores, (len(PAIRS), -1)) > 0, np.eye(len(PAIRS)))
 
 
-@pytest.mark.parametrize("kind", [ProfileMatch, ConceptItems, ConceptProfile])
+@pytest.mark.parametrize("kind", [ProfileMatch, ConceptItems])
 def test_content_recommenders_match_parts_of_words(languages, kind):
     fold = languages.fold()
     model = fitted(kind(ModelSettings()), fold)
