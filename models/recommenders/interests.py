@@ -23,7 +23,9 @@ class Interests(LiftModel):
         return None if self._columns(fold.jobs.side).any() else "no posting features but the place"
 
     def tables(self, fold: Fold, users: Array) -> State:
-        usable = self._columns(fold.jobs.side) & (fold.job_token_counts <= self.settings.max_postings)
+        # A word of just one posting would only bring back the job that the user has seen.
+        counts = fold.job_token_counts
+        usable = self._columns(fold.jobs.side) & (counts > 1) & (counts <= self.settings.max_postings)
         return {"tokens": fold.job_idf * usable}
 
     def prepare(self, state: State, fold: Fold) -> State:

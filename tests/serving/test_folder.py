@@ -64,7 +64,7 @@ assert not {{"torch", "xgboost", "luigi", "dask"}} & sys.modules.keys()
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize("name", ["1", "1-both-rankers", "1.1", f"{FORMAT}-both-rankers"])
+@pytest.mark.parametrize("name", ["1", "1-both-rankers", "1.1", "2-both-rankers", f"{FORMAT}-both-rankers"])
 def test_a_model_of_every_format_so_far_gives_the_lists_that_it_gave(tmp_path, name):
     with tarfile.open(STORED / f"{name}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")

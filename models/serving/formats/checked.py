@@ -28,7 +28,7 @@ class Checked:
         return Checked(self.value[key], f"{self.path}.{key}" if self.path else key)
 
     def get(self, key: str, default: Any) -> Checked:
-        """For a key that earlier models of this format lack."""
+        """For a key that models of earlier formats lack."""
         return self[key] if key in self.of_type(dict) else Checked(default, f"{self.path}.{key}")
 
     def __iter__(self) -> Iterator[Checked]:

@@ -16,7 +16,7 @@ from jobrec.pipeline.errors import ModelError
 from jobrec.pipeline.numeric import store
 
 # Raise this when today's reader would misread what is written. Then add a migration, and a stored test model.
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 PARTS = ("setup", "weights", "items", "users", "pools")
 # The parts by name. Each is a tree of dicts and lists, whose leaves are JSON values, arrays, text and CSR matrices.
@@ -41,7 +41,7 @@ def read_folder(given: Path) -> Parts:
     """In the current format, whichever the folder has."""
     folder = given.resolve()  # Once, so that a run which replaces the outputs meanwhile cannot mix two models.
     manifest = _read_manifest(given, folder)
-    if manifest["format"] == FORMAT:
+    if manifest["format"] >= 2:  # Format 3 only added keys, which the reader takes as optional.
         return _read_parts(folder, manifest, PARTS, _refuse_class)
     old = _read_parts(folder, manifest, migration.part_names(manifest), migration.as_fields)
     return migration.from_format_1(old, manifest, (folder / MANIFEST).stat().st_mtime)
