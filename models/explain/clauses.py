@@ -31,7 +31,7 @@ from jobrec.models.recommenders.retrieval import Retrieval
 from jobrec.pipeline.data.entities import Entities, users_and_jobs
 from jobrec.pipeline.data.features import unit_vectors
 from jobrec.pipeline.data.history import EventArrays, History
-from jobrec.pipeline.names import DAY, HistoryName
+from jobrec.pipeline.names import DAY
 from jobrec.pipeline.numeric.arrays import F32, I32, I64, Array
 from jobrec.pipeline.numeric.jit import scratch
 from jobrec.pipeline.numeric.sparse import csr_arrays, entry_rows
@@ -101,9 +101,7 @@ class Clauses:
             case "profile":
                 return self._profile(pairs, self.jobs.side.fields.index(part.subject))
             case "seen":
-                return self._seen(pairs, "events")
-            case "shown":
-                return self._seen(pairs, "impressions")
+                return self._seen(pairs)
             case "km_from_profile":
                 return self._distance(pairs)
             case "km_from_history":
@@ -128,9 +126,7 @@ class Clauses:
                     pairs, largest_terms(found.scorer, pairs.query, pairs.entry), self._history_or_profile
                 )
             case "events":
-                return self._seen(pairs, "events")
-            case "impressions":
-                return self._seen(pairs, "impressions")
+                return self._seen(pairs)
             case "past jobs":
                 rows = largest_terms(found.scorer, pairs.query, pairs.entry)
                 return self._like(pairs).otherwise(self._chosen_with(pairs, rows))
@@ -139,7 +135,7 @@ class Clauses:
             case "concepts":
                 # If no other job in the history has the term, it came from this very job.
                 by_term = self._by_field(pairs, self._largest_token(found.scorer, pairs), self._history)
-                return by_term.otherwise(self._seen(pairs, "events"))
+                return by_term.otherwise(self._seen(pairs))
             case "profile terms":
                 return self._by_field(pairs, self._largest_token(found.scorer, pairs), self._profile)
             case "profile":
@@ -165,7 +161,7 @@ class Clauses:
         chosen = np.flatnonzero(np.isin(reason.template, list(self._tell_history)))
         if not len(chosen):
             return reason
-        return self._seen(pairs.take(chosen), "events").spread(chosen, len(pairs.job)).otherwise(reason)
+        return self._seen(pairs.take(chosen)).spread(chosen, len(pairs.job)).otherwise(reason)
 
     def shortened(self, first_past_job: Array, second: Reason, pairs: Pairs) -> Array:
         """After "like Barista", "same city as a job you viewed" is just "same city" if Barista's is the same too."""
@@ -222,8 +218,8 @@ class Clauses:
         terms = largest_terms(scorer, pairs.query, pairs.entry)
         return kernels.token_with(self.job_tokens, self.words.jobs.side.term_of, pairs.job, terms)
 
-    def _seen(self, pairs: Pairs, history: HistoryName) -> Reason:
-        events = self.users.history(history)
+    def _seen(self, pairs: Pairs) -> Reason:
+        events = self.users.events
         entries = kernels.latest_event(events.arrays, pairs.user, self._job_pairs(pairs).job_rows)
         return self._of_event(events, entries, SEEN, lambda did: Template(f"{did} it before"))
 
@@ -276,8 +272,7 @@ class Clauses:
         is_same = self._shared(pairs, self.words.evidence.telling, field) >= 0
         if field in self.words.city_fields and is_same.any():
             profiles = self.users.features.tokens[pairs.user[is_same]]
-            terms, of_entry = np.unique(self.users.features.term_of[profiles.indices], return_inverse=True)
-            is_city = self.words.regional_cities(self.words.terms.take(terms))[of_entry]
+            is_city = self.words.is_regional_city[self.users.features.term_of[profiles.indices]]
             is_same[is_same] = np.bincount(entry_rows(profiles), is_city) <= 1
         return self._where(is_same, self.words.subjects[field].as_profile(self.your), self._topic(field))
 
@@ -292,7 +287,7 @@ class Clauses:
         return _first(pairs, *finders, self._remote)
 
     def _remote(self, pairs: Pairs) -> Reason:
-        if not self.for_user or not self.words.is_remote.any():
+        if not self.for_user or not self.words.is_remote.any() or self.words.is_mostly_remote:
             return _none(pairs)
         return self._where(self.jobs.features.tokens[pairs.job] @ self.words.is_remote > 0, "remote", PLACE)
 

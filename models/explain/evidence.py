@@ -31,8 +31,8 @@ BOILERPLATE = """
 # Words for a rank, which most trades have. Two titles need more than one of these to be alike.
 RANKS = """
     assistant associate manager director supervisor coordinator specialist representative rep officer agent consultant
-    worker staff team member crew trainee intern head chief mitarbeiter mitarbeiterin leiter leiterin fachkraft helfer
-    assistent assistentin referent responsable chargé ayudante auxiliar asistente addetto medewerker
+    partner worker staff team member crew trainee intern head chief mitarbeiter mitarbeiterin leiter leiterin fachkraft
+    helfer assistent assistentin referent responsable chargé ayudante auxiliar asistente addetto medewerker
 """
 RANK_WEIGHT = 0.3
 # The lists of function words also hold these, which say what a job is.

@@ -22,7 +22,7 @@ WORDED_PARTS, LEAST_SHARE = 4, 0.1
 BASE, FILLED = Part("other", "any candidate"), Part("other", "fills the list")
 MOVED, ROUNDING = Part("other", "moved down for variety"), 5e-5
 # These move a score, but no reader would choose a job for them.
-UNWORDED_PARTS = ("other", "appeal", "routine")
+UNWORDED_PARTS = ("other", "appeal", "routine", "shown")
 # No part is worded at this position.
 SKIPPED = -1
 

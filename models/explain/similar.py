@@ -36,7 +36,7 @@ def reasons(
     def in_title(pairs: Array, tokens: Array) -> Array:
         return np.bincount(pairs, content[tokens] * (about.field_of[tokens] == words.like_field), size)
 
-    def rarest(weights: Array) -> Array:
+    def heaviest(weights: Array) -> Array:
         """For each pair, its shared token with the largest positive weight, or -1."""
         found, order = np.full(size, -1), np.flatnonzero(weights > 0)
         order = order[np.lexsort((-weights[order], pairs[order]))]
@@ -47,15 +47,18 @@ def reasons(
     def where(true: Array, clause: str | pa.Array) -> pa.Array:
         return pc.if_else(true, clause, pa.scalar(None, pa.string()))
 
-    def equal(chosen: Sequence[int]) -> pa.Array:
+    def equal(chosen: list[int]) -> pa.Array:
+        """The clause of the first of these fields in which the two are equal."""
         if not chosen:
             return pa.nulls(size, pa.string())
-        token = rarest(telling[tokens] * np.isin(fields, chosen))
+        preference = np.zeros(len(words.subjects))
+        preference[chosen] = np.arange(len(chosen), 0, -1)
+        token = heaviest((telling[tokens] > 0) * preference[fields])
         clauses = pa.array([own.shared("both") for own in words.subjects] + [None], pa.string())
         return clauses.take(np.where(token >= 0, about.field_of[token], len(words.subjects)))
 
     are_alike = in_title(pairs, tokens) > ALIKE * np.sqrt(in_title(*one) * in_title(*other))
-    word = rarest(quotable[tokens] * np.where(fields == words.title_field, 2, 1))
+    word = heaviest(quotable[tokens] * np.where(fields == words.title_field, 2, 1))
     quotes = about.texts(word[word >= 0]).take(pa.array(np.cumsum(word >= 0) - 1, mask=word < 0))
     alike = f"similar {words.subjects[words.like_field].name}" if words.like_field >= 0 else ""
     mention = pc.binary_join_element_wise("both mention '", quotes, "'", "")

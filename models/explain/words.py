@@ -143,13 +143,21 @@ class Words:
         found = Evidence.of(texts, self.field_of, shares, self.subjects, self.kinds)
         is_word = np.array([kind == "text" for kind in self.kinds], bool)[self.field_of]
         repeats = repeats_of_names(tokens, texts, np.isin(self.field_of, self.name_fields), is_word)
-        return found.without(repeats | (remote_tokens(self.jobs.side) & np.isin(self.field_of, self.city_fields)))
+        return found.without(repeats | (self.is_remote & np.isin(self.field_of, self.city_fields)))
 
     @cached_property
     def is_remote(self) -> Array:
-        """For each token of the jobs, unless nearly all are remote."""
-        side = self.jobs.side
-        return np.asarray(remote_tokens(side) & (column_counts(side.tokens) <= COMMON * len(self.jobs)))
+        """For each token of the jobs."""
+        return remote_tokens(self.jobs.side)
+
+    @cached_property
+    def is_mostly_remote(self) -> bool:
+        return bool(np.count_nonzero(self.jobs.side.tokens @ self.is_remote) > COMMON * len(self.jobs))
+
+    @cached_property
+    def is_regional_city(self) -> Array:
+        """For each term; see `regional_cities`."""
+        return self.regional_cities(self.terms)
 
     def regional_cities(self, terms: pa.Array) -> Array:
         """Which of these terms' names are a city with its region.

@@ -22,7 +22,6 @@ from jobrec.models.live.features import (
     KM_FROM_LAST,
     KM_FROM_PROFILE,
     SESSION_SECONDS,
-    SHOWN,
     Feature,
     Kind,
 )
@@ -96,10 +95,10 @@ class Reasons:
                 clause = self._popular(job)
             case "age":
                 clause = self._recent(entry, job)
-            case "impressions":
-                clause = "you were shown it before" if self._value(entry, SHOWN[0]) > 0 else None
+            case "place" if self.request.board.is_remote[job]:  # Its distance features are set to zero.
+                clause = None if self.wording.words.is_mostly_remote else "remote"
             case "place":
-                clause = self._near(entry) or self._remote(job)
+                clause = self._near(entry)
         return {kind: clause} if clause else {}
 
     def _value(self, entry: int, feature: Feature) -> float:
@@ -110,7 +109,7 @@ class Reasons:
             return {}
         _, jobs, kinds = unpack(self.request.events)
         kind = kinds[jobs == job][-1]
-        return {} if kind == Event.delete else {"impressions": f"you {self.wording.words.verbs[kind]} it before"}
+        return {} if kind == Event.delete else {"seen": f"you {self.wording.words.verbs[kind]} it before"}
 
     def _likes(self) -> list[dict[str, str]]:
         """For each job, what it shares with the user's latest jobs, by topic."""
@@ -163,10 +162,6 @@ class Reasons:
         if len(times) and SESSION_SECONDS < self.request.moment - times[0] > age:
             return "new since your last visit"
         return "posted in the last day" if age < DAY else "newly posted"
-
-    def _remote(self, job: int) -> str | None:
-        tokens, is_remote = self.request.board.jobs.tokens.row(job), self.wording.words.is_remote
-        return "remote" if is_remote[tokens[tokens < len(is_remote)]].any() else None
 
     def _near(self, entry: int) -> str | None:
         if KM_FROM_PROFILE not in self.ranked.described.features:

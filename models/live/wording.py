@@ -25,6 +25,10 @@ class Wording:
 
     def __post_init__(self) -> None:
         self._saved_titles, self._judged = self.words.titles, len(self.board.lexicon.tokens["items"].known)
+        self._cities, self._terms_read = (
+            set(np.flatnonzero(self.words.is_regional_city).tolist()),
+            len(self.words.terms),
+        )
         # The fragments of words follow the tokens, and count for nothing.
         self._evidence = Evidence(*(np.pad(own, (0, self._judged - len(own))) for own in self.words.evidence))
 
@@ -71,10 +75,8 @@ class Wording:
             found["profile"] = f"{whose} profile mentions '{lexicon.word(shared[quotable[shared].argmax()])}'"
         elif any(words.subjects[own].style == "words" for own in fields):
             found["profile"] = f"shares keywords with {whose} profile"
-        if fields.intersection(words.city_fields):
-            names = pa.array(lexicon.terms.names(np.array(list(terms))))
-            if words.regional_cities(names).sum() > 1:
-                fields.difference_update(words.city_fields)
+        if fields.intersection(words.city_fields) and len(terms & self._regional_cities()) > 1:
+            fields.difference_update(words.city_fields)
         for position in words.value_fields:
             if position in fields and words.kinds[position] != "coordinates":
                 found.setdefault(self.topic(position), words.subjects[position].as_profile(whose))
@@ -83,6 +85,14 @@ class Wording:
     def topic(self, position: int) -> str:
         subject = self.words.subjects[position]
         return "place" if subject.is_place else f"field {subject.name}"
+
+    def _regional_cities(self) -> set[int]:
+        """The terms that are a city with its region."""
+        terms = self.board.lexicon.terms
+        if len(new := np.arange(self._terms_read, len(terms))):
+            self._cities.update(new[self.words.regional_cities(pa.array(terms.names(new)))].tolist())
+            self._terms_read = len(terms)
+        return self._cities
 
     def _texts(self, tokens: Array) -> pa.Array:
         return pa.array([self.board.lexicon.word(token) for token in tokens.tolist()], pa.string())

@@ -79,7 +79,7 @@ class Results:
     def _hit_rates(self, dataset: Dataset, cutoff: int) -> list[HitRate]:
         test, events = self.eval_sets["test"], dataset.by_user if self.direction == "jobs" else dataset.by_job
         is_known = events.take(test.queries).before(cutoff).totals() > 0
-        groups = {"with a history": is_known, "with none": ~is_known}
+        groups = {"with a history": is_known, "with no history": ~is_known}
         return hit_rates(self.evaluation.tops, test.ground_truth, groups)
 
     def _capping(self, seed: int) -> Capping | None:

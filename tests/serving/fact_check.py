@@ -7,8 +7,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-VERBS = {"viewed": "click", "saved": "bookmark", "applied to": "apply", "were shown": "impression"}
-VERBS["were approached for"] = "recruiter"
+VERBS = {"viewed": "click", "saved": "bookmark", "applied to": "apply", "were approached for": "recruiter"}
 DID = f"(?:you|they) (?P<verb>{'|'.join(VERBS)})"
 WHOSE = "(?:your|their)"
 VALUE = r"(?:(?P<how>same|similar) (?P<name>[\w ]+?)(?: as| to)?|(?P<flag>remote|marked '[\w ]+'),?)"
@@ -39,6 +38,7 @@ OF_TWO_JOBS = {
     "both_mention": "both mention '(?P<word>.+)'",
     "same_people": "(?P<who>chosen by the same people|someone chose both)",
     "titles": "(?P<how>same|similar) title",
+    "close": "close in wording or meaning",
     "both": f"(?:both )?{VALUE}",
     "general": "a general suggestion",
 }
@@ -76,9 +76,6 @@ class FactCheck:
             pd.read_csv(folder / f"{name}.csv", dtype=str, keep_default_na=False)
             for name in ("users", "items", "interactions")
         )
-        if (folder / "impressions.csv").exists():
-            shown = pd.read_csv(folder / "impressions.csv", dtype=str).assign(interaction_type="impression")
-            events = pd.concat([events, shown])
         events = events.assign(time=pd.to_datetime(events.created_at, utc=True))
         self.users, self.jobs = users.set_index("user_id").to_dict("index"), items.set_index("item_id").to_dict("index")
         self.past = events.groupby(["user_id", "interaction_type"]).item_id.agg(set).to_dict()
@@ -203,7 +200,6 @@ class FactCheck:
             any(words(row[name]) & words(self.job[name]) - self.empty for row in past for name in texts)
             or any(row[name] == self.job[name] != "" for row in past for name in values)
             or any(self.equal(row, "similar", n, None) for row in past for n in ("salary", "pay") if n in self.columns)
-            or self.job_id in self.past.get((self.other_id, "impression"), ())
             or self.fellows()
         )
 
@@ -227,6 +223,11 @@ class FactCheck:
         if how == "same":
             return folded(self.job["title"]).split() == folded(self.other["title"]).split()
         return self.share_a_trade(self.job, self.other)
+
+    def close(self):
+        """Without embeddings, the two texts must share part of a word."""
+        one, other = (folded(" ".join(row.get(n, "") for n in ("title", "skills"))) for row in (self.job, self.other))
+        return any(word[at : at + 3] in other for word in one.split() for at in range(len(word) - 2))
 
     def both(self, **value):
         return self.equal(self.other, **value)
