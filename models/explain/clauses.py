@@ -58,12 +58,16 @@ class Reason(NamedTuple):
     def only(self, true: Array) -> Reason:
         return self._replace(template=np.where(true, self.template, NO_CLAUSE))
 
-    def spread(self, positions: Array, size: int) -> Reason:
-        """These clauses at these positions among more pairs. The others have none."""
-        arrays = np.full((len(self), size), NO_CLAUSE)
-        for array, values in zip(arrays, self, strict=True):
-            array[positions] = values
-        return Reason._make(arrays)
+    @classmethod
+    def blank(cls, *shape: int) -> Reason:
+        """With no clauses, for `put` to fill."""
+        return cls._make(np.full((len(cls._fields), *shape), NO_CLAUSE, np.int32))
+
+    def put(self, positions: Array | tuple[Array, ...], other: Reason) -> Reason:
+        """Overwrites the clauses at these positions."""
+        for array, values in zip(self, other, strict=True):
+            np.asarray(array)[positions] = values
+        return self
 
 
 class Pairs(NamedTuple):
@@ -140,6 +144,8 @@ class Clauses:
                 return self._by_field(pairs, self._largest_token(found.scorer, pairs), self._profile)
             case "profile":
                 return self._by_field(pairs, self._shared(pairs, self.words.evidence.telling), self._profile)
+            case "meaning":
+                return _first(pairs, self._like, self._profile_words)
             case "factors":
                 return self._taste(found, pairs)
         return _none(pairs)
@@ -161,7 +167,7 @@ class Clauses:
         chosen = np.flatnonzero(np.isin(reason.template, list(self._tell_history)))
         if not len(chosen):
             return reason
-        return self._seen(pairs.take(chosen)).spread(chosen, len(pairs.job)).otherwise(reason)
+        return _none(pairs).put(chosen, self._seen(pairs.take(chosen))).otherwise(reason)
 
     def shortened(self, first_past_job: Array, second: Reason, pairs: Pairs) -> Array:
         """After "like Barista", "same city as a job you viewed" is just "same city" if Barista's is the same too."""
@@ -193,7 +199,7 @@ class Clauses:
         fields[tokens >= 0] = self.words.field_of[tokens[tokens >= 0]]
         for field in np.unique(fields[fields >= 0]).tolist():
             chosen = np.flatnonzero(fields == field)
-            reason = reason.otherwise(find(pairs.take(chosen), field).spread(chosen, len(fields)))
+            reason.put(chosen, find(pairs.take(chosen), field))
         return reason
 
     def _topic(self, field: int) -> int:
@@ -333,7 +339,7 @@ class Clauses:
             tokens = kernels.favourite_token(user_rows, token_rows, self.job_tokens, pairs.user, pairs.job)
         reason = self._by_field(pairs, tokens, self._history_or_profile)
         lacking = np.flatnonzero(reason.template == NO_CLAUSE)
-        return reason.otherwise(self._fellows(pairs.take(lacking)).spread(lacking, len(tokens)))
+        return reason.put(lacking, self._fellows(pairs.take(lacking)))
 
     def _recent(self, pairs: Pairs) -> Reason:
         if not self.for_user:
@@ -358,9 +364,9 @@ def _first(pairs: Pairs, *finders: Finder) -> Reason:
     reason = _none(pairs)
     for find in finders:
         if len(lacking := np.flatnonzero(reason.template == NO_CLAUSE)):
-            reason = reason.otherwise(find(pairs.take(lacking)).spread(lacking, len(pairs.job)))
+            reason.put(lacking, find(pairs.take(lacking)))
     return reason
 
 
 def _none(pairs: Pairs) -> Reason:
-    return Reason(np.full(len(pairs.job), NO_CLAUSE), NO_CLAUSE)
+    return Reason.blank(len(pairs.job))

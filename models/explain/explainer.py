@@ -119,7 +119,7 @@ class Explainer:
         if not len(lacking):
             return first, second
         pairs = self._pairs(lacking)
-        fact = self._visible(self.clauses.unless_seen(find(pairs), pairs)).spread(lacking, len(has_first))
+        fact = Reason.blank(len(has_first)).put(lacking, self._visible(self.clauses.unless_seen(find(pairs), pairs)))
         return first.otherwise(fact), second.otherwise(fact.only(has_first & (fact.topic != first.topic)))
 
     def _visible(self, reason: Reason) -> Reason:
@@ -127,18 +127,16 @@ class Explainer:
 
     def _word(self, wanted: Array) -> Reason:
         """`wanted` has a row for each entry, of positions in `parts` or SKIPPED. The result has the same shape."""
-        arrays = np.full((len(Reason._fields), *wanted.shape), NO_CLAUSE)
+        worded = Reason.blank(*wanted.shape)
         for position in np.unique(wanted[wanted != SKIPPED]):
             part, (entries, slots) = self.parts[position], np.nonzero(wanted == position)
+            pairs = self._pairs(entries)
             if part.kind == "model":
-                reason = self.clauses.of_recommender(self.retrieved.by_name[part.subject], self._pairs(entries))
+                reason = self.clauses.of_recommender(self.retrieved.by_name[part.subject], pairs)
             else:
-                reason = self.clauses.of_part(part, self._pairs(entries))
-            for array, values in zip(arrays, reason, strict=True):
-                array[entries, slots] = values
-        every = self._pairs(np.repeat(np.arange(len(wanted)), wanted.shape[1]))
-        found = self.clauses.unless_seen(Reason._make(arrays.reshape(len(arrays), -1)), every)
-        return Reason._make(np.reshape(array, wanted.shape) for array in found)
+                reason = self.clauses.of_part(part, pairs)
+            worded.put((entries, slots), self.clauses.unless_seen(reason, pairs))
+        return worded
 
     def _render(self, template: Array, text: Array | int, separator: str = "") -> pa.Array:
         """Blank where there is no clause."""
