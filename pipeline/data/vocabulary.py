@@ -85,6 +85,7 @@ class Vocabulary:
         }
         return replace(
             self._numbered(found, len(table), side, known),
+            number_fields=known.number_fields,
             numbers=field_numbers(table, fields),
             places=field_places(table, fields),
             vectors=self.vectors(table, side),
