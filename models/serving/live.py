@@ -10,31 +10,29 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from jobrec.models.live.candidates import PARTS, Candidates, allowed_users, candidates
+from jobrec.models.live.candidates import PARTS
 from jobrec.models.live.features import KINDS, features_of
-from jobrec.models.live.lists import MAX_LENGTH, Ranked, rank, ruled_out
+from jobrec.models.live.lists import MAX_LENGTH
 from jobrec.models.live.ranker import LiveRanker
 from jobrec.models.live.reasons import BASE, LABELS, Reasons
-from jobrec.models.live.request import ANY_JOB, JobFilter, Request
+from jobrec.models.live.request import JobFilter
 from jobrec.models.live.similar import similar_jobs
-from jobrec.models.live.timelines import pack, unpack
-from jobrec.models.live.where import Where, matching
+from jobrec.models.live.timelines import unpack
+from jobrec.models.live.where import Where
 from jobrec.models.serving.arguments import Id, Moment, Rows, read_id, read_ids, read_page, read_time
 from jobrec.models.serving.formats.folder import refusing_damage
+from jobrec.models.serving.live_frames import list_columns, list_frame, parts_frame
+from jobrec.models.serving.live_lists import NOTHING, Clicks, moments, ranked_candidates, ranked_jobs, wanted_jobs
 from jobrec.models.serving.live_state import Change, LiveState
-from jobrec.models.serving.queries import job_batch
 from jobrec.models.serving.saved import SavedModel
 from jobrec.pipeline.errors import InputError, NotListedError
 from jobrec.pipeline.messages import listed, quoted
 from jobrec.pipeline.names import Event
-from jobrec.pipeline.numeric.arrays import I64, Array, Mask
 
 if TYPE_CHECKING:
     from jobrec.models.serving.model import Model
 
 ChangeKind = Literal["users", "postings", "events", "close", "forget"]
-Clicks = Sequence[tuple[Id, str]]
-NOTHING = np.zeros(0, np.int64)
 
 
 class LiveModel:
@@ -182,7 +180,7 @@ class LiveModel:
         Returns:
             A frame with the columns user_id, item_id, rank (from 1), score and reason.
         """
-        return _frame(self.jobs_columns(user_id, count, at, where, offset=offset, events=events))
+        return list_frame(self.jobs_columns(user_id, count, at, where, offset=offset, events=events))
 
     def jobs_columns(
         self,
@@ -197,11 +195,11 @@ class LiveModel:
         """`jobs_for` as a plain list for each column, for a server. Making a data frame is slow by comparison."""
         name, page = read_id(user_id), read_page(count, offset, MAX_LENGTH)
         with self._lock:
-            request, ranked, _ = self._rank(name, at, where, events, page.stop)
+            request, ranked, _ = ranked_jobs(self._state, self._ranker, name, at, where, events, page.stop)
             ranked = ranked.take(page)
             reasons = Reasons(self._state.wording, request, self._ranker, ranked).sentences()
             jobs = self._board.jobs.ids.names(ranked.jobs)
-        return _columns(("user_id", "item_id"), name, jobs, page, ranked.scores, reasons)
+        return list_columns(("user_id", "item_id"), name, jobs, page, ranked.scores, reasons)
 
     def similar_to(
         self, item_id: Id, count: int = 10, at: Moment = None, where: Where | None = None, *, offset: int = 0
@@ -216,11 +214,11 @@ class LiveModel:
         """
         name, page = read_id(item_id), read_page(count, offset, MAX_LENGTH)
         with self._lock:
-            own, (open_at, moment) = self._state.posting_rows([name]), self._moments(at)
-            rules = JobFilter.of(self._board, open_at, None, own, self._wanted(where))
+            own, (open_at, moment) = self._state.posting_rows([name]), moments(self._state, at)
+            rules = JobFilter.of(self._board, open_at, None, own, wanted_jobs(self._state, where))
             jobs, scores, reasons = similar_jobs(self._state.wording, int(own[0]), moment, rules, page)
             ids = self._board.jobs.ids.names(jobs)
-        return _frame(_columns(("item_id", "similar_item_id"), name, ids, page, scores, reasons))
+        return list_frame(list_columns(("item_id", "similar_item_id"), name, ids, page, scores, reasons))
 
     def candidates_for(self, item_id: Id, count: int = 10, at: Moment = None, *, offset: int = 0) -> pd.DataFrame:
         """Users for one posting. The other arguments are as in `jobs_for`.
@@ -233,10 +231,10 @@ class LiveModel:
         """
         name, page = read_id(item_id), read_page(count, offset, MAX_LENGTH)
         with self._lock:
-            found, reasons = self._candidates(name, at, page)
+            found, reasons = ranked_candidates(self._state, self.model, name, at, page)
             users = self._board.users.ids.names(found.users)
         scores, sentences = found.parts.sum(axis=1), [saved or own for saved, own in reasons]
-        return _frame(_columns(("item_id", "user_id"), name, users, page, scores, sentences))
+        return list_frame(list_columns(("item_id", "user_id"), name, users, page, scores, sentences))
 
     def explain_job(
         self, user_id: Id, job: Id | None = None, at: Moment = None, where: Where | None = None
@@ -254,7 +252,9 @@ class LiveModel:
         """
         name = read_id(user_id)
         with self._lock:
-            request, ranked, rules = self._rank(name, at, where, None, 10 if job is None else MAX_LENGTH)
+            request, ranked, rules = ranked_jobs(
+                self._state, self._ranker, name, at, where, None, 10 if job is None else MAX_LENGTH
+            )
             positions = np.arange(len(ranked.jobs))
             if job is not None:
                 row = self._state.posting_rows([read_id(job)])
@@ -276,7 +276,7 @@ class LiveModel:
                 ]
                 for entry, values in enumerate(reasons.parts)
             ]
-        return _parts_frame(("user_id", "item_id"), name, jobs, positions, ranked.scores, parts)
+        return parts_frame(("user_id", "item_id"), name, jobs, positions, ranked.scores, parts)
 
     def explain_candidate(self, item_id: Id, user: Id | None = None, at: Moment = None) -> pd.DataFrame:
         """The parts that a candidate's score adds up from. The other arguments are as in `candidates_for`.
@@ -292,7 +292,9 @@ class LiveModel:
         """
         name = read_id(item_id)
         with self._lock:
-            found, reasons = self._candidates(name, at, slice(0, 10 if user is None else MAX_LENGTH))
+            found, reasons = ranked_candidates(
+                self._state, self.model, name, at, slice(0, 10 if user is None else MAX_LENGTH)
+            )
             users = self._board.users.ids.names(found.users)
         positions = np.flatnonzero([user is None or own == read_id(user) for own in users])
         if user is not None and not len(positions):
@@ -301,7 +303,7 @@ class LiveModel:
             )
         parts = [list(zip(PARTS, found.parts[entry], reasons[entry], strict=True)) for entry in positions]
         scores = found.parts[positions].sum(axis=1)
-        return _parts_frame(("item_id", "user_id"), name, [users[own] for own in positions], positions, scores, parts)
+        return parts_frame(("item_id", "user_id"), name, [users[own] for own in positions], positions, scores, parts)
 
     def history(self, user_id: Id, count: int = 20) -> pd.DataFrame:
         """A user's latest `count` events, newest first, as a frame with the columns item_id, event and time."""
@@ -336,107 +338,7 @@ class LiveModel:
             )
             return users.ids.names(rows[np.argsort(-keys[end[rows] - 1])[:count]])
 
-    def _moments(self, at: Moment) -> tuple[int, int]:
-        """When a listed job must be open, and the second before which events count."""
-        return (now := self._state.clock.now(), now + 1) if at is None else (moment := read_time(at), moment)
-
-    def _wanted(self, where: Where | None) -> Mask:
-        if where is None:
-            return ANY_JOB
-        board, size = self._board, len(self._board.jobs)
-        return matching(
-            self._state.columns, where, size, {"created_at": board.opens[:size], "closes_at": board.closes[:size]}
-        )
-
-    def _rank(
-        self, name: str, at: Moment, where: Where | None, clicks: Clicks | None, length: int
-    ) -> tuple[Request, Ranked, JobFilter]:
-        board, (open_at, moment) = self._board, self._moments(at)
-        if (user := board.users.ids.row(name)) >= 0:
-            attributes, is_active = board.users.attributes.take(np.array([user])), board.users.active[user]
-            events, shown = board.users.events.row(user), board.impressions.row(user)
-            if at is None and len(
-                latest := board.users.events.row(user, self._state.clock.own_events_until(moment))[-1:]
-            ):
-                moment = max(moment, int(unpack(latest)[0][0]) + 1)
-        else:
-            attributes, is_active = self._state.blank_attributes(pa.array([name], pa.string())), True
-            events = shown = NOTHING
-        extra = NOTHING if clicks is None else self._clicks(clicks, moment)
-        request = Request.of(board, user, moment + len(extra), extra)
-        # Every event that it was told of rules its pair out, even one after `at`.
-        excluded = ruled_out(board, np.concatenate([events, extra]), shown)
-        wanted = self._wanted(where)
-        if attributes.blocked[0] or not is_active:
-            wanted = np.zeros(len(board.jobs), bool)
-        rules = JobFilter.of(board, open_at, request.attributes(attributes), excluded, wanted)
-        return request, rank(request, self._ranker, rules, length), rules
-
-    def _clicks(self, clicks: Clicks, moment: int) -> I64:
-        """As keys, a second apart from `moment` on."""
-        if not isinstance(clicks, list | tuple) or not all(
-            isinstance(own, list | tuple) and len(own) == 2 for own in clicks
-        ):
-            raise InputError('`events` must be a list of pairs, such as [("j7", "click")]. Give a frame to add_events.')
-        ids, names = [own[0] for own in clicks], [own[1] for own in clicks]
-        kinds = [kind.name for kind in Event if kind != Event.impression]
-        if unknown := [str(name) for name in names if name not in kinds]:
-            raise InputError(f"Unknown event {quoted(unknown[0])}. Use one of {listed(kinds)}.")
-        jobs = self._state.posting_rows([read_id(own) for own in ids])
-        return pack(moment + np.arange(len(jobs)), jobs, np.array([Event[name] for name in names], np.int64))
-
-    def _candidates(self, name: str, at: Moment, page: slice) -> tuple[Candidates, list[tuple[str, str]]]:
-        """With the saved model's reason, if it has one, and the live one."""
-        state, board, (open_at, moment) = self._state, self._board, self._moments(at)
-        own = state.posting_rows([name])
-        job, is_open = int(own[0]), board.availability(own).is_open(open_at)[0]
-        allowed = allowed_users(board, job, np.flatnonzero(state.is_candidate) if is_open else NOTHING, moment)
-        cells = state.given_postings.get(job, {"id": pa.scalar(name)})
-        table = pa.table({column: pa.repeat(cell, 1) for column, cell in cells.items()})
-        saved, saved_reasons = self.model.saved_candidates(job_batch(state.catalogue, table, own))
-        # What the saved model knows of an edited or erased profile is out of date.
-        kept = {
-            user: why for user, why in zip(saved.tolist(), saved_reasons, strict=True) if np.isnan(state.edited[user])
-        }
-        found = candidates(board, job, moment, allowed, state.edited[allowed], np.array(list(kept), np.int64)).take(
-            page
-        )
-        users = enumerate(found.users.tolist())
-        return found, [(kept.get(user, ""), found.reason(state.wording, job, entry)) for entry, user in users]
-
 
 _RULED_OUT = (
     "is not in this list: it is not open, a rule, `where` or an earlier event excludes it, or the user gets no list"
 )
-
-
-def _columns(
-    names: tuple[str, str], own: str, entries: list[str], page: slice, scores: Array, reasons: list[str]
-) -> dict[str, list[Any]]:
-    ids = {names[0]: [own] * len(entries), names[1]: entries}
-    ranks = list(range(page.start + 1, page.start + 1 + len(entries)))
-    return {**ids, "rank": ranks, "score": scores.astype(np.float32).tolist(), "reason": reasons}
-
-
-def _frame(columns: dict[str, list[Any]]) -> pd.DataFrame:
-    types = {"rank": pa.int32(), "score": pa.float32()}
-    table = pa.table({name: pa.array(values, types.get(name, pa.string())) for name, values in columns.items()})
-    frame: pd.DataFrame = table.to_pandas(use_threads=False)
-    return frame
-
-
-def _parts_frame(
-    names: tuple[str, str],
-    own: str,
-    entries: list[str],
-    positions: Array,
-    scores: Array,
-    parts: list[list[tuple[str, float, str]]],
-) -> pd.DataFrame:
-    rows = [
-        (own, entry, position + 1, score, label, float(value), reason if value > 0 else "")
-        for entry, position, score, own_parts in zip(entries, positions, scores, parts, strict=True)
-        for label, value, reason in sorted(own_parts, key=lambda part: -part[1])
-        if value
-    ]
-    return pd.DataFrame(rows, columns=[*names, "rank", "score", "part", "contribution", "reason"])
