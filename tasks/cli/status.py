@@ -40,7 +40,7 @@ def _reasons(task: Step) -> Iterator[str]:
     elif task.entry.folder.exists():
         yield "its files in the cache are missing or damaged"
     elif earlier := task.earlier_records.get(task.name):
-        yield from _changes(earlier["key"], task.key_parts())
+        yield from _changes(earlier["key"], task.parts)
     elif task.entry.scratch.exists():
         yield "it is running, or was interrupted"
     else:

@@ -62,7 +62,8 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
         self.root: Step = sibling.root if sibling else self
         self.family: dict[tuple[type, str], Step] = sibling.family if sibling else {}
         self.name = f"{self.task_family}:{self.subject}" if self.subject else str(self.task_family)
-        self.key: str = digest(self.key_parts())
+        self.parts = self.key_parts()
+        self.key: str = digest(self.parts)
         self.label = f"{re.sub(r'[^A-Za-z0-9_.]+', '-', self.name)[:60]}-{self.key}"
         self.task_id = f"{self.label}-{digest(str(self.request.out))[:6]}"
         self.entry = Entry(self.request.cache / self.label)
@@ -235,7 +236,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
             cost = run_step(self.modules(), self.context(folder))
         if self.reads_clock:
             expiries[self.name] = read_table(folder / EXPIRY).get("expires")
-        return {"key": self.key_parts(), "expires": expiries, **cost}
+        return {"key": self.parts, "expires": expiries, **cost}
 
     def _tell(self, share: float) -> None:
         events.emit(self.name, "progress", share=share)
