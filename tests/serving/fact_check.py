@@ -198,7 +198,7 @@ class FactCheck:
         values = [name for name in self.columns.values() if name not in ("city", "state", "country")]
         return (
             any(words(row[name]) & words(self.job[name]) - self.empty for row in past for name in texts)
-            or any(row[name] == self.job[name] != "" for row in past for name in values)
+            or any(folded(row[name]) == folded(self.job[name]) != "" for row in past for name in values)
             or any(self.equal(row, "similar", n, None) for row in past for n in ("salary", "pay") if n in self.columns)
             or self.fellows()
         )

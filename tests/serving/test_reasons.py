@@ -286,3 +286,9 @@ def test_words_that_mean_nothing_alone_are_not_quoted():
     found = Evidence.of(pa.array(texts), fields, shares, [Subject("a", "words")] * 2, ["text", "list"])
     assert np.array(texts)[found.quotable > 0].tolist() == [*title[:4], "r", "it", "health and safety"]
     assert np.array(texts)[found.telling > found.quotable].tolist() == ["…薬剤", "4711"]
+
+
+def test_two_withheld_employers_are_not_the_same():
+    texts = pa.array(["confidential", "company confidential", "confidential couriers"])
+    found = Evidence.of(texts, np.zeros(3, int), np.full(3, 0.1), [Subject("company", "same")], ["category"])
+    assert (found.telling > 0).tolist() == [False, False, True]
