@@ -16,6 +16,7 @@ from jobrec.pipeline.data.keywords import Keywords
 from jobrec.pipeline.data.text_model import TextModel
 from jobrec.pipeline.data.tokens import Tokens, field_numbers, field_places, field_tokens, fragment_tokens
 from jobrec.pipeline.data.vectors import Embedded, Vectors
+from jobrec.pipeline.data.words import are_single_characters
 from jobrec.pipeline.names import SideName
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.numeric.sparse import entry_rows, from_pairs, from_parts, scaled
@@ -50,11 +51,17 @@ class Vocabulary:
         return Roles.of(field.name for field in self.fields[side])
 
     def tokens(self, table: pa.Table, side: SideName, field: Field) -> Tokens:
-        if field.tokenizer == "keywords":
-            return self.keywords[side][field.name].tokens(without_placeholders(whole(table[field.name])))
         if side == "users" and field.kind == "category" and field.space == self.cities.space:
             return self.cities.profile_tokens(table, field)
-        return field_tokens(table, field)
+        if field.tokenizer == "keywords":
+            rows, tokens = self.keywords[side][field.name].tokens(without_placeholders(whole(table[field.name])))
+        else:
+            rows, tokens = field_tokens(table, field)
+        if side == "items" or field.tokenizer == "whole":
+            return rows, tokens
+        # One character helps to compare titles. In a profile it would offer a pharmacist every job that ends alike.
+        kept = ~are_single_characters(tokens)
+        return rows[kept], tokens.filter(kept)
 
     def fragments(self, side: SideName, found: Found) -> Found:
         subword = (number for number in found if self.fields[side][number].tokenizer == "subword")

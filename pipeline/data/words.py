@@ -57,6 +57,11 @@ def count_words(text: pa.Array) -> WordCounts:
     return WordCounts(rows, pa.StringArray.from_buffers(len(rows), pa.py_buffer(starts), pa.py_buffer(letters)), counts)
 
 
+def are_single_characters(tokens: pa.Array) -> Array:
+    """Which tokens are one character of a longer run."""
+    return mask(pc.and_(pc.starts_with(tokens, PART), pc.equal(pc.utf8_length(tokens), 2)))
+
+
 def fragments(tokens: pa.Array) -> pa.ListArray:
     """The character n-grams of each token's words, without accents. Numbers, phrases and parts have none."""
     found: list[list[str]] = [[] for _ in range(len(tokens))]

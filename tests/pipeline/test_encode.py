@@ -96,6 +96,7 @@ def test_a_row_that_arrives_later_is_encoded_as_it_was_in_training(side, layout,
     later = encode_later(world, side, frame)
     trained = world.dataset.features[side].take([getattr(world, side).index(name) for name in frame.iloc[:, 0]])
     assert trained.tokens.nnz and (later.tokens != trained.tokens).nnz == 0
+    assert later.number_fields == trained.number_fields and (later.all_tokens != trained.all_tokens).nnz == 0
     np.testing.assert_array_equal(later.numbers, trained.numbers)
     np.testing.assert_array_equal(later.places, trained.places)
 

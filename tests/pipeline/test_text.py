@@ -84,6 +84,13 @@ def test_content_recommenders_match_parts_of_words(languages, kind):
     assert_only_pairs_match((model.rows(fold.users) @ model.rows(fold.jobs.take(slice(len(PAIRS)))).T).toarray())
 
 
+def test_one_shared_character_does_not_match_a_profile():
+    tables = {"users": "user_id,skills\nu,薬剤師\n", "items": "item_id,title\na,夜勤薬剤師募集\nb,夜勤看護師募集\n"}
+    sides = build(tables | {"interactions": csv(EVENTS, [("u", "a", 1, day(0))])}).dataset.features.values()
+    users, jobs = (own.by_term(own.all_tokens) for own in sides)
+    assert (users @ jobs.T).toarray().tolist() == [[2, 0]]
+
+
 def test_a_new_posting_of_unseen_words_finds_similar_jobs(languages):
     fold, count = languages.fold(), len(PAIRS)
     table = read_frame(pd.DataFrame({"item_id": range(count), "title": [f"{word}s" for word, _ in PAIRS]}), "items")
