@@ -12,7 +12,7 @@ from jobrec.models.ranking.fits import PERSONAL, RANKER, Fits, RankerFit, Select
 from jobrec.pipeline.numeric.arrays import Array
 
 # The ranker must lose by this many standard errors to be passed over: in cross-validation it had half the examples.
-RANKER_MARGIN = 0.5
+RANKER_MARGIN = 1.5
 # The other models were fitted mostly on new users, so for returning ones they must win by more.
 PERSONAL_MARGIN = 2.0
 # Fewer validation lists than this say nothing of a segment.

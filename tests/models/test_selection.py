@@ -54,7 +54,7 @@ def test_the_rankers_loss_pulls_by_the_gains_whatever_their_unit():
         np.testing.assert_allclose(loss.wanted, np.array([1.6, 0.4, 0]) / np.sqrt(2), rtol=1e-6)
 
 
-@pytest.mark.parametrize(("weights", "expected"), [({}, {"a": 1.6, "b": 0.4}), ({"click": 0}, {"a": 1})])
+@pytest.mark.parametrize(("weights", "expected"), [({}, {"a": 4 / 3, "b": 2 / 3}), ({"click": 0}, {"a": 1})])
 def test_the_fm_weighs_its_pairs(weights, expected):
     events = [("u", "a", "apply", day(1)), ("u", "a", "click", day(2)), ("u", "b", "click", day(2))]
     tables = {"users": csv("user_id", "u"), "items": csv("item_id", "ab"), "interactions": csv(EVENTS, events)}

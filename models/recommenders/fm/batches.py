@@ -85,7 +85,8 @@ class Periods:
         pairs, levels = np.divmod(np.sort(self.pairs[number]), len(self.levels))
         is_last = np.diff(pairs, append=-1) != 0
         users, jobs = np.divmod(pairs[is_last], len(fold.jobs))
-        weights = self.levels[levels[is_last]]
+        # The full weights would leave too little of the clicks to learn tastes from. The ranker applies them in full.
+        weights = np.sqrt(self.levels[levels[is_last]])
         weights = (weights / weights.mean(dtype=np.float64)).astype(np.float32)
         queries, positives = (users, jobs) if direction == "jobs" else (jobs, users)
         taken = np.bincount(positives, weights, len(fold.sides(direction)[1]))
