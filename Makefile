@@ -4,14 +4,14 @@ PORT ?= 8082
 BIN := .venv/bin
 READY := .venv/.ready
 PACKAGES := jobrec.pipeline jobrec.models jobrec.tasks
+# Modules are compiled as they are first imported, since most of the libraries' files never are.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo serve test faults signals lint types smoke kernels wheel scheduler bench
 
 $(READY): setup.cfg requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint requirements-dev.txt --editable ".[dev]"
-	@# On all cores, unlike pip. Some libraries ship files that are not meant to compile.
-	$(BIN)/python -m compileall -qq -j0 .venv/lib || true
 	touch $@
 
 demo: $(READY)
@@ -52,7 +52,6 @@ bench: $(READY)
 
 # Compiled once here, or each of the tests' processes would do it at the same time.
 kernels: $(READY)
-	$(BIN)/python -m compileall -q pipeline models tasks
 	$(BIN)/python -c "import jobrec.models.serving.live, jobrec.tasks.steps.report, jobrec.tasks.steps.live_ranker"
 
 wheel: $(READY)

@@ -89,7 +89,8 @@ class Explainer:
         values[:, -2] = base
         rest = scores - values.sum(axis=1)  # A variety rule gives an entry the score of the one that it now follows.
         values[:, -3] = np.where(rest < -ROUNDING, rest, 0)
-        values[~pairs.ranks.any(axis=1)] = 0  # A backfilled entry was never scored by the trees.
+        # A backfilled entry has its list's lowest score, and not one from the trees.
+        values[~pairs.ranks.any(axis=1) | (rest > ROUNDING * np.maximum(np.abs(scores), 1))] = 0
         return parts, values
 
     def _ensemble_parts(self, stack: Stack, scores: Array, depth: int) -> tuple[list[Part], Array]:

@@ -31,6 +31,7 @@ class Stages:
     def linear_terms(self, values: F32x2, columns: I32) -> tuple[I32, F32x2]:
         """The columns of `values` that have a weight, and what they add. `columns` has each feature's."""
         used = np.flatnonzero(self.linear.weights)
+        used = used[np.argsort(columns[used])]  # So that the sum does not depend on the order in a saved model.
         return columns[used], self.linear.take(used).terms(zero_if_missing(values.take(columns[used], axis=1)))
 
     def predict(self, values: F32x2, columns: I32) -> F32:

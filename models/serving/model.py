@@ -137,9 +137,9 @@ class Model:
         unavailable, pool = endpoint.unavailable(read_moment(self.catalogue, at)), endpoint.pool
         length = _length(endpoint, count)
         for block in _blocks(queries):
-            itself = block.entities.one_hot() + self.catalogue.rules.reposts.matching(
-                repost_keys(block.attributes.groups)
-            )
+            # A known job is not similar to its own reposts. For a new one, its original is worth knowing of.
+            keys = np.where(block.entities.is_new, np.nan, repost_keys(block.attributes.groups))
+            itself = block.entities.one_hot() + self.catalogue.rules.reposts.matching(keys)
             pair_filter = PairFilter.of(pool.select_columns(itself)).without(unavailable)
             scorer = self._similarity.scorer(block.entities)
             lists = scorer.top(length if pool.groups.is_empty else max(SIMILAR_CANDIDATES, length), pair_filter)

@@ -35,4 +35,4 @@ class TextSettings(Section):
 
 def check_installed() -> None:
     if find_spec("sentence_transformers") is None:
-        raise InputError('A text model needs the extra `text`. Install it with: pip install "jobrec[text]".')
+        raise InputError("A text model needs the extra `text`. In jobrec's folder, run: pip install '.[text]'")

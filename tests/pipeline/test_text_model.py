@@ -71,5 +71,5 @@ def test_a_missing_folder_or_extra_is_refused_before_the_run(tmp_path, monkeypat
         TextSettings(model=str(tmp_path / "absent")).fingerprint()
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     assert TextSettings().fingerprint() == {}
-    with pytest.raises(InputError, match=r"jobrec\[text\]"):
+    with pytest.raises(InputError, match=r"\.\[text\]"):
         TextSettings(model=NAME).fingerprint()

@@ -219,14 +219,14 @@ def test_times_of_mixed_types(values):
 
 
 def test_midnight_is_a_whole_day_only_if_the_column_has_no_other_time(monkeypatch):
-    monkeypatch.setattr(frames_module, "BATCH_ROWS", 1)
+    monkeypatch.setattr(frames_module, "batch_rows", lambda *_: 1)
     frame = pd.DataFrame({"item_id": [1, 2], "closes_at": [datetime(2026, 1, 31), datetime(2026, 2, 1, 9)]})
     assert as_read(frame)["closes_at"] == [seconds(2026, 1, 31), seconds(2026, 2, 1, 9)]
     assert as_read(frame[:1])["closes_at"] == [seconds(2026, 1, 31, 23, 59, 59)]
 
 
 def test_lists_stay_with_their_rows_across_batches(monkeypatch):
-    monkeypatch.setattr(frames_module, "BATCH_ROWS", 2)
+    monkeypatch.setattr(frames_module, "batch_rows", lambda *_: 2)
     frame = pd.DataFrame({"item_id": range(5), "tags": [["a"], None, ["b", "c"], [], ["d"]]})
     assert as_read(frame)["tags"] == ["a", None, "b\nc", None, "d"]
 
