@@ -14,7 +14,8 @@ from jobrec.pipeline.rules.pair_filter import PairFilter
 
 WINDOW = 10
 # A list whose ranked entries are too much alike gets this many more to choose from, so many lists at a time.
-BACKFILLED, BLOCK = 300, 4096
+BACKFILLED, BLOCK = 300, 512
+MOST_BACKFILLED = 2000  # The search for other employers ends here. A board may have only two.
 
 
 class Groups(NamedTuple):
@@ -58,10 +59,11 @@ def varied_lists(ranked: TopK, length: int, groups: Groups, order: I32, pair_fil
             own, room = ranked.take(rows), TopK.empty(len(rows), extra)
             longer = TopK(np.hstack([own.best, room.best]), np.hstack([own.scores, room.scores]))
             longer = longer.filled(order, pair_filter.take(rows))
-            found = reordered(longer, groups, length)[0]
+            found, fit = reordered(longer, groups, length)
             lists.best[rows], lists.scores[rows] = found.best, found.scores
             # Reposts can use up all the candidates of a list while other jobs are still eligible.
-            rows, extra = rows[(found.best[:, -1] < 0) & (longer.best[:, -1] >= 0)], 4 * extra
+            goes_on = (found.best[:, -1] < 0) | ((fit < length) & (4 * extra <= MOST_BACKFILLED))
+            rows, extra = rows[goes_on & (longer.best[:, -1] >= 0)], 4 * extra
     return lists
 
 

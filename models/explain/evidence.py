@@ -16,6 +16,7 @@ from jobrec.pipeline.data.words import PART
 from jobrec.pipeline.numeric.arrays import F32, Array, Sparse
 from jobrec.pipeline.numeric.sparse import column_counts, from_pairs
 from jobrec.pipeline.schema.cells import mask
+from jobrec.pipeline.schema.roles import WITHHELD
 
 # A value that this share of all postings have tells a reader nothing.
 COMMON = 2 / 3
@@ -38,11 +39,6 @@ RANK_WEIGHT = 0.3
 # The lists of function words also hold these, which say what a job is.
 TRADES = "air bank bar car care computer front home net pet research sap sea system test web"
 SHORT_SKILLS = ("ai", "c", "go", "hr", "it", "pr", "qa", "r", "ui", "ux")
-# Two postings with such a value need not have the same employer, industry or place.
-_WITHHELD = (
-    r"^(company |employer )?(confidential|confidentiel|confidencial|vertraulich|anonym(e|ous)?|undisclosed|withheld"
-    r"|not disclosed|private|various|multiple|others?|misc|sonstiges?|autres?|otros?)( company| employer| locations)?$"
-)
 # In a script without spaces, a pair of characters is as good as a word. One with hiragana is mostly grammar.
 _TELLING_PAIR = r"^.[\p{Han}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー\pM]+$"
 _TOO_SHORT = r"^(.|[\p{Latin}\p{Cyrillic}\p{Greek}]{2})$"
@@ -78,7 +74,7 @@ class Evidence(NamedTuple):
             | (is_text & (is_empty | ~has_letter))
             | (is_list & is_empty & ~among(SHORT_SKILLS))
             | (((style == "flag") & (kind == "category"))[fields] & ~among(YES))
-            | ((kind == "category")[fields] & matches(_WITHHELD))
+            | ((kind == "category")[fields] & matches(WITHHELD))
             | ((kind == "number")[fields] & among(["0"]))
             | ((kind == "coordinates")[fields] & matches(_COARSE_AREAS))
         )

@@ -9,7 +9,7 @@ import numpy as np
 from jobrec.models.engine.scorer import DenseScorer, DotScorer
 from jobrec.models.engine.selection import find
 from jobrec.models.engine.top_k import TopK
-from jobrec.models.engine.variety import Groups, falling, fits, reordered
+from jobrec.models.engine.variety import Groups, falling, fits, varied_lists
 from jobrec.pipeline.numeric.arrays import F32, I32, I64, Array, F32x2, I32x2
 from jobrec.pipeline.numeric.jit import kernel
 from jobrec.pipeline.numeric.sparse import from_pairs
@@ -37,7 +37,9 @@ def capped(
     """
     slots = _Slots(len(ranked), length, capacity, pair_filter, groups or Groups.none())
     has_limits = slots.groups.limits.any()
-    offers = _by_score(reordered(ranked, slots.groups, ranked.best.shape[1])[0] if has_limits else ranked)
+    offers = _by_score(ranked)
+    if has_limits:  # First the lists as they would be without a cap, which have each entry where it fits.
+        slots.grant(*_by_score(varied_lists(ranked, length, slots.groups, order, pair_filter)))
     slots.grant(*offers)
     for _ in range(SEARCHES):
         if spare is None or not slots.search(spare, threads):

@@ -59,7 +59,7 @@ def _best(by_query: Mapping[str, Array], favourite: str, margin: float) -> Selec
     best = max(means, key=lambda name: means[name])
     if favourite in means and best != favourite:
         lead = by_query[best] - by_query[favourite]
-        if lead.mean() < margin * lead.std() / np.sqrt(len(lead)):
+        if lead.mean() <= margin * lead.std() / np.sqrt(len(lead)):
             return Selection(favourite, "In cross-validation, no other model was clearly better.", means)
     return Selection(best, "It had the best nDCG in cross-validation on earlier weeks.", means)
 

@@ -8,6 +8,7 @@ from jobrec.models.recommenders import priors
 from jobrec.pipeline.data.dataset import Dataset
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.data.timeline import Timeline
+from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.evaluation.eval_sets import EvalSet, EvalSets, directions, final_jobs
 from jobrec.pipeline.names import DIRECTIONS, Direction
 from jobrec.pipeline.numeric.arrays import Array
@@ -34,6 +35,8 @@ class Splits:
 
 
 def split(dataset: Dataset, timeline: Timeline, rules: Rules, settings: Settings) -> Splits:
+    if not dataset.by_user.totals(dataset.event_weights).any():
+        raise InputError("Setting event_weights gives 0 to every type of event in the log, so nothing can be learned.")
     eval_sets: dict[Direction, dict[str, EvalSet]] = {direction: {} for direction in directions(dataset, settings)}
     pools: dict[Direction, dict[str, PoolPrior]] = {direction: {} for direction in DIRECTIONS}
 

@@ -8,6 +8,8 @@ from jobrec.pipeline.data.vocabulary import unprefixed
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.schema.roles import Roles, is_place, means_remote
 
+YES_BUCKETS = ["4", "27"]  # Those of 1 and of 100 (per cent).
+
 
 def place_fields(features: Features) -> list[str]:
     return [name for name in features.fields if is_place(name)]
@@ -30,6 +32,6 @@ def remote_fields(features: Features) -> list[str]:
 def say_remote(features: Features, field: str, tokens: pa.Array) -> Array:
     """For the names of some tokens of one of those fields."""
     values = unprefixed(tokens)
-    if field in features.number_fields:  # A flag of 0 and 1, whose tokens are buckets.
-        return np.asarray(np.array(values.to_pylist(), str) != "0") & (field != Roles.of(features.fields).city)
+    if field in features.number_fields:  # Its tokens are buckets.
+        return np.isin(np.array(values.to_pylist(), str), YES_BUCKETS) & (field != Roles.of(features.fields).city)
     return means_remote(values, is_flag=field == Roles.of(features.fields).remote)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,6 @@ import pyarrow.parquet as pq
 
 from jobrec.pipeline.data.id_maps import IdMaps
 from jobrec.pipeline.data.ids import IdMap
-from jobrec.pipeline.data.vocabulary import title_column
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.ingest.tables import Ingested, part_files, read_rows
 from jobrec.pipeline.joining.dropped_events import Lookup
@@ -22,18 +22,20 @@ from jobrec.pipeline.names import SIDES, Event, Layout, SideName
 from jobrec.pipeline.numeric.arrays import F64, Array, Sparse
 from jobrec.pipeline.numeric.sparse import from_pairs
 from jobrec.pipeline.rules.hashing import HashName, fingerprints
-from jobrec.pipeline.rules.matching import Match, find_column, text_of
+from jobrec.pipeline.rules.matching import Match, find_column, folded, text_of
 from jobrec.pipeline.rules.rulebook import Rulebook, Rules, block_keys
 from jobrec.pipeline.rules.variety import Variety
-from jobrec.pipeline.schema import cells
-from jobrec.pipeline.schema.columns import REQUIRED, match_columns, names_the_id, squeezed
-from jobrec.pipeline.schema.fields import coordinate_pairs
-from jobrec.pipeline.schema.roles import Roles, is_place
+from jobrec.pipeline.schema import cells, marks
+from jobrec.pipeline.schema.columns import OPTIONAL, REQUIRED, match_columns, names_the_id, squeezed
+from jobrec.pipeline.schema.fields import DATES, READ_AS, coordinate_pairs
+from jobrec.pipeline.schema.roles import Roles, is_place, is_town
 from jobrec.pipeline.settings.rules import RuleSettings, VarietySettings
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.sources.reader import open_file
 
 HASH: HashName = "blake2b"
+JOB_TITLE = r"((job|position|posting|vacancy|stellen)[_.]?)?(title|titel|name)|job|position|role|headline|vacancy"
+REGION_CODE = 3  # Letters, at most.
 
 
 def read_rules(
@@ -73,19 +75,13 @@ def read_rules(
 
 
 def _read_table(ingested: Ingested, id_maps: IdMaps, side: SideName, rules: RuleSettings) -> pa.Table:
-    """With every column's name, but without the values of those that no rule can mean, such as descriptions."""
-    schemas = (pq.read_schema(path) for path in part_files(ingested[side], "rows"))
-    names = list(dict.fromkeys(name for schema in schemas for name in schema.names))
+    """Without the dates and statuses that no setting names: a `state` of open or closed is no region."""
     named = {squeezed(name) for name in rules.columns(side)}
-    wanted = {name for name in names if squeezed(name) in named}
-    if side == "items" or rules.match:
-        wanted |= {*Roles.of(names), _title(names), *filter(is_place, names), *coordinate_pairs(names)}
-    table = id_maps.read(ingested, side, [name for name in names if name in wanted])
-    return pa.table({name: table[name] if name in table.column_names else pa.nulls(len(table)) for name in names})
-
-
-def _title(names: Sequence[str]) -> str | None:
-    return title_column({f"items.{name}": "category" for name in names})
+    table = id_maps.read(ingested, side, None if side == "items" or named else [])
+    schemas = (pq.read_schema(path) for path in part_files(ingested[side], "rows"))
+    notes = {name: note for schema in schemas for name, note in marks.left_out(schema).items()}
+    unused = [name for name, note in notes.items() if note.startswith((READ_AS, DATES)) and squeezed(name) not in named]
+    return table.drop_columns([name for name in unused if name in table.column_names])
 
 
 def _variety(settings: VarietySettings, table: pa.Table) -> Variety:
@@ -93,17 +89,25 @@ def _variety(settings: VarietySettings, table: pa.Table) -> Variety:
         find_column(name, table, "items", "rules.variety.per_ten"): limit for name, limit in settings.per_ten.items()
     }
     filled = [name for name in table.column_names if table[name].null_count < len(table)]
-    employer, title = Roles.of(filled).employer, _title(filled)
+    employer = Roles.of(filled).employer
     if settings.employer is not None:
         employer = find_column(settings.employer, table, "items", "rules.variety.employer")
     if employer is None:
         return Variety([], per_ten)
-    # Coordinates count only where nothing names the place, since two postings of one job seldom agree to the metre.
-    place = [name for name in filled if is_place(name)] or list(coordinate_pairs(filled))
-    same_job = list(dict.fromkeys([title, employer, *place])) if title and settings.merge_reposts else []
     # On one employer's own site the limit could never hold, and every list would search all jobs for another.
     has_others = pc.count_distinct(text_of(table, employer)).as_py() + bool(table[employer].null_count) > 1
-    return Variety(same_job, ({employer: settings.per_employer} if has_others else {}) | per_ten)
+    limits = ({employer: settings.per_employer} if has_others else {}) | per_ten
+    return Variety(_same_job(filled, employer) if settings.merge_reposts else [], limits)
+
+
+def _same_job(names: list[str], employer: str) -> list[str]:
+    """The title, the employer and the place. If no column is known to give the town, any might, so all must agree."""
+    titles = [name for name in names if re.fullmatch(JOB_TITLE, name)]
+    title = min(titles, key=lambda name: "tit" not in name, default=None)
+    place = [name for name in names if is_place(name)]
+    if not any(map(is_town, place)):
+        place += coordinate_pairs(names) or [name for name in names if name not in ("id", *OPTIONAL["items"])]
+    return [] if title is None else list(dict.fromkeys([title, employer, *place]))
 
 
 def _region_rule(match: Match, tables: dict[SideName, pa.Table]) -> list[Match]:
@@ -113,11 +117,13 @@ def _region_rule(match: Match, tables: dict[SideName, pa.Table]) -> list[Match]:
     if not is_on_cities or jobs.region is None or not (users.region or match.learned):
         return []
     columns: dict[SideName, list[str]] = {"users": [users.region or jobs.region], "items": [jobs.region]}
-    twin = replace(match, columns=columns, missing="allow")
-    stated, posted = (twin.points(side, tables[side], HASH)[:, 0] for side in SIDES)
-    stated = stated[~np.isnan(stated)]
-    # With "Kansas" on one side and "KS" on the other, regions cannot be compared.
-    return [twin] if not len(stated) or np.isin(stated, posted).mean() > 0.5 else []
+    stated, posted = (
+        folded(text_of(tables[side], columns[side][0])).drop_null().unique().to_pylist() for side in SIDES
+    )
+    # "Kansas" cannot be compared with "KS", so a region in a form that no posting has counts as missing.
+    forms = {len(name) <= REGION_CODE for name in posted}
+    unknown = [name for name in stated if (len(name) <= REGION_CODE) not in forms]
+    return [replace(match, columns=columns, missing="allow", unknown=match.unknown + unknown)]
 
 
 def _check_spelling(ids: pa.ChunkedArray, known: IdMap, source: str) -> None:

@@ -64,7 +64,7 @@ class Match:
         levels, unknown = (folded(pa.array(names, pa.string())).to_pylist() for names in (rule.levels, rule.unknown))
         roles = Roles.of(tables["items"].column_names)
         is_local = rule.within_km is not None or (is_place(column := columns["items"][0]) and column != roles.country)
-        remote = [column for column in (roles.city, roles.remote) if column and is_local]
+        remote = [column for column in (roles.city, roles.remote) if column and is_local and rule.missing == "allow"]
         limits = rule.within, rule.within_km
         return cls(setting, columns, decimals, *limits, levels, unknown, rule.missing, rule.learned, remote)
 

@@ -7,13 +7,15 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from jobrec.pipeline.numeric.arrays import F64, I64, Array, F64x2, Sparse
 from jobrec.pipeline.numeric.sparse import entry_rows, from_pairs, from_parts
 from jobrec.pipeline.numeric.store import storable
 from jobrec.pipeline.rules.hashing import HashName, fingerprints
 from jobrec.pipeline.rules.matching import folded, text_of
-from jobrec.pipeline.schema.cells import without_placeholders
+from jobrec.pipeline.schema.cells import null_where, without_placeholders
+from jobrec.pipeline.schema.roles import WITHHELD
 
 # The title and the employer, which come first in `Variety.same_job`. Without either, a posting is nobody's repost.
 REQUIRED = 2
@@ -45,7 +47,8 @@ class Variety:
         """From an ingested items table, which may lack any column."""
         groups = np.zeros((len(table), self.width))
         for at, column in enumerate(self.columns, 1):
-            groups[:, at] = fingerprints(without_placeholders(folded(text_of(table, column)), column), hash_name)
+            text = without_placeholders(folded(text_of(table, column)), column)
+            groups[:, at] = fingerprints(null_where(pc.match_substring_regex(text, WITHHELD), text), hash_name)
         return self._keyed(groups)
 
     def updated(self, old: F64x2, is_known: Array, given: F64x2, columns: list[str]) -> F64x2:

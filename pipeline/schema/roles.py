@@ -22,7 +22,8 @@ _PATTERNS = {
     ],
     "city": [
         rf"{_PREFIX}(city|town|locality|municipality|stadt|ort|ville|ciudad){_NAME}",
-        rf"{_PREFIX}(location|place|standort|arbeitsort){_NAME}",
+        rf"{_PREFIX}(locations?|standort|arbeitsort)({_NAME}|[_.]?(raw|text))|(job_?)?place",
+        rf"{_PREFIX}(city|town|location)[_.]?(id|code)",
     ],
     "region": [
         rf"{_PREFIX}(state|province|bundesland|canton|prefecture)({_NAME}|[_.]?code)",
@@ -34,10 +35,15 @@ _PATTERNS = {
         r"(formatted_?)?(work_?place|work_?(mode|model|arrangement|setting)|(job_?)?location)_?type|work_?(place|mode|model)",
     ],
 }
-_FINER_PLACE = rf"{_PREFIX}(coordinates|geo|(zip|post(al)?)([_.]?code)?|plz|district|metro(_area)?)"
+_FINER_PLACE = rf"{_PREFIX}(coordinates|geo|(zip|post(al)?)([_.]?code)?|plz|address|office|district|metro(_area)?)"
 _REMOTE = (
     r"(fully[ _-]|100% ?)?remote([ _-](only|work|job))?"
     r"|anywhere|worldwide|work[ _-]from[ _-]home|home[ _-]?office|telecommute"
+)
+# Two postings with such a value need not have the same employer, industry or place.
+WITHHELD = (
+    r"^(company |employer )?(confidential|confidentiel|confidencial|vertraulich|anonym(e|ous)?|undisclosed|withheld"
+    r"|not disclosed|private|various|multiple|others?|misc|sonstiges?|autres?|otros?)( company| employer| locations)?$"
 )
 
 
@@ -67,14 +73,16 @@ class Roles(NamedTuple):
 
 def is_place(column: str) -> bool:
     """Whether a column says where, at any precision. A table can have several, such as a city and a postcode."""
-    patterns = [*_PATTERNS["city"], *_PATTERNS["region"], *_PATTERNS["country"], _FINER_PLACE]
-    return any(re.fullmatch(pattern, column) for pattern in patterns)
+    return is_town(column) or any(re.fullmatch(own, column) for own in (*_PATTERNS["region"], *_PATTERNS["country"]))
+
+
+def is_town(column: str) -> bool:
+    """Whether a column gives the place at least as exactly as a city does."""
+    return any(re.fullmatch(pattern, column) for pattern in (*_PATTERNS["city"], _FINER_PLACE))
 
 
 def means_remote(values: pa.Array, is_flag: bool) -> Mask:
     """For the cells of the remote column (`is_flag`), or of the city column, where "Remote, US" is common."""
-    pattern = (
-        rf"^({_REMOTE}|true|t|yes|y|ja|1(\.0+)?)$" if is_flag else rf"^({_REMOTE})($|\s*[,;(/-])|[,(-]\s*remote\)?$"
-    )
+    pattern = rf"^({_REMOTE}|true|t|yes|y|ja|(1|100)(\.0+)?)$" if is_flag else rf"^({_REMOTE})\b|\bremote\)?$"
     found = pc.match_substring_regex(values, pattern, ignore_case=True)
     return np.asarray(found.fill_null(False).to_numpy(zero_copy_only=False))

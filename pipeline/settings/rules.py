@@ -48,7 +48,7 @@ class BlockSettings(Section):
 
 
 class VarietySettings(Section):
-    """Variety within a list of jobs. A limit gives way only when no other job is eligible."""
+    """Variety within a list of jobs. A limit gives way only when no other eligible job is found."""
 
     per_employer: int = Field(
         3, ge=1, le=10, description="Most jobs of one employer in any ten in a row; 10 is no limit."

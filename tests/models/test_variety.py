@@ -64,6 +64,13 @@ def test_the_limit_gives_way_when_no_other_job_is_eligible_but_reposts_never_do(
     assert listed[listed >= 0].tolist() == [0, *range(1990, 2000)]
 
 
+def test_a_cap_that_never_binds_changes_no_list():
+    groups, order = groups_of(np.append(np.zeros(100), np.arange(1, 101))), np.arange(200, dtype=np.int32)[::-1]
+    lists, nothing = ranked(range(100)), PairFilter.nothing(1, 200)
+    found = capped(lists, 30, np.full(200, 1000), nothing, order, groups=groups)
+    assert found.best.tolist() == varied_lists(lists, 30, groups, order, nothing).best.tolist()
+
+
 @pytest.mark.parametrize("employer_count", [2, 12])
 def test_capped_lists_are_varied_and_as_full_as_the_cap_allows(employer_count):
     random = np.random.default_rng(0)

@@ -22,8 +22,8 @@ VIEWS += [("stated", "ks", "click", day(5)), ("roaming", "flagged", "click", day
 PROFILES = "user_id,city,state\nstated,Manhattan,NY\nblank,,\nroaming,,\n"
 
 
-def allowed(events=VIEWS, users=PROFILES, fold="final", **rules):
-    world = build({"users": users, "items": JOBS, "interactions": csv(EVENTS, events)}, rules=rules)
+def allowed(events=VIEWS, users=PROFILES, jobs=JOBS, fold="final", **rules):
+    world = build({"users": users, "items": jobs, "interactions": csv(EVENTS, events)}, rules=rules)
     past = world.dataset.by_user.before(world.timeline.cutoffs[fold])
     stated, seen = world.rules.given_events(world.rules.users, past), world.rules.excluded_pairs(past, past.latest(0))
     barred = world.rules.book.pair_filter(stated, world.rules.jobs, seen)
@@ -41,7 +41,7 @@ def test_an_event_rules_out_the_reposts_but_not_the_job_elsewhere_or_of_an_unkno
 
 def test_a_rule_on_the_city_minds_the_region_and_lets_remote_jobs_pass():
     assert allowed(match={"city": {}})["stated"] == NEW_YORK | REMOTE
-    assert allowed(match={"city": {"missing": "bar"}})["blank"] == REMOTE
+    assert allowed(match={"city": {"missing": "bar"}})["blank"] == set()
     spelled_out = PROFILES.replace("NY", "New York")
     assert allowed(users=spelled_out, match={"city": {}})["stated"] == NEW_YORK | KANSAS | REMOTE
 
@@ -57,6 +57,22 @@ def test_a_rule_learns_the_place_where_the_user_looked_most_before_the_cutoff(ru
 
 def test_a_stated_place_wins_over_the_learned_one():
     assert allowed(match={"city": {"learned": True}})["stated"] == NEW_YORK | REMOTE
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second", "is_repost"),
+    [
+        ("title,company,site", "Cook,Acme,Austin", "Cook,Acme,Boston", False),
+        ("title,company,site", "Cook,Acme,Austin", "Cook,Acme,Austin", True),
+        ("title,company,country,lat,lon", "Cook,Acme,US,30.3,-97.7", "Cook,Acme,US,42.4,-71.1", False),
+        ("title,company,city,state", "Cook,Acme,Austin,closed", "Cook,Acme,Austin,open", True),
+        ("badge_title,job_title,company,city", "Hot,Cook,Acme,Austin", "Hot,Nurse,Acme,Austin", False),
+        ("title,company,city", "Cook,Confidential,Austin", "Cook,Confidential,Austin", False),
+    ],
+)
+def test_what_counts_as_a_repost(header, first, second, is_repost):
+    jobs = f"item_id,{header}\na,{first}\nb,{second}\n"
+    assert allowed([("stated", "a", "apply", day(1))], jobs=jobs)["stated"] == (set() if is_repost else {"b"})
 
 
 def test_a_limit_on_an_unknown_column_is_refused():
