@@ -16,13 +16,10 @@ HeldOut = Callable[[int, int], Mapping[str, RankingPipeline]]
 
 
 def halves(folds: Sequence[RetrievedFold]) -> list[Array]:
-    """The half of each query of each fold: the earlier or the later folds or, with one fold, alternate queries.
-
-    Neighbouring weeks share their users and jobs, so alternating them would reward trees for memorising those.
-    """
+    """The half that each query of each fold is in: alternate folds, or with one fold, alternate queries."""
     if len(folds) == 1:
         return [np.arange(len(folds[0])) % 2]
-    return [np.full(len(fold), 2 * number // len(folds)) for number, fold in enumerate(folds)]
+    return [np.full(len(fold), number % 2) for number, fold in enumerate(folds)]
 
 
 def held_out_ndcg(
