@@ -96,12 +96,12 @@ def _fit(board: Board, job: int, moment: int, users: I64) -> tuple[Array, Array,
     cosines = field_cosines(board, tokens, 1, past)[:, 0] @ board.lexicon.field_weights * IS_POSITIVE[kinds]
     by_history = np.bincount(owners, cosines, len(users)) / np.maximum(np.bincount(owners, minlength=len(users)), 1)
     activity = np.bincount(owners, 0.5 ** ((moment - times) / (HALF_LIFE_DAYS * DAY)) * IS_POSITIVE[kinds], len(users))
-    terms, first = np.unique(board.lexicon.term_of["items"][tokens.rows].astype(np.int64), return_index=True)
+    terms, term_at = np.unique(board.lexicon.term_of["items"][tokens.rows].astype(np.int64), return_inverse=True)
+    weights = np.zeros((len(terms), tokens.values.shape[1]), np.float32)
+    np.maximum.at(weights, term_at, tokens.values * board.lexicon.field_weights_of(tokens.rows))  # Over its fields.
     owners, own_tokens = board.users.tokens.entries(users)
     own_terms = board.lexicon.term_of["users"][own_tokens].astype(np.int64)
-    shares = gathered(
-        board, Weights(terms, (tokens.values * board.lexicon.field_weights_of(tokens.rows))[first]), own_terms
-    )[:, 1]
+    shares = gathered(board, Weights(terms, weights), own_terms)[:, 1]
     return by_history, np.bincount(owners, shares, len(users)), activity.astype(np.float64)
 
 

@@ -87,6 +87,8 @@ def ranked_candidates(
     job, is_open = int(own[0]), board.availability(own).is_open(open_at)[0]
     allowed = allowed_users(board, job, np.flatnonzero(state.is_candidate) if is_open else NOTHING, moment)
     cells = state.given_postings.get(job, {"id": pa.scalar(name)})
+    if job in state.given_postings:  # The date that it got when it came, so that a replay gives the same.
+        cells = cells | {"created_at": pa.scalar(board.posted[job], pa.int64())}
     table = pa.table({column: pa.repeat(cell, 1) for column, cell in cells.items()})
     saved, saved_reasons = model.saved_candidates(job_batch(state.catalogue, table, own))
     # What the saved model knows of an edited or erased profile is out of date.

@@ -12,6 +12,7 @@ from tests.tasks.helpers import command, lists, wait_until
 slow = pytest.mark.faults
 
 
+@slow
 def test_one_worker_gives_the_same_lists_from_a_process_that_used_torch(board, right):
     import torch
 

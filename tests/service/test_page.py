@@ -18,15 +18,16 @@ SCREENS = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 360, "h
 on_both_screens = pytest.mark.parametrize("screen", SCREENS)
 TOKEN = "open-sesame"
 
-MARKUP = '<img src=x onerror="document.title=1">'
-ODD_USER, ODD_COLUMN, ODD_COMPANY = f"a/b?c#{MARKUP}", "<i>perk</i>", "<b>Acme</b> & Sons"
+# Tags that no posting's HTML has, so they are not stripped as the rows are read.
+MARKUP = '<video src=x onerror="document.title=1">'
+ODD_USER, ODD_COLUMN, ODD_COMPANY = f"a/b?c#{MARKUP}", "<i>perk</i>", "<mark>Acme & Sons"
 ODD_JOBS = [
     {
         "item_id": f"{number}/{MARKUP}",
-        "title": f"{MARKUP} {'W' * 120}",
+        "title": f"{MARKUP} {'W' * (120 + number)}",
         "company": ODD_COMPANY,
         "city": "M" * 90,
-        ODD_COLUMN: "<script>alert(1)</script>",
+        ODD_COLUMN: '<audio src=x onerror="alert(1)">',
     }
     for number in range(4)
 ]
@@ -176,7 +177,7 @@ def test_markup_stays_text_and_long_words_wrap(page, screen):
     expect(page.locator("#similar .title").first).to_contain_text(MARKUP)
     for text in (MARKUP, ODD_COLUMN, ODD_JOBS[0][ODD_COLUMN]):
         expect(page.locator("#posting-columns")).to_contain_text(text)
-    expect(page.locator("body :is(img, b, i, script)")).to_have_count(0)
+    expect(page.locator("body :is(video, mark, i, audio)")).to_have_count(0)
     overflowing = "all => all.filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.outerHTML)"
     assert page.locator("main :is(li, button, h2, h3, dd, dt)").evaluate_all(overflowing) == []
 

@@ -123,6 +123,7 @@ def test_the_join_is_the_local_one_when_a_worker_is_killed_in_it(processes, boar
     assert log.read_bytes() == local
 
 
+@pytest.mark.faults
 def test_the_lists_are_the_local_ones_when_a_worker_is_killed_while_scoring(processes, board):
     data, out = board
     local, address = lists(out), processes.staffed(2)
