@@ -152,7 +152,7 @@ class Clauses:
 
     def facts(self) -> list[tuple[int, Finder]]:
         """With their topics: what completes a reason for which the strongest parts gave less than two clauses."""
-        return [(LIKE, self._like), (PROFILE, self._profile_words), (PLACE, self._place)]
+        return [(SEEN, self._seen), (LIKE, self._like), (PROFILE, self._profile_words), (PLACE, self._place)]
 
     def without_history(self, reason: Reason) -> Reason:
         """Replaces a clause that would tell an employer what the user did."""
