@@ -89,6 +89,6 @@ class Training:
     seed: int
     prior_weights: Mapping[Direction, Array]  # For each list that the run makes; see `priors`.
     closes: Array  # When each job closes.
-    earlier: State | None = None  # The previous fold's result, to continue from.
+    earlier: State | None = None  # The previous fold's result, or last night's, to continue from.
     checkpoint: State | None = None  # After a kill, the last state that was given to `save_checkpoint`.
     save_checkpoint: Callable[[State], None] = lambda state: None

@@ -31,14 +31,14 @@ TABLES = ("user_tokens", "user_ids", "job_tokens", "job_ids")
 TRADES, USERS, JOBS, COLD = 4, 120, 60, 8
 
 
-def fold_of(user, job, time, users, jobs):
+def fold_of(user, job, time, users, jobs, now=NOW):
     """Row r of either side has the trade r % TRADES, and one of three tokens that say nothing."""
 
     def tokens(count):
         rows = np.arange(count)
         return from_pairs(np.tile(rows, 2), np.concatenate([rows % TRADES, TRADES + rows % 3]), (count, TRADES + 3))
 
-    return fold_of_clicks(user, job, time, tokens(users), tokens(jobs), np.zeros(jobs), NOW)
+    return fold_of_clicks(user, job, time, tokens(users), tokens(jobs), np.zeros(jobs), now)
 
 
 @pytest.fixture(scope="module")
@@ -50,12 +50,12 @@ def fold():
     return fold_of(user, job, np.sort(random.integers(NOW, size=1500)), USERS, JOBS)
 
 
-def train(fold, checkpoint=None, after_epoch=lambda state: None, **settings):
+def train(fold, checkpoint=None, after_epoch=lambda state: None, earlier=None, **settings):
     small = {"factors": 6, "batch": 128, "negatives": 16, "max_epochs": 4, "device": "cpu"}
     chosen = combine([{"fm": small | settings}]).fm
     tables = {direction: priors.fit(fold, direction) for direction in DIRECTIONS}
     closes = np.full(len(fold.jobs), np.nan)
-    return Trainer(fold, Training(chosen, 0, tables, closes, None, checkpoint, after_epoch)).fit()
+    return Trainer(fold, Training(chosen, 0, tables, closes, earlier, checkpoint, after_epoch)).fit()
 
 
 @pytest.fixture(scope="module")
@@ -160,6 +160,38 @@ def test_resuming_from_any_checkpoint_gives_identical_weights(fold, tmp_path):
         assert resumed["curve"] == whole["curve"]
         for side in TABLES:
             np.testing.assert_array_equal(resumed[side]["weights"], whole[side]["weights"])
+
+
+def a_day_later(fold, user, job):
+    """With these clicks, and with four more users and jobs."""
+    events = fold.users.events
+    users, entries = events.entries()
+    user, job = np.append(users, user).astype(int), np.append(events.other[entries], job).astype(int)
+    time = np.append(events.time[entries], np.full(len(user) - len(users), NOW + 1))
+    order = np.argsort(time, kind="stable")
+    return fold_of(user[order], job[order], time[order], USERS + 4, JOBS + 4, NOW + DAY)
+
+
+def test_a_day_without_pairs_leaves_the_weights_as_they_were(fold, state):
+    later = train(a_day_later(fold, [], []), earlier=state)
+    assert later["cutoff"] == NOW + DAY
+    for table in TABLES:
+        assert later[table]["names"] == state[table]["names"]
+        np.testing.assert_array_equal(later[table]["weights"], state[table]["weights"])
+
+
+def test_a_day_of_pairs_moves_only_their_vectors_even_if_it_doubles_the_log(fold, state):
+    tomorrow = a_day_later(fold, [0, USERS] * 1000, [1, JOBS] * 1000)
+    later = train(tomorrow, earlier=state)
+    assert later["curve"] == state["curve"]
+    for table, active, new in (("user_ids", 0, USERS), ("job_ids", 1, JOBS)):
+        before, after = state[table], later[table]
+        assert len(after["names"]) == len(before["names"]) + 1
+        assert after["names"][-1] == (tomorrow.users if table == "user_ids" else tomorrow.jobs).ids.ids[new]
+        assert np.flatnonzero((before["weights"] != after["weights"][:-1]).any(1)).tolist() == [active]
+        assert np.isfinite(after["accumulator"]).all()
+    lead = [(own := scores(weights, tomorrow)[0])[1] - own.mean() for weights in (state, later)]
+    assert lead[1] > lead[0]
 
 
 @pytest.mark.parametrize("setting", ["learning_rate", "l2"])

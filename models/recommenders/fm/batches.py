@@ -1,13 +1,15 @@
 """Training batches cut by time, so that their negatives were open, or active, when the positives happened."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from jobrec.models.recommenders import priors
 from jobrec.pipeline.data.entities import Entities, Items
 from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.data.history import History
 from jobrec.pipeline.names import Direction
 from jobrec.pipeline.numeric.arrays import Array
 
@@ -53,36 +55,58 @@ class Period:
             ranked = self.ranked[entries], self.offsets[:, entries]
             yield TrainingBatch(self.direction, self.queries[chosen], *ranked, self.weights[chosen], self.start)
 
+    def sample(self, size: int, random: np.random.Generator) -> "Period":
+        """At most so many of its pairs, with all of its negatives."""
+        chosen = random.permutation(len(self.queries))[:size]
+        entries = np.concatenate([chosen, np.arange(len(self.queries), len(self.ranked))])
+        ranked = {"ranked": self.ranked[entries], "offsets": self.offsets[:, entries]}
+        return replace(self, queries=self.queries[chosen], weights=self.weights[chosen], **ranked)
+
 
 class Periods:
     """A fold's past in horizons, numbered back from the cutoff: 0 is the latest."""
 
     def __init__(self, fold: Fold, prior_weights: Mapping[Direction, Array], closes: Array, seed: int) -> None:
         self.fold, self.prior_weights, self.closes, self.seed = fold, prior_weights, closes, seed
-        events = fold.users.events
-        users, entries = events.entries()
-        positive = fold.event_weights[events.kind[entries]] > 0
-        entries = entries[positive]
-        period = (fold.cutoff - 1 - events.time[entries]) // fold.horizon
-        # A key is a pair and then its event's level, so sorting puts a pair's heaviest event last.
-        self.levels, level_of = np.unique(fold.event_weights, return_inverse=True)
-        pairs = users[positive].astype(np.int64) * len(fold.jobs) + events.other[entries]
-        pairs = pairs * len(self.levels) + level_of[events.kind[entries]]
-        self.numbers, self.sizes = np.unique(period, return_counts=True)
-        by_period = np.split(pairs[np.argsort(period, kind="stable")], np.cumsum(self.sizes))
-        self.pairs = dict(zip(self.numbers, by_period, strict=False))
+        self.levels, self.level_of = np.unique(fold.event_weights, return_inverse=True)
         self.ranked: dict[Direction, Entities] = {
             "jobs": fold.jobs.take(fold.known_jobs),
             "push": fold.users.take(fold.known_users),
         }
 
-    def prepare(self, numbers: Array) -> list[Period]:
-        return [self._period(int(number), direction) for number in numbers for direction in self.prior_weights]
+    @cached_property
+    def pairs(self) -> dict[int, Array]:
+        """By period, for those that have any."""
+        pairs, times = self.positives(self.fold.users.events)
+        period = (self.fold.cutoff - 1 - times) // self.fold.horizon
+        numbers, sizes = np.unique(period, return_counts=True)
+        return dict(zip(numbers, np.split(pairs[np.argsort(period, kind="stable")], np.cumsum(sizes)), strict=False))
 
-    def _period(self, number: int, direction: Direction) -> Period:
+    def positives(self, events: History) -> tuple[Array, Array]:
+        """Each positive event's key and time. A key is a pair and then a level, so a pair's heaviest sorts last."""
+        users, entries = events.entries()
+        positive = self.fold.event_weights[events.kind[entries]] > 0
+        entries = entries[positive]
+        pairs = users[positive].astype(np.int64) * len(self.fold.jobs) + events.other[entries]
+        return pairs * len(self.levels) + self.level_of[events.kind[entries]], events.time[entries]
+
+    def prepare(self, numbers: Array) -> list[Period]:
+        cutoff, horizon = self.fold.cutoff, self.fold.horizon
+        return [
+            self._period(self.pairs[number], cutoff - (number + 1) * horizon, number, direction)
+            for number in map(int, numbers)
+            for direction in self.prior_weights
+        ]
+
+    def between(self, start: int, end: int) -> list[Period]:
+        """A period of at most a horizon, at any time. It does not sort the rest of the log."""
+        pairs, _ = self.positives(self.fold.users.events.since(start).before(end))
+        number = (self.fold.cutoff - end) // self.fold.horizon
+        return [self._period(pairs, start, number, direction) for direction in self.prior_weights if len(pairs)]
+
+    def _period(self, pairs: Array, start: int, number: int, direction: Direction) -> Period:
         fold, entities = self.fold, self.ranked[direction]
-        start = fold.cutoff - (number + 1) * fold.horizon
-        pairs, levels = np.divmod(np.sort(self.pairs[number]), len(self.levels))
+        pairs, levels = np.divmod(np.sort(pairs), len(self.levels))
         is_last = np.diff(pairs, append=-1) != 0
         users, jobs = np.divmod(pairs[is_last], len(fold.jobs))
         # The full weights would leave too little of the clicks to learn tastes from. The ranker applies them in full.

@@ -1,6 +1,7 @@
 """Fits the ranking FM on one fold. It continues from the previous fold's weights, unless the log has grown too much."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import DAY, Direction
 from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.numeric.sparse import column_counts
 from jobrec.pipeline.settings.models import FMSettings
 
 SIDES_OF: dict[Direction, tuple[FMSide, FMSide]] = {"jobs": ("user", "job"), "push": ("job", "user")}
@@ -48,31 +50,67 @@ class Trainer:
         self.sides: dict[FMSide, Entities] = {"user": fold.users, "job": fold.jobs}
         known = {"user": fold.known_users, "job": fold.known_jobs}
         self.keys = {side: vocabulary(own.take(known[side]), with_tokens) for side, own in self.sides.items()}
-        self.inputs = {side: Bags.of(design(own, self.keys[side]), self.device) for side, own in self.sides.items()}
-        self.first_id = {
-            side: int(np.searchsorted(self.keys[side], len(own.side.token_ids))) for side, own in self.sides.items()
-        }
         self.days_known = fold.jobs.events.days_since(first=True)
         self.towers: dict[FMSide, Tower] = {}
+
+    @cached_property
+    def inputs(self) -> dict[FMSide, Bags]:
+        return {side: Bags.of(design(own, self.keys[side]), self.device) for side, own in self.sides.items()}
+
+    @cached_property
+    def first_id(self) -> dict[FMSide, int]:
+        return {
+            side: int(np.searchsorted(self.keys[side], len(own.side.token_ids))) for side, own in self.sides.items()
+        }
 
     def fit(self) -> State:
         earlier = self.training.earlier
         periods = Periods(self.fold, self.training.prior_weights, self.training.closes, self.seed)
-        events = int(periods.sizes.sum())
+        if earlier is not None and self.fold.cutoff - earlier["cutoff"] < self.fold.horizon:
+            return earlier | self._catch_up(earlier, periods) | {"cutoff": self.fold.cutoff}
+        numbers, sizes = np.array(list(periods.pairs), int), np.array(list(map(len, periods.pairs.values())), int)
+        events = int(sizes.sum())
         if earlier is not None and events < REFIT_GROWTH * earlier["events"]:
             state = earlier
             self._load(earlier)
-            unseen = periods.numbers * self.fold.horizon < self.fold.cutoff - earlier["cutoff"]
+            unseen = numbers * self.fold.horizon < self.fold.cutoff - earlier["cutoff"]
         else:
-            unseen = np.cumsum(periods.sizes) - periods.sizes < HELD_OUT_SHARE * events
-            past, held_out = periods.prepare(periods.numbers[~unseen]), periods.prepare(periods.numbers[unseen])
+            unseen = np.cumsum(sizes) - sizes < HELD_OUT_SHARE * events
+            past, held_out = periods.prepare(numbers[~unseen]), periods.prepare(numbers[unseen])
             state = self._fit_until_no_gain(past, held_out) | {"events": events}
         # Fine-tune on the unseen periods, with as many old ones replayed so that the model does not forget them.
-        recent, old = periods.prepare(periods.numbers[unseen]), periods.numbers[~unseen]
+        recent, old = periods.prepare(numbers[unseen]), numbers[~unseen]
         for epoch in range(min(state["epochs"], MAX_TOP_UP_EPOCHS)):
             random = np.random.default_rng([self.seed, self.fold.cutoff, epoch, 1])
             self._epoch(recent + periods.prepare(random.permutation(old)[: unseen.sum()]), random)
         return state | self._weights() | {"cutoff": self.fold.cutoff}
+
+    def _catch_up(self, earlier: State, periods: Periods) -> State:
+        """Learns the pairs since a recent state, and replays as many older ones. Only the new pairs' features move."""
+        since, horizon = earlier["cutoff"], self.fold.horizon
+        recent = periods.between(min(since, self.fold.cutoff), self.fold.cutoff)
+        active = {side: own.events.since(since).totals(self.fold.event_weights) > 0 for side, own in self.sides.items()}
+        moving = {}
+        for side, own in self.sides.items():
+            touched = self.keys[side][
+                column_counts(design(own.take(np.flatnonzero(active[side])), self.keys[side])) > 0
+            ]
+            # A word that is new gets no vector until a pair has it, since a random one would only shift its postings.
+            self.keys[side] = np.union1d(Embeddings.of(earlier, side, own).keys, touched)
+            moving[side] = torch.from_numpy(np.isin(self.keys[side], touched)).to(self.device)
+        self._load(earlier)
+        accumulators = {side: tower.accumulator.clone() for side, tower in self.towers.items()}
+        for side, tower in self.towers.items():
+            tower.accumulator.masked_fill_(~moving[side], torch.inf)  # Adagrad's step is then zero.
+        _, times = periods.positives(self.fold.users.events.before(since))
+        for epoch in range(min(earlier["epochs"], MAX_TOP_UP_EPOCHS) if recent else 0):
+            random = np.random.default_rng([self.seed, self.fold.cutoff, epoch, 1])
+            end = since - (since - 1 - int(random.choice(times))) // horizon * horizon if len(times) else 0
+            old = periods.between(end - horizon, end) if len(times) else []
+            self._epoch(recent + [period.sample(len(recent[0].queries), random) for period in old], random)
+        for side, tower in self.towers.items():
+            tower.accumulator.copy_(tower.accumulator.where(moving[side], accumulators[side]))
+        return self._weights()
 
     def _fit_until_no_gain(self, past: list[Period], held_out: list[Period]) -> State:
         """Early stopping on the held-out loss."""
