@@ -7,7 +7,7 @@ from typing import Literal, get_args
 DAY = 86_400
 
 Layout = Literal["plain", "xing2016", "xing2017"]
-Table = Literal["users", "items", "interactions", "impressions", "target_users", "target_items", "blocked"]
+Table = Literal["users", "items", "interactions", "impressions", "target_users", "target_items", "blocked", "sent"]
 SideName = Literal["users", "items"]
 SIDES: tuple[SideName, ...] = get_args(SideName)
 FieldKind = Literal["category", "list", "number", "coordinates", "text", "vector"]

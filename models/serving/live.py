@@ -329,6 +329,12 @@ class LiveModel:
                 own | {name: cells for name, cells in self._state.columns.values(rows).items() if name not in own}
             )
 
+    def user_ids(self) -> pa.ChunkedArray:
+        """Of every user that it has met, in the saved model or since."""
+        with self._lock:
+            ids = self._board.users.ids
+            return pa.chunked_array([ids.known.ids, ids.names(np.arange(len(ids.known), len(ids)))], pa.string())
+
     def recent_users(self, count: int = 20) -> list[str]:
         """The ids of up to `count` users who get lists, by their last event, newest first."""
         with self._lock:

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from jobrec.pipeline.ingest.convert import Converter
 from jobrec.pipeline.ingest.frames import packed_source
 from jobrec.pipeline.ingest.profiles import stripped
+from jobrec.pipeline.ingest.sieve import without_forgotten
 from jobrec.pipeline.names import SIDES, Event, Layout, Progress, no_progress
 from jobrec.pipeline.schema import marks
 from jobrec.pipeline.schema.columns import squeezed
@@ -38,6 +39,8 @@ def ingest(
         long = {name: width for name, width in long.items() if squeezed(name) not in converter.verbatim}
         profiles = stripped(marks.with_long_columns(profiles, long), table, layout, settings, export.in_series)
         tables: Iterable[pa.Table] = [marks.with_source(marks.with_long_columns(profiles, long), export.name)]
+    elif table == "sent":
+        tables = (typed.select(["user_id", "item_id", "time"]) for typed in converter.tables(progress))
     else:
         tables = converter.tables(progress)
     written = _write(tables, table in ("interactions", "impressions"), folder)
@@ -50,6 +53,7 @@ def ingest(
 def converter_of(export: ExportFile, layout: Layout, settings: Settings) -> Converter:
     table, data = export.table, settings.data
     source = packed_source(export.frame, table, data) if export.frame else file_source(export.path, table, layout, data)
+    source = without_forgotten(source, table, export.forgotten)
     blocked = getattr(settings.rules.block, table) if table in SIDES else ()
     return Converter(source, table, layout, data, lenient=blocked, verbatim=blocked)
 

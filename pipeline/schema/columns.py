@@ -19,6 +19,7 @@ REQUIRED: dict[Table, tuple[str, ...]] = {
     "target_users": ("user_id",),
     "target_items": ("item_id",),
     "blocked": ("user_id", "item_id"),
+    "sent": ("user_id", "item_id", "created_at"),
 }
 OPTIONAL: dict[Table, tuple[str, ...]] = {
     "users": ("active",),
@@ -121,6 +122,8 @@ def _spellings(ours: str, table: Table, settings: DataSettings) -> list[str]:
     spellings = [ours, *_ALIASES.get(ours, ())]
     if ours == id_column(table):
         spellings.append("id")
+    if (table, ours) == ("sent", "created_at"):
+        spellings = ["sent_at", *spellings, "sent", "time", "timestamp", "date"]
     if ours in ("user_id", "item_id"):
         # A board's name for an id is the same in its other files.
         spellings += [theirs for other in settings.columns if (theirs := _mapped(other, settings).get(ours))]

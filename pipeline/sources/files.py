@@ -14,6 +14,7 @@ from jobrec.pipeline.names import Table
 from jobrec.pipeline.schema.columns import squeezed
 from jobrec.pipeline.settings.inputs import DataSettings
 from jobrec.pipeline.sources import series
+from jobrec.pipeline.sources.forgotten import Forgotten
 
 REQUIRED_TABLES: tuple[Table, ...] = ("users", "items", "interactions")
 STEMS: dict[Table, tuple[str, ...]] = {
@@ -24,7 +25,10 @@ STEMS: dict[Table, tuple[str, ...]] = {
     "target_users": ("targetusers",),
     "target_items": ("targetitems", "targetjobs"),
     "blocked": ("blocked",),
+    "sent": ("sent",),
 }
+# In these tables a repeated row counts once, so no file replaces another.
+_LOGS = (*STEMS["interactions"], *STEMS["impressions"], *STEMS["sent"])
 _EXTENSION = re.compile(r"(\.(csv|tsv|txt)(\.gz|\.zip)?|\.gz|\.zip|\.parquet)$", re.IGNORECASE)
 # Formats that jobrec does not read, compressed or not. The last group is rotated logs and unfinished downloads.
 OTHER_FORMS = re.compile(
@@ -51,6 +55,7 @@ class ExportFile:
     name: str  # Relative to DATA.
     in_series: bool = False
     frame: PackedFrame | None = None  # If set, `path` is only a name: there is no such file.
+    forgotten: Forgotten = field(default_factory=Forgotten, repr=False)  # Their rows are not read.
 
 
 def find_files(data: Path, settings: DataSettings) -> dict[Table, list[Path]]:
@@ -97,7 +102,7 @@ def exports(data: Path) -> list[tuple[str, list[Path]]]:
             name = series.SUFFIX.sub("", _stem(path))
             # An undated events file joins the dated ones as a series, since repeated events count once.
             # An undated users or items file stays separate, since a dated one may be its replacement.
-            if name == _stem(path) and squeezed(name) not in (*STEMS["interactions"], *STEMS["impressions"]):
+            if name == _stem(path) and squeezed(name) not in _LOGS:
                 found.append((name, [path]))
             else:
                 numbered[name].append(path)

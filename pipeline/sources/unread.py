@@ -17,7 +17,7 @@ _MOST_FAULTS = 10
 # Spark and Hive name their parts without an extension.
 _PART = re.compile(r"(part-)?\d[\w-]*")
 _NOT_DATA = re.compile(
-    r"(readme|licen[sc]e|generated|requirements|notes|checksums?|manifest)(\.txt|\.json)?", re.IGNORECASE
+    r"(readme|licen[sc]e|generated|requirements|notes|checksums?|manifest|forgotten)(\.txt|\.json)?", re.IGNORECASE
 )
 _BACKUP = re.compile(
     r"(^|[\W_])(backups?|bak|old|orig|original|copy|tmp|temp|sample|example|schema)([\W\d_]|$)", re.IGNORECASE

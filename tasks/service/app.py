@@ -58,7 +58,7 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
     _add_lists(app, service)
     _add_writes(app, service)
     _add_status(app, service, metrics)
-    app.include_router(page.router(lambda: service.replica.live))
+    app.include_router(page.router(lambda: service.live))
     for kind in (InputError, JournalFullError, sqlite3.Error, ClientDisconnect):
         app.add_exception_handler(kind, _error)
     app.add_middleware(Guard, token=token, public=page.FILES)
@@ -74,7 +74,7 @@ def _add_lists(app: FastAPI, service: Service) -> None:
 
     async def listed(request: Request, call: str, columns: list[str]) -> Response:
         def answer() -> Response:
-            live = service.replica.live
+            live = service.live
             filterable = None if call == "candidates_for" else live.columns
             arguments = list_arguments(request.query_params.multi_items(), filterable)
             found, names = getattr(live, call)(_id(request), **arguments), [*columns, "rank", "score", "reason"]

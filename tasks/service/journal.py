@@ -1,4 +1,4 @@
-"""The journal: the acknowledged writes that no release holds yet, in SQLite."""
+"""The journal: the acknowledged writes that some kept release lacks, in SQLite."""
 
 import itertools
 import json
@@ -7,17 +7,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 from filelock import FileLock, Timeout
 
 from jobrec.pipeline.errors import InputError, refusing_os_errors
+from jobrec.pipeline.ingest.sieve import Sieve
 from jobrec.pipeline.names import SideName
 from jobrec.tasks.runtime.disk import sync
+from jobrec.tasks.runtime.journal_erasure import JOURNAL, PATIENCE_SECONDS, delete_rows, empty_log
 from jobrec.tasks.service.body import Row
 
-FOLDER, FILE = "journal", "journal.sqlite"
 EVENT_COLUMNS = ["user_id", "item_id", "kind", "time"]
 _FORMAT = 1
 _PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "secure_delete = ON", "temp_store = MEMORY")
@@ -34,6 +35,10 @@ CREATE TABLE erasures (seq INTEGER PRIMARY KEY, user_id TEXT UNIQUE, at INTEGER,
 PRAGMA user_version = {_FORMAT};
 COMMIT;
 """
+# The writes that the served release has seen, kept for a rollback. `written` dates the first release that had each.
+_SEEN = "CREATE TABLE IF NOT EXISTS seen (seq INTEGER PRIMARY KEY, written INTEGER)"
+_UNSEEN = "seq NOT IN (SELECT seq FROM seen)"
+_CHECKPOINT_SECONDS = 5
 
 
 class Change(NamedTuple):
@@ -67,7 +72,7 @@ class Journal:
     """One process holds it, and its owner lets one thread in at a time. A write is on disk when its call returns."""
 
     def __init__(self, out: Path) -> None:
-        self.path = out / FOLDER / FILE
+        self.path = out / JOURNAL
         self._has_deleted = True  # Since the last `wipe`, as far as we know.
         with ExitStack() as held, refusing_os_errors(self.path.parent):
             self.path.parent.mkdir(mode=0o700, exist_ok=True)
@@ -76,7 +81,8 @@ class Journal:
             except Timeout:
                 raise InputError(f"Another `jobrec serve` is running on {out}. Stop it first.") from None
             self.path.touch(mode=0o600)  # SQLite gives its other files the same mode.
-            self._db = held.enter_context(closing(sqlite3.connect(self.path, check_same_thread=False)))
+            self._db = sqlite3.connect(self.path, timeout=PATIENCE_SECONDS, check_same_thread=False)
+            held.enter_context(closing(self._db))
             with self.refusing_damage():
                 self._set_up()
             sync(self.path.parent)
@@ -128,31 +134,48 @@ class Journal:
             first = min(filter(None, (earlier.first_seq, *firsts)), default=None)
             values = next(self._seqs), user_id, max(at, earlier.at), first
             self._db.execute("REPLACE INTO erasures VALUES (?, ?, ?, ?)", values)
-        self.events -= events
-        self.changes -= changes
-        self._has_deleted |= bool(events or changes)
+        if events or changes:
+            self._has_deleted = True
+            self._recount()
 
-    def drop(self, events: Sequence[int], changes: Sequence[int]) -> None:
-        """Deletes writes by their `seq`."""
+    def forget(self, sieve: Sieve) -> None:
+        """Leaves nothing of these users, not even an erasure. `jobrec forget` may have deleted their rows already."""
+        if delete_rows(self._db, sieve):
+            self._has_deleted = True
+            self.wipe()
+        self._recount()
+
+    def settle(self, seen: Sequence[int], expired: Sequence[int], written: int, oldest: int) -> None:
+        """For the release that is served from now on, which was `written` at that time. Writes are given by `seq`.
+
+        What it has `seen` stays until no kept release is older, the `oldest` being from that time.
+        """
         with self._db:
-            for table, seqs in (("events", events), ("changes", changes)):
-                where = "seq IN (SELECT value FROM json_each(?))"
-                self._db.execute(f"DELETE FROM {table} WHERE {where}", (json.dumps(seqs),))
-        self.events, self.changes = self._count("events"), self._count("changes")
-        self._has_deleted |= bool(events or changes)
+            self._db.execute("DELETE FROM seen WHERE written > ?", (written,))
+            for seqs, since in ((seen, written), (expired, oldest)):
+                self._db.execute("REPLACE INTO seen SELECT value, ? FROM json_each(?)", (since, json.dumps(seqs)))
+            done = "seq IN (SELECT seq FROM seen WHERE written <= ?)"
+            for table in ("events", "changes", "seen"):
+                deleted = self._db.execute(f"DELETE FROM {table} WHERE {done}", (oldest,))
+                self._has_deleted |= bool(deleted.rowcount)
+        self._recount()
 
     def wipe(self) -> None:
         """Removes the last copies of deleted rows: in the write-ahead log, and where SQLite moved rows from."""
         if self._has_deleted:  # `secure_delete` clears only the place where a row was last.
             self._db.execute("VACUUM")
             self._has_deleted = False
-        is_busy, _, _ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-        if is_busy:
-            raise sqlite3.OperationalError("another program is reading it")
+        self._db.execute(f"PRAGMA busy_timeout = {_CHECKPOINT_SECONDS * 1000}")  # Other writes are waiting.
+        try:
+            empty_log(self._db, _CHECKPOINT_SECONDS)
+        finally:
+            self._db.execute(f"PRAGMA busy_timeout = {PATIENCE_SECONDS * 1000}")
 
-    def read(self, after: int = 0) -> Writes:
+    def read(self, written: int, after: int = 0) -> Writes:
+        """Without what a release had seen that was `written` at this time or before."""
+        wanted = "seq > ? AND seq NOT IN (SELECT seq FROM seen WHERE written <= ?)"
         events, changes, erasures = (
-            self._db.execute(f"SELECT * FROM {table} WHERE seq > ? ORDER BY seq", (after,)).fetchall()
+            self._db.execute(f"SELECT * FROM {table} WHERE {wanted} ORDER BY seq", (after, written)).fetchall()
             for table in _TABLES
         )
         types = {"seq": "int64", "received": "int64", "user_id": str, "item_id": str, "kind": "int8", "time": "int64"}
@@ -165,7 +188,7 @@ class Journal:
 
     def oldest_event(self) -> int | None:
         """When it was received."""
-        found = self._db.execute("SELECT received FROM events ORDER BY seq LIMIT 1").fetchone()
+        found = self._db.execute(f"SELECT received FROM events WHERE {_UNSEEN} ORDER BY seq LIMIT 1").fetchone()
         return int(found[0]) if found else None
 
     def _set_up(self) -> None:
@@ -176,12 +199,17 @@ class Journal:
             self._db.execute(f"PRAGMA {pragma}")
         if not version:
             self._db.executescript(_SCHEMA)
-        last = max(self._db.execute(f"SELECT max(seq) FROM {table}").fetchone()[0] or 0 for table in _TABLES)
+        self._db.execute(_SEEN)
+        last = max(self._db.execute(f"SELECT max(seq) FROM {own}").fetchone()[0] or 0 for own in (*_TABLES, "seen"))
         self._seqs = itertools.count(last + 1)
-        self.events, self.changes = self._count("events"), self._count("changes")
+        self._recount()
 
-    def _count(self, table: Literal["events", "changes"]) -> int:
-        return int(self._db.execute(f"SELECT count(*) FROM {table}").fetchone()[0])
+    def _recount(self) -> None:
+        """The writes that the served release lacks."""
+        self.events, self.changes = (
+            int(self._db.execute(f"SELECT count(*) FROM {table} WHERE {_UNSEEN}").fetchone()[0])
+            for table in ("events", "changes")
+        )
 
     def _drop_superseded(self, change: Change) -> bool:
         """Deletes the id's last change if this one sets the same columns, so that resending takes no more room.
@@ -189,7 +217,8 @@ class Journal:
         The id's first change stays, since it dates a new posting.
         """
         latest = self._db.execute(
-            "SELECT seq, row FROM changes WHERE side = ? AND id = ? ORDER BY seq DESC LIMIT 2", (change.side, change.id)
+            f"SELECT seq, row FROM changes WHERE side = ? AND id = ? AND {_UNSEEN} ORDER BY seq DESC LIMIT 2",
+            (change.side, change.id),
         ).fetchall()
         if len(latest) < 2 or set(json.loads(latest[0][1]) or ()) != set(change.row or ()):
             return False

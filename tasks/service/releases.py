@@ -11,18 +11,24 @@ class Release:
     """Equal to another only if its model's files are the same, so a repaired release counts as a new one."""
 
     folder: Path
-    files: frozenset[tuple[str, int, int]]  # The name, size and time of each.
+    files: frozenset[tuple[str, int, int, int]]  # The name, inode, size and time of each.
 
     @classmethod
     def at(cls, path: Path) -> "Release":
         folder, files = Path(os.path.realpath(path)), set()
         with suppress(OSError):  # Loading it will say what is wrong.
-            files = {(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in (folder / "model").iterdir()}
+            found = {file.name: file.stat() for file in (folder / "model").iterdir()}
+            files = {(name, own.st_ino, own.st_size, own.st_mtime_ns) for name, own in found.items()}
         return cls(folder, frozenset(files))
 
     @property
     def name(self) -> str:
         return self.folder.name
+
+    @property
+    def written(self) -> int:
+        """When its model was, in nanoseconds. `jobrec forget` keeps this time."""
+        return max((time for *_, time in self.files), default=0)
 
 
 def current_release(out: Path) -> Release:
@@ -35,8 +41,4 @@ def kept_releases(out: Path) -> list[Release]:
         return []
     current = current_release(out)
     others = {Release.at(path) for path in out.glob("releases/Outputs-*") if not path.suffix} - {current}
-    return [current, *sorted((each for each in others if each.files), key=_written, reverse=True)]
-
-
-def _written(release: Release) -> int:
-    return max(time for _, _, time in release.files)
+    return [current, *sorted((each for each in others if each.files), key=lambda each: each.written, reverse=True)]

@@ -10,9 +10,11 @@ from jobrec.models.serving.arguments import read_rows
 from jobrec.models.serving.model import Model
 from jobrec.pipeline.data.ids import UNKNOWN
 from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.ingest.sieve import Sieve
 from jobrec.pipeline.messages import utc
 from jobrec.pipeline.names import SIDES, SideName
 from jobrec.pipeline.schema.columns import match_columns
+from jobrec.pipeline.sources.forgotten import Forgotten
 from jobrec.tasks.service.batches import Batch, change_batches, journalled_events
 from jobrec.tasks.service.body import RowError
 from jobrec.tasks.service.journal import Change, Writes
@@ -28,11 +30,17 @@ class Replica:
 
     def __init__(self, release: Release, model: Model) -> None:
         self.release, self.catalogue, self.live = release, model.catalogue, model.live()
-        self.skipped = 0
+        self.skipped, self._forgotten = 0, Forgotten()
         self._added: dict[SideName, set[str]] = {side: set() for side in SIDES}
 
     def now(self) -> int:
         return int(self.live.now.timestamp())
+
+    def forget(self, forgotten: Forgotten, again: bool = False) -> None:
+        """For as long as its release or the journal may still have had them."""
+        if again or forgotten.hashes != self._forgotten.hashes:
+            self.live.forget_users(Sieve(forgotten).found(self.live.user_ids()))
+            self._forgotten = forgotten
 
     def prepare_changes(self, changes: Sequence[Change], side: SideName, at: int) -> Callable[[], None]:
         """As `prepare`, for a request's users or postings."""

@@ -30,16 +30,16 @@ class Limits:
 @dataclass(frozen=True)
 class Pruned:
     kept: Writes
-    events: list[int]  # The `seq` of each dropped write.
-    changes: list[int]
-    expired: int  # How many of those events no release has seen.
+    seen: list[int]  # The `seq` of each write that the release has.
+    expired: list[int]  # And of each event that it lacks, but that is past the limits.
 
 
 def prune(writes: Writes, catalogue: Catalogue, limits: Limits, now: float) -> Pruned:
-    """Splits the whole journal into what must be replayed on this release, and what can go."""
+    """Splits the whole journal into what must be replayed on this release, and the rest."""
     events = writes.events
     # An erasure wipes what a release knows of the user, so what they did since then must come from the journal.
     drop = _seen_events(events, catalogue) & ~events["user_id"].isin(list(writes.erasures)).to_numpy()
+    seen_events = events["seq"][drop].tolist()
     unseen, received = np.flatnonzero(~drop), events["received"].to_numpy()
     expired = np.zeros(len(unseen), bool)
     if len(unseen) and limits.are_passed(len(unseen), received[unseen[0]], now):
@@ -48,7 +48,7 @@ def prune(writes: Writes, catalogue: Catalogue, limits: Limits, now: float) -> P
         drop[unseen[expired]] = True
     seen = {seq for side in SIDES for seq in _seen_changes(writes, side, catalogue, now - limits.days * DAY)}
     kept = replace(writes, events=events[~drop], changes=[each for each in writes.changes if each.seq not in seen])
-    return Pruned(kept, events["seq"][drop].tolist(), sorted(seen), int(expired.sum()))
+    return Pruned(kept, [*seen_events, *sorted(seen)], events["seq"].iloc[unseen[expired]].tolist())
 
 
 def rows_in(catalogue: Catalogue, side: SideName, ids: Sequence[str] | pd.Series) -> Array:

@@ -4,18 +4,25 @@ import logging
 import sqlite3
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from jobrec.models.serving.arguments import NOUNS, read_events
+from jobrec.models.serving.live import LiveModel
 from jobrec.models.serving.model import Model
 from jobrec.pipeline.data.ids import UNKNOWN
 from jobrec.pipeline.errors import InputError, ModelError
+from jobrec.pipeline.ingest.sieve import Sieve
 from jobrec.pipeline.messages import quoted, utc
 from jobrec.pipeline.names import SideName
-from jobrec.tasks.service.batches import event_batches
+from jobrec.pipeline.sources.forgotten import Forgotten
+from jobrec.tasks.service.batches import event_batches, journalled_events
 from jobrec.tasks.service.body import RowError, ids_of, read_rows
+from jobrec.tasks.service.forgotten import ForgottenFile
 from jobrec.tasks.service.journal import EVENT_COLUMNS, Change, Journal
 from jobrec.tasks.service.privacy import without_private
 from jobrec.tasks.service.releases import Release, current_release, kept_releases
@@ -31,7 +38,7 @@ class JournalFullError(Exception):
 
 
 class Service:
-    """Every write is prepared, journalled and applied under one lock. Readers take `replica.live`, and need no lock.
+    """Every write is prepared, journalled and applied under one lock. Readers take `live`, and need no lock.
 
     Args:
         out: A run's output folder.
@@ -50,6 +57,7 @@ class Service:
         self._writer = threading.Lock()
         if not (releases := kept_releases(out)):
             raise InputError(f"{out} has no release. Give the --out folder of a finished `jobrec run`.")
+        self._forgotten, self._cleared = ForgottenFile(out), tuple[str, ...]()
         self.journal = Journal(out)
         try:
             with self.journal.refusing_damage():
@@ -58,13 +66,20 @@ class Service:
             self.journal.close()
             raise
 
+    @property
+    def live(self) -> LiveModel:
+        """Without anyone who has been forgotten, even if `jobrec forget` has only just begun."""
+        replica = self.replica
+        replica.forget(self._forgotten.latest())
+        return replica.live
+
     def close(self) -> None:
         with self._writer:
             self.journal.close()
 
     def add_events(self, body: bytes) -> int:
         """Stores and applies a JSON array of events, all or none, and returns how many it has."""
-        with self._writer:
+        with self._writing() as sieve:
             replica, at = self.replica, self.replica.now()
             settings = replica.catalogue.reading["interactions"]
             if not (rows := read_rows(body, "interactions", settings)):
@@ -74,13 +89,17 @@ class Service:
             if self.journal.events > 1.5 * self.limits.events:
                 raise JournalFullError("Events arrive faster than old ones can be dropped. Send them again shortly.")
             tables = (read_events(replica.catalogue, batch.frame).select(EVENT_COLUMNS) for batch in batches)
-            self.journal.add_events(pd.concat(table.to_pandas(use_threads=False) for table in tables), int(time.time()))
+            events = pd.concat(table.to_pandas(use_threads=False) for table in tables)
+            if (theirs := sieve.mask(pa.array(events["user_id"], pa.string()))).any():
+                events = events[~theirs]
+                apply = replica.prepare([journalled_events(events, settings)] if len(events) else [], at)
+            self.journal.add_events(events, int(time.time()))
             apply()
         return len(rows)
 
     def add_rows(self, body: bytes, side: SideName) -> int:
         """Stores and applies a JSON array of users or postings, all or none, and returns how many it has."""
-        with self._writer:
+        with self._writing() as sieve:
             replica, at, received = self.replica, self.replica.now(), int(time.time())
             if side == "users":
                 at -= at % _HOUR  # A call has one `at`, so this lets an hour's profiles be replayed together.
@@ -93,6 +112,9 @@ class Service:
             known = (rows_in(replica.catalogue, side, ids) != UNKNOWN).tolist()
             changes = [Change(0, received, at, side, *each) for each in zip(ids, known, rows, strict=True)]
             apply = replica.prepare_changes(changes, side, at)
+            if side == "users" and any(map(sieve.is_forgotten, ids)):
+                changes = [each for each in changes if not sieve.is_forgotten(each.id)]
+                apply = replica.prepare_changes(changes, side, at)
             if self.journal.changes + len(changes) > self.limits.changes:
                 raise JournalFullError(
                     f"The journal can hold {self.limits.changes:,} rows of users and postings. "
@@ -111,7 +133,9 @@ class Service:
             apply()
 
     def forget_user(self, user_id: str) -> None:
-        with self._writer:
+        with self._writing() as sieve:
+            if sieve.is_forgotten(user_id):  # An erasure would store the id again.
+                return
             at = self.replica.now()
             apply = self.replica.live.prepare("forget", [user_id], utc(at))
             self.journal.add_erasure(user_id, at)
@@ -120,6 +144,8 @@ class Service:
 
     def refresh(self) -> None:
         """Switches to a newly published release, or trims the journal if it is past its limits. One thread calls it."""
+        with self._writer:
+            self._heed()
         current, served = current_release(self.out), self.replica
         if current == served.release:
             self.refused = None
@@ -136,6 +162,25 @@ class Service:
         sizes = served.live.sizes
         if is_over or sizes["users"] + sizes["postings"] > 2 * self.limits.changes:
             self._serve(served.release, served.live.model)
+
+    @contextmanager
+    def _writing(self) -> Iterator[Sieve]:
+        """Gives those whose writes must be dropped. Someone who is forgotten during the write is erased after it."""
+        with self._writer:
+            yield Sieve(before := self._heed())
+            if (after := self._heed()).hashes != before.hashes:
+                self.replica.forget(after, again=True)  # A reader may have done so before the write was applied.
+
+    def _heed(self) -> Forgotten:
+        """Takes the newly forgotten users out of the lists and the journal. The caller holds the lock."""
+        self.replica.forget(forgotten := self._forgotten.latest())
+        self._clear_journal(forgotten)
+        return forgotten
+
+    def _clear_journal(self, forgotten: Forgotten) -> None:
+        if forgotten.hashes != self._cleared:
+            self.journal.forget(Sieve(forgotten))
+            self._cleared = forgotten.hashes
 
     def _start(self, releases: list[Release]) -> None:
         if (fault := self._try(releases[0], is_start=True)) is not None:
@@ -164,16 +209,21 @@ class Service:
     def _serve(self, release: Release, model: Model) -> None:
         """Catches a new replica up while the old one answers. Writers wait only for what came in meanwhile."""
         with self._writer:
-            writes = self.journal.read()
+            self._clear_journal(forgotten := self._forgotten.latest())
+            writes = self.journal.read(release.written)
         pruned, replica = prune(writes, model.catalogue, self.limits, time.time()), Replica(release, model)
         replica.replay(pruned.kept)
+        replica.forget(forgotten)
         replica.live.jobs_for(next(iter(replica.live.recent_users(1)), "visitor"))  # A test, which also warms it up.
         with self._writer:
-            replica.replay(self.journal.read(writes.end))
-            self.journal.drop(pruned.events, pruned.changes)
+            replica.replay(self.journal.read(release.written, writes.end))
+            oldest = min(each.written for each in (release, *kept_releases(self.out)) if each.files)
+            self.journal.settle(pruned.seen, pruned.expired, release.written, oldest)
             self.replica = replica
-        self.expired += pruned.expired
+        self.expired += len(pruned.expired)
         if pruned.expired:
-            log.warning("Dropped the %d oldest events, which no release has seen, from the journal.", pruned.expired)
+            log.warning(
+                "Dropped the %d oldest events, which no release has seen, from the journal.", len(pruned.expired)
+            )
         if replica.skipped:
             log.warning("The release %s cannot read %d of the journal's rows.", release.name, replica.skipped)

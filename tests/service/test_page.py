@@ -202,7 +202,7 @@ def test_the_keyboard_is_enough(page, api, user):
 
 def test_clicks_change_neither_the_journal_nor_anyones_list(page, api, user):
     def everything():
-        with closing(sqlite3.connect(api.service.out / journal.FOLDER / journal.FILE)) as database:
+        with closing(sqlite3.connect(api.service.out / journal.JOURNAL)) as database:
             rows = list(database.iterdump())
         lists = [api.jobs(name, count=100) for name in (user, "nobody")]
         return rows, lists, dict(api.service.replica.live.sizes)

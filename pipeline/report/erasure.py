@@ -1,0 +1,14 @@
+"""A report without the parts that can show one person."""
+
+import re
+
+# Nothing records who the example users are, and a bar may be the town or the trade of one user.
+_PERSONAL = re.compile(
+    r'<h3>Example users[^<]*</h3>\s*|<div class="grid example">.*?</div>\s*'
+    r"|<figure>\s*<figcaption>Users by [^<]*</figcaption>\s*<table class=\"bars\">.*?</figure>\s*",
+    re.DOTALL,
+)
+
+
+def without_people(page: str) -> str:
+    return _PERSONAL.sub("", page)
