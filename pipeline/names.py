@@ -23,6 +23,9 @@ Clock = Literal["history", "real", "fixed"]
 # A log that ends longer ago than this is history.
 RECENT_DAYS = 30
 
+# An update keeps the ranking of a full run for this long.
+FULL_RUN_DAYS = 7
+
 # Under a cap, the name of the published model's lists as they would be without it.
 UNCAPPED = "final_uncapped"
 

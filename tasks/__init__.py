@@ -2,6 +2,7 @@
 
 from jobrec.tasks.errors import GateError, TaskError
 from jobrec.tasks.graph import Pipeline
-from jobrec.tasks.runner import run
+from jobrec.tasks.runner import run, update
+from jobrec.tasks.updating import Update
 
-__all__ = ["GateError", "Pipeline", "TaskError", "run"]
+__all__ = ["GateError", "Pipeline", "TaskError", "Update", "run", "update"]

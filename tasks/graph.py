@@ -1,5 +1,7 @@
 """The task graph. Each task names its step, the settings that it reads, and what it needs."""
 
+import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,8 +16,10 @@ from jobrec.pipeline.report.facts import BASELINE
 from jobrec.pipeline.sources.files import ExportFile
 from jobrec.tasks.runtime import gate, machine
 from jobrec.tasks.runtime.cache import read_table
-from jobrec.tasks.runtime.provenance import run_record
-from jobrec.tasks.runtime.release import Release
+from jobrec.tasks.runtime.execution import run_step
+from jobrec.tasks.runtime.fingerprints import installed_code
+from jobrec.tasks.runtime.provenance import published_now, run_record
+from jobrec.tasks.runtime.release import RUN_RECORD, Release
 from jobrec.tasks.runtime.step import HIDDEN, Step
 
 LENGTHS = ("jobs.per_user", "push.per_job")
@@ -26,7 +30,10 @@ def _ingests(task: Step, *tables: Table) -> list[Step]:
 
 
 def _recommenders(task: Step) -> list[Step]:
-    return [task.need(Recommend, name) for name in task.request.settings.use]
+    settings, base = task.request.settings, task.request.base
+    # Under a cap, a recommender that the model does without may still fill the lists.
+    is_all = base is None or any(map(settings.caps.limit, DIRECTIONS))
+    return [task.need(Recommend, name) for name in settings.use if is_all or (base and name in base.recommenders)]
 
 
 def _results(task: Step) -> list[Step]:
@@ -116,12 +123,27 @@ class Split(Step):
     def files_read(self) -> list[Path]:
         return self.request.settings.rules.block.files(self.request.data)
 
+    def key_parts(self) -> dict[str, Any]:
+        return super().key_parts() | {"backtest": self.request.base is None}
+
 
 class _Learning(Step):
     """A task that learns from the log alone, so its result holds whichever jobs are open now."""
 
     def clocks(self) -> list[Step]:
         return [self.need(Plan)]
+
+
+class ReadRelease(_Learning):
+    """Only in an update. Its key has the published model's checksum, and so has that of every task that uses it."""
+
+    step, reads = "read_release", ("use", "models", "live")
+
+    def needs(self) -> list[Step]:
+        return [self.need(Split)]
+
+    def key_parts(self) -> dict[str, Any]:
+        return super().key_parts() | {"release": self.request.base and self.request.base.checksum}
 
 
 class Train(_Learning):
@@ -146,7 +168,7 @@ class Train(_Learning):
         return [*super().modules(), _module(location(str(self.spec.trainer)))]
 
     def needs(self) -> list[Step]:
-        return [self.need(Split)]
+        return [self.need(ReadRelease if self.request.base else Split)]
 
 
 class TrainFM(Train):
@@ -212,7 +234,7 @@ class Predict(Step):
     step, reads, threaded = "predict", ("caps", "push.history_in_reasons"), True
 
     def needs(self) -> list[Step]:
-        return [self.need(Select)]
+        return [*_recommenders(self), self.need(ReadRelease)] if self.request.base else [self.need(Select)]
 
 
 class LiveRanker(_Learning):
@@ -260,7 +282,7 @@ class Export(Step):
     step, reads = "export", ("checks.max_empty",)
 
     def needs(self) -> list[Step]:
-        return _results(self)
+        return [self.need(Predict)] if self.request.base else _results(self)
 
 
 class Report(Step):
@@ -273,7 +295,21 @@ class Report(Step):
         return super().key_parts() | {"generated": self.request.generated}
 
 
-class Pipeline(Step):
+class Gated(Step):
+    """A task that ends in publishing."""
+
+    is_forced = False  # Whether some of its tasks are to be rebuilt, even from unchanged inputs.
+    fail_under = luigi.OptionalFloatParameter(
+        default=None, description="The least lift over popularity, as a ratio, that is published.", visibility=HIDDEN
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.fail_under is not None and BASELINE not in self.request.settings.use:
+            raise InputError(f"--fail-under compares with {BASELINE}, which is not in the setting `use`.")
+
+
+class Pipeline(Gated):
     """The whole run as a Luigi task. It publishes all the outputs together.
 
     Args:
@@ -286,20 +322,14 @@ class Pipeline(Step):
         fail_under: Publish only if the test score is at least this many times popularity's.
     """
 
-    fail_under = luigi.OptionalFloatParameter(
-        default=None, description="The least lift over popularity, as a ratio, that is published.", visibility=HIDDEN
-    )
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        if self.fail_under is not None and BASELINE not in self.request.settings.use:
-            raise InputError(f"--fail-under compares with {BASELINE}, which is not in the setting `use`.")
+    why = luigi.Parameter(default="", description="Why an update became this full run.", visibility=HIDDEN)
+    step, reads = "history", ("models",)
 
     def needs(self) -> list[Step]:
         return [self.need(Export), self.need(Report)]
 
-    def modules(self) -> list[str]:
-        return []
+    def publisher(self) -> "Pipeline":
+        return self
 
     def output(self) -> Release:
         return Release(self.request.out, [need.entry for need in self.needs()])
@@ -312,7 +342,22 @@ class Pipeline(Step):
             exported, reported = (need.entry.folder for need in self.needs())
             gate.check(exported, reported / "report.html", self.fail_under)
 
+    @property
+    def log_end(self) -> int:
+        return int(read_table(self.need(Plan).entry.folder / "plan.json")["log_end"])
+
+    def origin(self) -> dict[str, Any]:
+        """For run.json: how the outputs were made, and what later updates must know of the last full run."""
+        full_run = {"published": published_now(), "log_end": self.log_end, "code": installed_code()}
+        return {"kind": "run", "why_full_run": self.why or None, "full_run": full_run}
+
     def build(self) -> None:
-        nightly = gate.check_fresh(self.request, read_table(self.need(Plan).entry.folder / "plan.json")["log_end"])
+        nightly, release = gate.check_fresh(self.request, self.log_end), self.output()
         self.check_gate()
-        self.output().publish(self.labels, run_record(self) | {"nightly": nightly})
+
+        def complete(folder: Path) -> None:
+            record = self.origin() | run_record(self) | {"nightly": nightly}
+            (folder / RUN_RECORD).write_text(json.dumps(record, indent=2) + "\n")
+            run_step(self.modules(), replace(self.context(folder), release=release.current.folder.resolve()))
+
+        release.publish(self.labels, complete)

@@ -1,4 +1,4 @@
-"""`run`: the entry point for both the `jobrec run` command and Python callers."""
+"""`run` and `update`: the entry points for both the commands and Python callers."""
 
 from __future__ import annotations
 
@@ -10,17 +10,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.tasks import selection
 from jobrec.tasks.errors import GateError, TaskError
 from jobrec.tasks.graph import Pipeline
-from jobrec.tasks.runtime import cluster
+from jobrec.tasks.runtime import cluster, events
 from jobrec.tasks.runtime.addresses import login_of, redacted, unreachable
 from jobrec.tasks.runtime.events import TaskEvent
 from jobrec.tasks.runtime.launch import Order, launch
 from jobrec.tasks.runtime.request import Frames
+from jobrec.tasks.updating import Update
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,19 +32,21 @@ ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class Result:
-    """What `run` did, and where its outputs are.
+    """What `run` or `update` did, and where its outputs are.
 
     Attributes:
         out: The output folder, as an absolute path. It holds recommendations.csv, report.html and the other outputs.
         ran: The names of the tasks that ran. Empty if everything was cached.
         changed: The input files that changed after they were read. The next run picks up the change.
         unread: The data files in the input folder that belong to no table. Empty for a run on data frames.
+        why_full_run: Why an update made a full run, if it did.
     """
 
     out: Path
     ran: list[str]
     changed: list[Path]
     unread: list[str]
+    why_full_run: str | None = None
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -111,26 +114,89 @@ def run(
         TaskError: A task failed for another reason.
         GateError: The lists did not meet `fail_under`.
     """
-    bound = None if fail_under is None else float(fail_under)
+    options = _Options(
+        config, settings, sample, as_of, workers, memory, task, force, fail_under, scheduler_url, dask_address, verbose
+    )
+    return _execute(Pipeline, data, out, options, listener)
+
+
+def update(
+    data: str | Path | Mapping[str, pd.DataFrame],
+    out: str | Path = "output",
+    *,
+    listener: Callable[[TaskEvent], None] = lambda event: None,
+    **options: Any,
+) -> Result:
+    """Publish new lists from newer data, keeping the published model's ensembles and rankers.
+
+    It makes a full run instead if that model cannot be kept, and `Result.why_full_run` then says why.
+
+    Args:
+        data: As for `run`: the whole exports, and not only what is new.
+        out: The folder in which the model was published.
+        listener: As for `run`.
+        **options: The other arguments of `run`. With `fail_under`, a full run is made if the published model missed
+            the bound in its test, or its lists have missed it on the events since.
+
+    Returns:
+        The output folder, the tasks that ran, and the test scores of the last full run.
+
+    Raises:
+        InputError: A file, frame, setting or argument cannot be used. The message names the place and the cause.
+        TaskError: A task failed for another reason.
+        GateError: The full run that it fell back to did not meet `fail_under`.
+    """
+    return _execute(Update, data, out, _Options(**options), listener)
+
+
+class _Options(NamedTuple):
+    config: str | Path | None = None
+    settings: Mapping[str, object] | Sequence[str] = ()
+    sample: float | None = None
+    as_of: datetime | str | None = None
+    workers: int | None = None
+    memory: int | None = None
+    task: str | None = None
+    force: str | None = None
+    fail_under: float | None = None
+    scheduler_url: str | None = None
+    dask_address: str | None = None
+    verbose: bool = False
+
+
+def _execute(
+    kind: type[Pipeline | Update],
+    data: str | Path | Mapping[str, pd.DataFrame],
+    out: str | Path,
+    options: _Options,
+    listener: Callable[[TaskEvent], None],
+) -> Result:
     folder, frames = _inputs(data)
-    options = {"frames": frames, "fail_under": bound, "dask_address": dask_address or ""}
-    root = selection.pipeline(folder, out, config, settings, sample, as_of, **options)
-    wanted, forced = selection.named(root, task), selection.forced(root, force)
-    order = Order(wanted, workers, memory, scheduler_url, verbose)
-    if scheduler_url:
-        _check_scheduler(scheduler_url)
+    root = kind(
+        **selection.root_parameters(folder, out, options.config, options.settings, options.sample, options.as_of),
+        frames=frames,
+        fail_under=None if options.fail_under is None else float(options.fail_under),
+        dask_address=options.dask_address or "",
+    )
+    root.is_forced, publisher = bool(options.force), root.publisher()
+    named, forced = selection.named(publisher, options.task), selection.forced(publisher, options.force)
+    wanted = [root if task is publisher else task for task in named]
+    order = Order(wanted, options.workers, options.memory, options.scheduler_url, options.verbose)
+    if options.scheduler_url:
+        _check_scheduler(options.scheduler_url)
     with ExitStack() as held:
         with refusing_os_errors(root.request.out):
-            held.enter_context(root.held())
-            if dask_address and (forced or order.due()):
-                cluster.check(dask_address, root.request.cache)
+            if root.stage():  # An update with nothing to do must not push an earlier run out of the cache.
+                held.enter_context(publisher.held())
+            if options.dask_address and (forced or order.due()):
+                cluster.check(options.dask_address, root.request.cache)
             for step in forced:
                 step.entry.invalidate()
         ran = _build(root, order, listener)
         if root in wanted:
-            root.check_gate()  # Cached outputs may have been published without `fail_under`.
-    request = root.request
-    return Result(request.out, ran, list(filter(request.has_changed, request.stamps)), request.unread)
+            root.publisher().check_gate()  # Cached outputs may have been published without `fail_under`.
+    request, why = root.request, root.publisher().why
+    return Result(request.out, ran, list(filter(request.has_changed, request.stamps)), request.unread, why or None)
 
 
 def _inputs(data: str | Path | Mapping[str, pd.DataFrame]) -> tuple[str | Path, Frames | None]:
@@ -146,17 +212,24 @@ def _inputs(data: str | Path | Mapping[str, pd.DataFrame]) -> tuple[str | Path, 
     return Path.cwd(), pack_frames(data)
 
 
-def _build(root: Pipeline, order: Order, listener: Callable[[TaskEvent], None]) -> list[str]:
+def _build(root: Pipeline | Update, order: Order, listener: Callable[[TaskEvent], None]) -> list[str]:
     seen: list[TaskEvent] = []
+
+    def announce() -> None:
+        if why := root.publisher().why:
+            listener({"event": "full_run", "cause": why})
+        listener({"event": "due", "tasks": [task.name for task in order.due()]})
 
     def listen(event: TaskEvent) -> None:
         seen.append(event)
         listener(event)
+        if (event["task"], event["event"]) == ("ReadRelease", "done"):  # Only now is the rest of an update known.
+            announce()
 
     for _ in range(ATTEMPTS):
-        if not (due := order.due()):
+        if not order.due():
             break
-        listener({"event": "due", "tasks": [task.name for task in due]})
+        announce()
         try:
             launch(order, listen)
         except TaskError:
@@ -168,7 +241,7 @@ def _build(root: Pipeline, order: Order, listener: Callable[[TaskEvent], None]) 
     else:
         if due := order.due():
             raise TaskError(f"{due[0].name} did not run. Run with --verbose for Luigi's reason.")
-    return list(dict.fromkeys(e["task"] for e in seen if e["event"] == "done" and e["task"] in root.graph))
+    return list(dict.fromkeys(e["task"] for e in seen if e["event"] == "done" and e["task"] != events.LOADING))
 
 
 def _check_scheduler(url: str) -> None:
@@ -185,7 +258,7 @@ def _check_scheduler(url: str) -> None:
         raise unreachable("luigid", url, error, "--scheduler-url") from None
 
 
-def _raise_failure(seen: Sequence[TaskEvent], root: Pipeline, order: Order) -> None:
+def _raise_failure(seen: Sequence[TaskEvent], root: Pipeline | Update, order: Order) -> None:
     for kind, error in (("refused", InputError), ("gated", GateError)):
         if causes := dict.fromkeys(event["cause"] for event in seen if event["event"] == kind):
             raise error("\n".join(causes))
@@ -197,9 +270,10 @@ def _raise_failure(seen: Sequence[TaskEvent], root: Pipeline, order: Order) -> N
         raise TaskError("\n".join(lines))
 
 
-def _rerun_hint(root: Pipeline, order: Order, task: str) -> str:
+def _rerun_hint(root: Pipeline | Update, order: Order, task: str) -> str:
+    command = "update" if isinstance(root, Update) else "run"
     if root.request.from_frames:  # No command can pass frames.
-        return f"call run again with the same frames and arguments. To run only this task, add task={task!r}."
+        return f"call {command} again with the same frames and arguments. To run only this task, add task={task!r}."
     options = [
         ("--out", root.out),
         ("--config", root.config),
@@ -210,4 +284,4 @@ def _rerun_hint(root: Pipeline, order: Order, task: str) -> str:
         ("--task", task),
     ]
     words = [str(word) for option in options if option[1] not in (None, "") for word in option]
-    return shlex.join(["jobrec", "run", root.data, *(redacted(word, order.scheduler_url) for word in words)])
+    return shlex.join(["jobrec", command, root.data, *(redacted(word, order.scheduler_url) for word in words)])

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.settings.loading import PRESETS, as_overrides, suggest_choice
@@ -20,7 +21,18 @@ def pipeline(
     as_of: datetime | str | None = None,
     **parameters: object,
 ) -> Pipeline:
-    """The root task. Paths become absolute, so that a rerun command works from any folder."""
+    return Pipeline(**root_parameters(data, out, config, settings, sample, as_of), **parameters)
+
+
+def root_parameters(
+    data: str | Path,
+    out: str | Path,
+    config: str | Path | None,
+    settings: Mapping[str, object] | Sequence[str],
+    sample: float | None,
+    as_of: datetime | str | None,
+) -> dict[str, Any]:
+    """Paths become absolute, so that a rerun command works from any folder."""
     overrides = as_overrides(settings) if isinstance(settings, Mapping) else [*settings]
     if sample is not None:
         overrides.append(f"sample={sample}")
@@ -29,7 +41,7 @@ def pipeline(
     if config and Path(config).is_file() and not (PRESETS / f"{config}.toml").is_file():
         config = Path(config).absolute()
     folders = {"data": str(local_path(data)), "out": str(local_path(out))}
-    return Pipeline(**folders, config=str(config or ""), overrides=overrides, **parameters)
+    return folders | {"config": str(config or ""), "overrides": overrides}
 
 
 def named(root: Pipeline, name: str | None) -> list[Step]:

@@ -47,12 +47,11 @@ class GlobalStats:
         is_known[fold.known_jobs] = True
         centred[fold.known_jobs] = log_users - log_users.sum() / max(len(log_users), 1)
         demand = jobs.events.totals(half_life_days=2 * fold.horizon / DAY) @ side.tokens
-        shared = np.unique(side.field_of[np.isin(side.term_of, fold.users.side.term_of)])
         return cls(
             horizon=fold.horizon,
             fields=side.fields,
-            shared_fields=[side.fields[number] for number in shared],
-            has_places=not np.isnan(side.places).all(),
+            shared_fields=shared_fields(fold),
+            has_places=has_places(fold),
             days_since_joining=fold.users.events.days_since(first=True),
             age=jobs.age_days(),
             log_popularity=np.log(np.maximum(jobs.events.sizes, 1)),
@@ -68,6 +67,15 @@ class GlobalStats:
             target_sums=centred[:-1] @ side.tokens,
             log_demand=np.log(demand / max(demand.max(initial=0), 1e-9) + 1e-6),
         )
+
+
+def shared_fields(fold: Fold) -> list[str]:
+    side = fold.jobs.side
+    return [side.fields[number] for number in np.unique(side.field_of[np.isin(side.term_of, fold.users.side.term_of)])]
+
+
+def has_places(fold: Fold) -> bool:
+    return not np.isnan(fold.jobs.side.places).all()
 
 
 def _impression_counts(fold: Fold) -> Array:

@@ -23,12 +23,14 @@ from jobrec.models.recommenders.retrieval import Pool, Retrieved, Retriever
 from jobrec.pipeline.data.entities import Entities, Users
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.numeric.blocks import map_blocks
+from jobrec.pipeline.numeric.store import storable
 from jobrec.pipeline.rules.pair_filter import PairFilter
 
 # Entries that are explained at a time. Each has a row of the ranker's features.
 EXPLAINED_ENTRIES = 50_000
 
 
+@storable
 class Models(NamedTuple):
     """What ranks the lists of one direction."""
 

@@ -50,7 +50,7 @@ def split(dataset: Dataset, timeline: Timeline, rules: Rules, settings: Settings
                 pools[direction][name] = _with_prior(fold, direction, builder.final_rows(direction)[1].astype(np.int32))
         return builder
 
-    for name in (*timeline.validation, "test"):
+    for name in list(timeline.cutoffs)[:-1]:
         add(name)
     availability, expires = add("final").availability, None
     if timeline.clock == "real":

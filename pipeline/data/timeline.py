@@ -22,6 +22,9 @@ class Timeline:
     def validation(self) -> list[str]:
         return list(self.cutoffs)[:-2]
 
+    def without_backtest(self) -> "Timeline":
+        return replace(self, cutoffs={"final": self.log_end})
+
     def at(self, now: int) -> "Timeline":
         """When the real clock shows `now`."""
         return replace(self, as_of=max(now, self.log_end)) if self.clock == "real" else self

@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 import matplotlib as mpl
@@ -12,6 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
 
+from jobrec.pipeline.messages import utc
+from jobrec.pipeline.names import DAY
 from jobrec.pipeline.report.facts import Exposure
 
 Line = tuple[Sequence[float], Sequence[float]]
@@ -61,6 +64,19 @@ def concentration(exposures: Mapping[str, Exposure], entries: str) -> str:
     axes.set(xscale="log", ylim=(0, 1.02))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
     axes.xaxis.set_minor_locator(NullLocator())
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return _address(axes)
+
+
+def hit_rates(points: Sequence[tuple[str, float, float]], ours: str, baseline: str) -> str:
+    """Each point is a time, and the two rates."""
+    moments, *rates = zip(*points, strict=True)
+    days = [datetime.fromisoformat(moment).timestamp() / DAY for moment in moments]
+    lines = {name: (days, own) for name, own in zip((ours, baseline), rates, strict=True)}
+    axes = _lines(lines, "Day on which the lists' log ended", "")
+    axes.set(xlim=(days[0] - 1, days[-1] + 1), ylim=(0, 1.15 * max(map(max, rates)) or 1))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda day, _: utc(day * DAY)[5:10]))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     return _address(axes)
 

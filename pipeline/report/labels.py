@@ -103,6 +103,7 @@ TASKS = {
     "JoinFeatures": "Match events to users and jobs",
     "EncodeFeatures": "Encode the features",
     "Split": "Build the folds",
+    "ReadRelease": "Read the published model",
     "Train": "Train",
     "TrainFM": "Train",
     "Recommend": "Make lists",

@@ -1,6 +1,6 @@
 """From facts to one self-contained page."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,10 +8,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from jobrec.pipeline.messages import utc
 from jobrec.pipeline.names import MIN_TEST_TARGETS, UNCAPPED
-from jobrec.pipeline.report import figures, labels
+from jobrec.pipeline.report import figures, history, labels
 from jobrec.pipeline.report.comparisons import RESAMPLES
 from jobrec.pipeline.report.facts import BASELINE, Blend, Facts
 from jobrec.pipeline.report.makeup import CROWDED_JOBS
+
+SHOWN_RELEASES = 14
 
 
 class TreeRow(NamedTuple):
@@ -40,6 +42,21 @@ def blend_tree(blends: Mapping[str, Blend]) -> list[TreeRow]:
 
 
 def render(facts: Facts) -> str:
+    with figures.style():
+        return _templates().get_template("page.html").render(facts=facts)
+
+
+def with_history(page: str, entries: Sequence[history.Entry]) -> str:
+    """Fills the page's two marked places. Users' text cannot hold a mark, since it is escaped."""
+    macros = _templates().get_template("history.html").module
+    with figures.style():
+        for place in ("banner", "releases"):
+            start, end = page.index(f"<!--{place}-->") + len(f"<!--{place}-->"), page.index(f"<!--/{place}-->")
+            page = page[:start] + str(getattr(macros, place)(entries)) + page[end:]
+    return page
+
+
+def _templates() -> Environment:
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -65,6 +82,8 @@ def render(facts: Facts) -> str:
     }
     templates.globals |= {
         "figures": figures,
+        "history": history,
+        "SHOWN_RELEASES": SHOWN_RELEASES,
         "DIRECTIONS": labels.DIRECTIONS,
         "MODELS": labels.MODELS,
         "BLEND_KINDS": labels.BLEND_KINDS,
@@ -76,5 +95,4 @@ def render(facts: Facts) -> str:
         "MIN_TEST_TARGETS": MIN_TEST_TARGETS,
         "RESAMPLES": RESAMPLES,
     }
-    with figures.style():
-        return templates.get_template("page.html").render(facts=facts)
+    return templates

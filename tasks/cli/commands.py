@@ -18,7 +18,9 @@ from jobrec.tasks.cli.status import status_of
 from jobrec.tasks.errors import GateError, TaskError
 from jobrec.tasks.runtime import ledger
 from jobrec.tasks.runtime.addresses import local_path
+from jobrec.tasks.runtime.cache import read_table
 from jobrec.tasks.runtime.disk import keeping_private, private_bits
+from jobrec.tasks.runtime.release import RUN_RECORD, Release, history_of
 
 EXIT_CODES = {TaskError: 1, InputError: 2, GateError: 3}
 Data = Annotated[Path, Argument(help="The folder with users.csv, items.csv and interactions.csv.")]
@@ -52,8 +54,10 @@ class Format(StrEnum):
     xing2017 = "xing2017"
 
 
-@app.command()
+@app.command("update", help="Make new lists from newer data with the published model, or a full run if need be.")
+@app.command("run", help="Make the lists, the metrics and the report. Finished tasks are reused.")
 def run(
+    command: typer.Context,
     data: Data,
     out: Out = Path("output"),
     config: Config = None,
@@ -78,9 +82,9 @@ def run(
     ] = None,
     verbose: Annotated[bool, Option("--verbose", help="Show Luigi's log.")] = False,
 ) -> None:
-    """Make the lists, the metrics and the report. Finished tasks are reused."""
+    execute = runner.update if command.info_name == "update" else runner.run
     with terminal.task_progress() as listener:
-        result = runner.run(
+        result = execute(
             data,
             out,
             config=config,
@@ -124,6 +128,23 @@ def show_status(
     tasks = {name: each for top in selection.named(root, task) for name, each in top.graph.items()}
     forced = {each.name for each in selection.forced(root, force)}
     terminal.show_statuses(status_of(each, forced) for each in tasks.values())
+
+
+@app.command("history")
+def show_history(out: Out = Path("output")) -> None:
+    """Show the published releases, and how each one's lists did on the events that followed."""
+    if not (entries := history_of(local_path(out))):
+        raise InputError(f"{out} has no history. Each run or update adds to it.")
+    terminal.show_history(entries)
+
+
+@app.command()
+def rollback(out: Out = Path("output")) -> None:
+    """Publish the release before the current one again. A running service follows."""
+    with refusing_os_errors(out):
+        release = Release(local_path(out)).roll_back()
+    published = read_table(release / RUN_RECORD).get("published")
+    terminal.console.print(f"The outputs in {out} are again those published at {published}.", soft_wrap=True)
 
 
 @app.command()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from jobrec.tasks.graph import Pipeline
+from jobrec.tasks.runtime.fingerprints import differences
 from jobrec.tasks.runtime.step import Step
 
 MOST_REASONS = 3
@@ -48,7 +49,7 @@ def _reasons(task: Step) -> Iterator[str]:
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
-    for (part, *path), before, after in _differences(old, new):
+    for (part, *path), before, after in differences(old, new):
         name = ".".join(path)
         if part == "files":
             yield f"file {name} changed"
@@ -62,11 +63,3 @@ def _changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
             yield f"{name} {'is new' if before is None else 'is gone' if after is None else 'changed'}"
         else:
             yield f"{part} changed"
-
-
-def _differences(old: Any, new: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any, Any]]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name in new | old:
-            yield from _differences(old.get(name), new.get(name), (*path, name))
-    elif old != new:
-        yield path, old, new

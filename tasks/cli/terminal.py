@@ -11,9 +11,11 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedCo
 from rich.table import Table
 
 from jobrec.pipeline.names import RECENT_DAYS
+from jobrec.pipeline.report import history
 from jobrec.tasks.cli.status import Status
 from jobrec.tasks.runner import Result
 from jobrec.tasks.runtime.events import TaskEvent
+from jobrec.tasks.runtime.release import RUN_RECORD, history_of
 
 TITLES = {"jobs": "Jobs for each user", "push": "Candidates for each job"}
 QUERIES = {"jobs": "users", "push": "jobs"}
@@ -48,6 +50,8 @@ def task_progress() -> Iterator[Callable[[TaskEvent], None]]:
             previous = event["event"]
             if event["event"] == "waiting" and not is_repeat:
                 console.print(WAITING, soft_wrap=True)
+            elif event["event"] == "full_run":
+                console.print(f"Making a full run, since {event['cause']}.", soft_wrap=True)
             elif event["event"] == "due":
                 progress.update(overall, total=len(event["tasks"]) + 1, completed=0)
             elif event["event"] == "started":
@@ -65,7 +69,9 @@ def task_progress() -> Iterator[Callable[[TaskEvent], None]]:
 
 def show_result(result: Result) -> None:
     summary, scores = json.loads((result.out / "summary.json").read_text()), result.metrics
-    for direction, published in summary["exported"].items():
+    entries = history_of(result.out)
+    is_update = json.loads((result.out / RUN_RECORD).read_text())["kind"] == "update"
+    for direction, published in ({} if is_update else summary["exported"]).items():
         if (returning := summary["exported_for_returning"].get(direction, published)) != published:
             published += f" ({returning} for returning users)"
         if scores[direction]["final"]["ndcg"] is not None:
@@ -90,9 +96,36 @@ def show_result(result: Result) -> None:
         elif lists["empty"]:
             notes.append(f"{TITLES[direction]}: {lists['empty']:,} of {lists['targets']:,} lists are empty. {EMPTY}")
     notes += [f"{path} changed after it was read. Run again to take in the change." for path in result.changed]
+    if result.ran and (replaced := [own for own in entries[:-1] if not own.rolled_back]):
+        notes += [_hindsight(direction, own) for direction, own in replaced[-1].scores.items() if own.are_telling]
+    if result.why_full_run and not result.ran:
+        notes.append(f"A full run was called for, since {result.why_full_run}.")
     notes.append(f"The log ends at {summary['log_end']}. {CLOCKS[summary['clock']].format(summary['as_of'])}")
     notes.append(f"{'Outputs are' if result.ran else 'Nothing to do: the outputs are current,'} in {result.out}")
     console.print("\n".join(notes), soft_wrap=True)
+
+
+def show_history(entries: list[history.Entry]) -> None:
+    by_title = {TITLES[direction]: rows for direction, rows in history.list_rows(entries).items()}
+    for title, (headings, *rows) in ({"Releases": history.release_rows(entries)} | by_title).items():
+        table = _plain_table(title)
+        table.add_column(headings[0], no_wrap=True)
+        for heading in headings[1:]:
+            table.add_column(heading, justify="right")
+        for row in rows:
+            table.add_row(*row)
+        console.print(table, "")
+    for own in reversed(entries):
+        if own.why_full_run:
+            console.print(f"The update at {own.published} made a full run, since {own.why_full_run}.", soft_wrap=True)
+
+
+def _hindsight(direction: str, scores: history.Scores) -> str:
+    ours, popular = (f"{own.in_top_10 / scores.acted:.1%}" for own in (scores.final, scores.popular))
+    return (
+        f"{TITLES[direction]}: of {scores.acted:,} {QUERIES[direction]} with a positive event since the last lists, "
+        f"{ours} had a match in their top ten ({popular} with popularity)."
+    )
 
 
 def show_statuses(statuses: Iterable[Status]) -> None:
@@ -110,9 +143,13 @@ def _why_no_lists(direction: str, result: Result) -> str:
     )
 
 
+def _plain_table(title: str) -> Table:
+    return Table(title=title, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False)
+
+
 def _table(direction: str, models: dict[str, Any], published: str) -> Table:
     title = f"{TITLES[direction]}: {models['final']['targets']:,} test {QUERIES[direction]}; final is {published}"
-    table = Table(title=title, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False)
+    table = _plain_table(title)
     table.add_column("model", no_wrap=True)
     shown = [name for name in COLUMNS if name != ("score_2017" if direction == "jobs" else "score_2016")]
     for name in shown:

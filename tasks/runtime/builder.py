@@ -9,7 +9,7 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from itertools import count
 
@@ -18,6 +18,7 @@ import luigi
 from jobrec.tasks.runtime import events, machine
 from jobrec.tasks.runtime.fingerprints import digest
 from jobrec.tasks.runtime.launch import Order
+from jobrec.tasks.runtime.step import Step
 
 LUIGI_SETTINGS: dict[str, Mapping[str, object]] = {
     "worker": {"force_multiprocessing": True, "check_complete_on_run": True, "wait_interval": 0.2, "keep_alive": False},
@@ -36,10 +37,10 @@ def build(order: Order) -> None:
     config.set("worker", "id", worker := _worker_id(order))
     if multiprocessing.get_start_method() == "forkserver":  # Linux's default. Each task would import PyTorch anew.
         multiprocessing.set_start_method("fork", force=True)
-    if multiprocessing.get_start_method() == "fork":
-        _preload(order)
     where = {"scheduler_url": order.scheduler_url} if order.scheduler_url else {"local_scheduler": True}
     while due := order.due():
+        if multiprocessing.get_start_method() == "fork":
+            _preload(due)
         if order.scheduler_url:
             luigi.RemoteScheduler(order.scheduler_url).update_resources(**capacities)
         # Luigi does not look upstream of a complete task, so ask for every due task that no other due task needs.
@@ -47,7 +48,7 @@ def build(order: Order) -> None:
         tops = [task for task in due if task.name not in covered]
         if not luigi.build(tops, workers=workers, log_level="INFO" if order.verbose else "CRITICAL", **where):
             return
-        if order.scheduler_url and order.due():
+        if order.scheduler_url and not all(task.complete() for task in due):
             _wait(order, worker)
 
 
@@ -78,13 +79,15 @@ def _wait(order: Order, worker: str) -> None:
     time.sleep(1)
 
 
-def _preload(order: Order) -> None:
+def _preload(due: Sequence[Step]) -> None:
     """Imported once here, libraries and compiled kernels are shared by every task."""
-    events.emit("Loading", "started")
-    for module in sorted({module for task in order.due() for module in task.modules()}):
+    if not (modules := {module for task in due for module in task.modules()} - sys.modules.keys()):
+        return
+    events.emit(events.LOADING, "started")
+    for module in sorted(modules):
         import_module(module)
     gc.freeze()
-    events.emit("Loading", "done")
+    events.emit(events.LOADING, "done")
 
 
 def _die_with_parent() -> None:

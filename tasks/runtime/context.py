@@ -8,7 +8,7 @@ from jobrec.pipeline.names import Layout, Progress, Table
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.sources.files import ExportFile
 
-EXPIRY = "expiry.json"
+EXPIRY, VERDICT = "expiry.json", "verdict.json"
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class StepContext:
     threads: int
     progress: Progress
     dask_address: str = ""  # The scheduler of a cluster that shares the folders. In no key: lists do not depend on it.
+    release: Path | None = None  # The published release, for an update's tasks and while it is replaced.
 
     def ingested(self) -> dict[Table, list[Path]]:
         """The ingest folders upstream of this task, by table and oldest first."""

@@ -6,6 +6,7 @@ from typing import Any
 
 TaskEvent = dict[str, Any]
 LISTENING = "JOBREC_EVENTS"
+LOADING = "Loading"  # Importing the libraries is reported as if it were a task.
 
 
 def emit(task: str, event: str, **details: object) -> None:

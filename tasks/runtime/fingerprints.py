@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import time
+from collections.abc import Iterator
 from functools import cache
 from importlib import metadata, resources
 from pathlib import Path
@@ -35,6 +36,15 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
+def differences(old: Any, new: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any, Any]]:
+    """The path, the old value and the new one of each leaf in which two JSON trees differ."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in new | old:
+            yield from differences(old.get(name), new.get(name), (*path, name))
+    elif old != new:
+        yield path, old, new
+
+
 def stamp(path: Path) -> list[int]:
     """Changes whenever the file does: unlike the modification time, ctime cannot be set back."""
     status = path.stat()
@@ -63,6 +73,11 @@ def code_digests(*modules: str) -> dict[str, str]:
     imported = {*modules, *(name for module in modules for name in _imports().find_upstream_modules(module))}
     packages = {name.rsplit(".", depth)[0] for name in imported for depth in range(1, name.count("."))}
     return {module: _source_digest(module) for module in sorted(imported | packages)}
+
+
+def installed_code() -> str:
+    """One hash of all the source, and of the libraries' versions."""
+    return digest([{module: _source_digest(module) for module in _imports().modules}, library_versions()])
 
 
 @cache

@@ -1,11 +1,13 @@
 """Checks before publishing: the quality gate (--fail-under), and that a nightly run's export is not stale."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.messages import utc
-from jobrec.pipeline.names import DAY, MIN_TEST_TARGETS, RECENT_DAYS
+from jobrec.pipeline.names import DAY, MIN_TEST_TARGETS, RECENT_DAYS, Direction
 from jobrec.pipeline.report.facts import BASELINE, CHALLENGE_SCORE
 from jobrec.tasks.errors import GateError
 from jobrec.tasks.runtime.cache import read_table
@@ -14,6 +16,13 @@ from jobrec.tasks.runtime.request import Request
 
 def check(exported: Path, report: Path, bound: float) -> None:
     """Raise unless the published lists, with caps applied, score `bound` times the popularity baseline in the test."""
+    if misses := test_misses(exported, bound):
+        raise GateError(
+            f"--fail-under {bound:g} is not met: {misses}. The outputs are as they were.\n  Report: {report}"
+        )
+
+
+def test_misses(exported: Path, bound: float) -> str:
     scores, made, misses = read_table(exported / "metrics.json"), read_table(exported / "summary.json")["lists"], []
     for direction, metric in CHALLENGE_SCORE.items():
         if direction in made and made[direction]["targets"]:
@@ -22,14 +31,27 @@ def check(exported: Path, report: Path, bound: float) -> None:
                 queries = "users" if direction == "jobs" else "jobs"
                 few = f"fewer than {MIN_TEST_TARGETS} {queries} had an event in the test fold"
                 misses.append(f"{direction} is not tested ({few}; set {direction}.enabled = false to do without it)")
-            # The 2017 score can be zero or less, and then only beating it means anything.
-            elif not (ours >= bound * baseline if baseline > 0 else ours > baseline):
-                lift = f"a lift of {ours / baseline:.3f}" if baseline > 0 else "no lift"
-                misses.append(f"{direction} has {lift} ({metric} {ours:,.0f}, and {baseline:,.0f} for {BASELINE})")
-    if misses:
-        raise GateError(
-            f"--fail-under {bound:g} is not met: {'; '.join(misses)}. The outputs are as they were.\n  Report: {report}"
-        )
+            else:
+                misses.append(_miss(direction, ours, baseline, bound))
+    return "; ".join(filter(None, misses))
+
+
+def recent_misses(scores: Mapping[Direction, Any], bound: float) -> str:
+    """From the published lists' scores on the events since. Too few of those say nothing either way."""
+    misses = (
+        _miss(direction, own["final"]["points"], own["popular"]["points"], bound)
+        for direction, own in scores.items()
+        if own["acted"] >= MIN_TEST_TARGETS
+    )
+    return "; ".join(filter(None, misses))
+
+
+def _miss(direction: Direction, ours: float, baseline: float, bound: float) -> str:
+    # The 2017 score can be zero or less, and then only beating it means anything.
+    if ours >= bound * baseline if baseline > 0 else ours > baseline:
+        return ""
+    lift = f"a lift of {ours / baseline:.3f}" if baseline > 0 else "no lift"
+    return f"{direction} has {lift} ({CHALLENGE_SCORE[direction]} {ours:,.0f}, and {baseline:,.0f} for {BASELINE})"
 
 
 def check_fresh(request: Request, log_end: int) -> bool:

@@ -27,7 +27,8 @@ class Order:
     verbose: bool
 
     def due(self) -> list[Step]:
-        tasks = {name: task for top in self.wanted for name, task in top.graph.items()}
+        stages = filter(None, (top.stage() for top in self.wanted))
+        tasks = {name: task for stage in stages for name, task in stage.graph.items()}
         return [task for task in tasks.values() if not task.complete()]
 
 

@@ -25,6 +25,7 @@ from jobrec.tasks.runtime.context import input_name
 from jobrec.tasks.runtime.device import automatic_device
 from jobrec.tasks.runtime.disk import private_bits
 from jobrec.tasks.runtime.fingerprints import Memo, file_digests, stamp
+from jobrec.tasks.runtime.last_release import LastRelease
 
 HASHES = "cache/hashes.json"
 Frames = dict[Table, PackedFrame]
@@ -43,6 +44,7 @@ class Request:
     stamps: dict[Path, list[int]]
     digests: dict[Path, str]
     memo: Memo
+    base: LastRelease | None = None  # In an update, the release that it starts from.
 
     @property
     def cache(self) -> Path:

@@ -52,12 +52,24 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
     threaded: ClassVar[bool] = False  # Whether it takes all the cores.
     reads_clock: ClassVar[bool] = False  # Whether its result depends on the current time. Its step says until when.
 
-    def __init__(self, *args: Any, sibling: Step | None = None, frames: Frames | None = None, **kwargs: Any) -> None:
-        """`sibling` is a task of the same run. `frames` replace the files; no Luigi parameter can hold them."""
+    def __init__(
+        self,
+        *args: Any,
+        sibling: Step | None = None,
+        request: Request | None = None,
+        frames: Frames | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """`sibling` is a task of the same run, and `request` what the parameters resolve to, if that is known.
+
+        `frames` replace the files; no Luigi parameter can hold them.
+        """
         super().__init__(*args, **kwargs)
         overrides = [*self.overrides, *as_overrides({"as_of": self.as_of} if self.as_of else {})]
         self.request: Request = (
-            sibling.request if sibling else resolve(Path(self.data), Path(self.out), self.config, overrides, frames)
+            sibling.request
+            if sibling
+            else self.for_graph(request or resolve(Path(self.data), Path(self.out), self.config, overrides, frames))
         )
         self.root: Step = sibling.root if sibling else self
         self.family: dict[tuple[type, str], Step] = sibling.family if sibling else {}
@@ -70,6 +82,14 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
 
     def __hash__(self) -> int:
         return hash(self.task_id)
+
+    def for_graph(self, request: Request) -> Request:
+        """The request that a root task shares with all that it needs."""
+        return request
+
+    def stage(self) -> Step | None:
+        """The task to build next on the way to this one: itself, unless its graph depends on a result."""
+        return self
 
     def need[Task: Step](self, task: type[Task], subject: str = "") -> Task:
         if (task, subject) not in self.family:
@@ -227,6 +247,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
             threads=self.threads,
             progress=self._tell,
             dask_address=self.dask_address,
+            release=request.base.folder if request.base else None,
         )
 
     def make(self, folder: Path) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from jobrec.pipeline.numeric import store
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.rules.availability import Availability
 from jobrec.pipeline.rules.rulebook import Rules
-from jobrec.tasks.runtime.context import StepContext
+from jobrec.tasks.runtime.context import VERDICT, StepContext
 
 
 class Artifacts:
@@ -35,6 +35,16 @@ class Artifacts:
 
     def read_json(self, task: str, name: str) -> Any:
         return json.loads((self.context.upstream[task] / name).read_text(encoding="utf-8"))
+
+    @property
+    def is_update(self) -> bool:
+        return "ReadRelease" in self.context.upstream
+
+    def kept(self, stem: str) -> Any:
+        """In an update: a part of the published model."""
+        if why := self.read_json("ReadRelease", VERDICT)["why_full_run"]:
+            raise InputError(f"This update needs a full run, since {why}. Run it without --task.")
+        return self.load("ReadRelease", stem)
 
     @cached_property
     def id_maps(self) -> IdMaps:
@@ -84,16 +94,20 @@ class Artifacts:
     def _pools(self) -> dict[Direction, dict[str, PoolPrior]]:
         return dict(self.load("Split", "pools"))
 
+    @property
+    def _asked(self) -> list[str]:
+        return [name for name in dict.fromkeys(self.settings.use) if f"Recommend:{name}" in self.context.upstream]
+
     @cached_property
     def left_out(self) -> dict[str, str]:
         """The recommenders whose input is absent, and what they lack."""
-        missing = {name: self.load(f"Recommend:{name}", "missing_input") for name in self.settings.use}
+        missing = {name: self.load(f"Recommend:{name}", "missing_input") for name in self._asked}
         return {name: what for name, what in missing.items() if what}
 
     @cached_property
     def recommenders(self) -> list[str]:
         """Those that ran."""
-        if not (names := [name for name in dict.fromkeys(self.settings.use) if name not in self.left_out]):
+        if not (names := [name for name in self._asked if name not in self.left_out]):
             causes = "; ".join(f"{name}: {missing}" for name, missing in self.left_out.items())
             raise InputError(f"No recommender in `use` can run on these exports ({causes}).")
         return names
@@ -105,7 +119,7 @@ class Artifacts:
         retrievers, found = {}, {}
         for recommender in self.recommenders:
             kind, stored = registry.kind_of(self.settings, recommender), self.load(f"Recommend:{recommender}", name)
-            model = self._model(recommender)
+            model = self.recommender(recommender)
             lists, scorer = stored[direction]
             retrievers[recommender] = Retriever(
                 FittedRecommender.of(kind, model, fold, stored["state"]), pool, scorer.pool
@@ -117,22 +131,18 @@ class Artifacts:
     def fitted(self, recommender: str, name: str, fold: Fold, model: Recommender | None = None) -> FittedRecommender:
         """In the fold of that name: from its trainer's task if it has one, or else fitted now."""
         kind = registry.kind_of(self.settings, recommender)
-        model, spec = model or self._model(recommender), registry.spec_of(kind)
+        model, spec = model or self.recommender(recommender), registry.spec_of(kind)
         state = self.load(f"{spec.training_task}:{kind}", name) if spec.trainer else model.fit(fold)
         return FittedRecommender.of(kind, model, fold, state)
 
     def learned(self, name: str) -> tuple[Fold, FittedRecommender | None]:
         """A fold, and the trained recommender whose dense vectors the live ranker reads, if the run has one."""
         fold, dense = self.fold(name), registry.first_trained(self.settings)
-        if (
-            dense is None
-            or self.load(f"Recommend:{dense}", "missing_input")
-            or self._model(dense).score_kind != "log_odds"
-        ):
+        if dense not in self._asked or dense in self.left_out or self.recommender(dense).score_kind != "log_odds":
             return fold, None
         return fold, self.fitted(dense, name, fold)
 
-    def _model(self, recommender: str) -> Recommender:
+    def recommender(self, recommender: str) -> Recommender:
         kind = registry.kind_of(self.settings, recommender)
         return registry.class_of(kind)(registry.model_settings(self.settings, recommender))
 
@@ -147,6 +157,8 @@ class Artifacts:
 
     def models(self, direction: Direction, fold: Literal["test", "final"]) -> Models:
         """Those that were selected."""
+        if self.is_update:
+            return cast(Models, self.kept("models")[direction])
         return self.fits(direction).chosen(self.selection(direction), fold)
 
     def selection(self, direction: Direction) -> Selection:

@@ -12,6 +12,8 @@ from jobrec.tasks.steps.artifacts import Artifacts
 def run(context: StepContext) -> None:
     artifacts, settings = Artifacts(context), context.settings
     dataset, timeline = artifacts.dataset, artifacts.timeline.at(context.now)
+    if context.release:
+        timeline = timeline.without_backtest()
     set_aside = pq.ParquetFile(context.upstream["JoinFeatures"] / "set_aside.parquet").read()
     rules = read_rules(context.ingested(), artifacts.id_maps, set_aside, context.data, context.layout, settings)
     splits = split(dataset, timeline, rules, settings)

@@ -19,7 +19,8 @@ def run(context: StepContext) -> None:
     artifacts, spec = Artifacts(context), registry.spec_of(context.subject)
     assert spec.trainer is not None
     train, settings = resolve_name(location(spec.trainer)), spec.section and getattr(context.settings, spec.section)
-    folds, earlier = list(artifacts.timeline.cutoffs), None
+    folds = list(artifacts.timeline.cutoffs)
+    earlier = artifacts.kept("states").get(context.subject) if artifacts.is_update else None
     for number, name in enumerate(folds):
         saved = _Checkpoints(context.folder / "resume" / name)
         if (state := saved.load(DONE)) is None:
