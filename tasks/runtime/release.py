@@ -151,7 +151,7 @@ def history_of(out: Path) -> list[history.Entry]:
     for own in history.read(out / RELEASES / history.FILE):
         if own.release == current or own.release not in entries:
             entries[own.release] = replace(own, rolled_back=own.release != current)
-    return sorted(entries.values(), key=lambda own: own.published)
+    return list(entries.values())
 
 
 def _top_names(files: Sequence[str]) -> set[str]:
