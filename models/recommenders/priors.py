@@ -4,12 +4,18 @@ It is a Poisson regression on an age (the job's, or the time since the user's la
 activity. It does not depend on the other side of the pair.
 """
 
+from __future__ import annotations
+
+from functools import reduce
+
 import numpy as np
 
 from jobrec.pipeline.data.entities import Entities, Items
 from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.data.history import POSITIVE_EVENTS, EventArrays
 from jobrec.pipeline.names import DAY, Direction
-from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.numeric.arrays import F32, F64, I64, Array
+from jobrec.pipeline.numeric.jit import kernel, lower_bound
 
 # All in horizons. Ages below zero are postings that appear during the horizon.
 AGE_EDGES = np.array([-0.75, -0.5, -0.25, 0, 0.05, 0.15, 0.3, 0.6, 1, 2, 3, 4.3, 6, 8.6, 13, 26, 52, 104])
@@ -46,22 +52,37 @@ def fit(fold: Fold, direction: Direction) -> Array:
     return weights
 
 
-def rates(weights: Array, entities: Entities, moment: int, horizon: int) -> Array:
-    """The prior of each user or job at `moment`, from the coefficients that `fit` gave."""
-    cells, table = _cells(entities, moment, horizon), np.empty(np.prod(SHAPE), np.float32)
-    distinct = np.unique(cells)
-    table[distinct] = np.exp(np.clip(_terms(distinct) @ weights, -20, 20))
-    return table[cells]
+def rates(weights: Array, entities: Entities, moment: int | Array, horizon: int) -> Array:
+    """The prior of each user or job at `moment`, or each at its own, from the coefficients that `fit` gave."""
+    # The terms of the three axes add up, so the cells along each axis give the whole table.
+    along = [_terms(np.arange(size) * int(np.prod(SHAPE[axis + 1 :]))) @ weights for axis, size in enumerate(SHAPE)]
+    logs = reduce(np.add.outer, along).ravel() - 2 * along[0][0]
+    return np.asarray(np.exp(logs.clip(-20, 20)).astype(np.float32)[_cells(entities, moment, horizon)])
 
 
-def _cells(entities: Entities, moment: int, horizon: int) -> Array:
-    days, past = horizon / DAY, entities.events.before(moment)
-    age = entities.age_days(moment) if isinstance(entities, Items) else past.days_since()
-    recent = past.since(moment - MEMORY * horizon)
-    activity = np.array([recent.totals(half_life_days=life * days) for life in HALF_LIVES])
-    levels = np.minimum(np.log2(1 + activity / FLOOR) * LEVELS_PER_DOUBLING + 0.5, LEVELS - 1).astype(int)
+def _cells(entities: Entities, moment: int | Array, horizon: int) -> Array:
+    days, moments = horizon / DAY, np.zeros(len(entities), np.int64) + moment
+    idle, *activity = _activity(entities.events.arrays, moments, horizon, POSITIVE_EVENTS)
+    age = entities.age_days(moment) if isinstance(entities, Items) else idle
+    levels = np.minimum(np.log2(1 + np.array(activity) / FLOOR) * LEVELS_PER_DOUBLING + 0.5, LEVELS - 1).astype(int)
     # NaN, for no history, sorts last.
     return np.asarray(np.ravel_multi_index((np.searchsorted(AGE_EDGES, age / days, side="right"), *levels), SHAPE))
+
+
+@kernel
+def _activity(events: EventArrays, moments: I64, horizon: int, weights: F32) -> tuple[F64, F32, F32]:
+    """For each row at its moment: the days since its last event, and its decayed events at both half-lives."""
+    start, end, _, kind, time, _ = events
+    idle, (short, long) = np.full(len(start), np.nan), np.zeros((2, len(start)), np.float32)
+    for row, moment in enumerate(moments):
+        last = lower_bound(time, start[row], end[row], moment)
+        if last > start[row]:
+            idle[row] = (moment - time[last - 1]) / DAY
+        for event in range(lower_bound(time, start[row], last, moment - MEMORY * horizon), last):
+            age = np.float32((time[event] - moment) / horizon)
+            short[row] += weights[kind[event]] * np.exp2(age / np.float32(HALF_LIVES[0]))
+            long[row] += weights[kind[event]] * np.exp2(age / np.float32(HALF_LIVES[1]))
+    return idle, short, long
 
 
 def _terms(cells: Array) -> Array:

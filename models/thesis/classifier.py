@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from jobrec.models.engine.scorer import DotScorer
-from jobrec.models.recommenders.fm.network import Bags, Pass, Tower
+from jobrec.models.recommenders.fm.network import Loader, Pass, Tower
 from jobrec.models.thesis import online
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.numeric.arrays import Array, Sparse
@@ -39,12 +39,12 @@ class Classifier:
             yield loss / len(labels)
 
     def _adam(self, x: Sparse, labels: Array) -> Iterator[float]:
-        rows, wanted = Bags.of(x, self.device), torch.tensor(labels, device=self.device)
+        rows, wanted = Loader(x, self.device), torch.tensor(labels, device=self.device)
         adam = torch.optim.Adam([self.tower.weights, self.bias], self.settings.learning_rate, fused=True)
         while True:
             total, order = torch.zeros((), device=self.device), torch.from_numpy(self.random.permutation(len(labels)))
-            for batch in order.to(self.device).split(self.settings.batch):
-                total += self.backward(self.tower.forward(*rows.take(batch)), wanted[batch]) * len(batch)
+            for batch in order.split(self.settings.batch):
+                total += self.backward(self.tower.forward(rows.take(batch.numpy())), wanted[batch]) * len(batch)
                 adam.step()
             yield float(total)
 
@@ -64,8 +64,8 @@ class Classifier:
         """The batch's mean log loss. Leaves its gradients where the optimiser reads them."""
         logits, weights = done.own + self.bias, self.tower.weights
         by_logits = (logits.sigmoid() - labels) / len(labels)
-        gradient = done.gradient(torch.zeros_like(done.sums), by_logits)
-        weights.grad = torch.zeros_like(weights).index_copy_(0, done.touched, gradient)
+        gradient = done.gradient(torch.column_stack([torch.zeros_like(done.sums), by_logits]))
+        weights.grad = torch.zeros_like(weights).index_copy_(0, done.rows.touched, gradient)
         self.bias.grad = by_logits.sum(0, keepdim=True)
         return binary_cross_entropy_with_logits(logits, labels)
 
@@ -80,4 +80,4 @@ class Classifier:
         return DotScorer.dot(left.cpu().numpy(), right.cpu().numpy())
 
     def forward(self, x: Sparse) -> Pass:
-        return self.tower.forward(*Bags.of(x, self.device).take(torch.arange(x.shape[0], device=self.device)))
+        return self.tower.forward(Loader(x, self.device).take(np.arange(x.shape[0])))

@@ -80,9 +80,10 @@ class Items(Entities):
     def take(self, positions: Array | slice) -> Self:
         return replace(super().take(positions), posted=self.posted[positions])
 
-    def age_days(self, moment: int | None = None) -> Array:
+    def age_days(self, moment: int | Array | None = None) -> Array:
         """At the cutoff, or at `moment`. Negative for a posting that has yet to appear."""
-        return np.asarray(np.nan_to_num(((moment or self.events.now) - self.posted) / DAY, nan=UNDATED_DAYS))
+        moment = self.events.now if moment is None else moment
+        return np.asarray(np.nan_to_num((moment - self.posted) / DAY, nan=UNDATED_DAYS))
 
 
 def users_and_jobs(queries: Entities, pool: Entities) -> tuple[Users, Items]:

@@ -14,7 +14,7 @@ from jobrec.models.recommenders.fm.batches import Periods
 from jobrec.models.recommenders.fm.embeddings import Embeddings
 from jobrec.models.recommenders.fm.inputs import design
 from jobrec.models.recommenders.fm.loss import sampled_softmax
-from jobrec.models.recommenders.fm.network import Bags, Tower
+from jobrec.models.recommenders.fm.network import Loader, Tower
 from jobrec.models.recommenders.fm.recommender import FM
 from jobrec.models.recommenders.fm.training import Trainer
 from jobrec.pipeline.errors import InputError
@@ -85,8 +85,8 @@ def random_side(seed):
 
 
 def forward(x, weights, rows, border):
-    bags = Bags.of(Sparse(x.numpy()), torch.device("cpu"))
-    return Tower(weights.detach(), torch.ones(len(weights)), within=border is None).forward(*bags.take(rows))
+    batch = Loader(Sparse(x.numpy()), torch.device("cpu")).take(rows.numpy())
+    return Tower(weights.detach(), torch.ones(len(weights)), within=border is None).forward(batch)
 
 
 @pytest.mark.parametrize("border", [None, 9])
@@ -110,20 +110,21 @@ def test_the_recommenders_rows_multiply_to_the_pairwise_formula(fold, state):
 @pytest.mark.parametrize("seed", range(3))
 def test_gradients_equal_autograds(seed, border):
     (x, v), (y, w) = random_side(seed), random_side(seed + 10)
-    # Row 2 is a positive and a negative, and row 4 is drawn twice.
-    queries, ranked, offsets = torch.tensor([1, 0, 1]), torch.tensor([2, 5, 0, 4, 2, 4, 1]), torch.linspace(-1, 1, 7)
-    users, jobs = forward(x, v, queries, border), forward(y, w, ranked, border)
-    gains = torch.tensor([0.5, 2, 1])
-    loss, by_queries, by_ranked, by_own = sampled_softmax(users, jobs, ranked, offsets, gains)
+    # Two groups. The second has one pair and padding, and row 2 is a positive and a draw.
+    queries, ranked = torch.tensor([[1, 0], [1, -1]]), torch.tensor([[2, 5, 4, 2], [0, -1, 4, 1]])
+    offsets = torch.linspace(-1, 1, 8).view(2, 4).masked_fill(ranked < 0, -torch.inf)
+    users, jobs = forward(x, v, queries.ravel(), border), forward(y, w, ranked.ravel(), border)
+    gains = torch.tensor([[0.5, 2], [1, 0]])
+    loss, by_queries, by_ranked = sampled_softmax(users.totals.view(2, 2, 4), jobs.totals.view(2, 4, 4), offsets, gains)
     found = torch.zeros(18, 4)
-    found[users.touched] = users.gradient(by_queries, torch.zeros(3))
-    found[9 + jobs.touched] = jobs.gradient(by_ranked, by_own)
+    found[users.rows.touched] = users.gradient(by_queries.flatten(0, 1))
+    found[9 + jobs.rows.touched] = jobs.gradient(by_ranked.flatten(0, 1))
 
     weights, expected = torch.cat([v, w]).requires_grad_(), 0
-    for own, user in enumerate(queries):
-        rivals = [own, *(place for place in range(3, 7) if ranked[place] != ranked[own])]
-        logits = torch.stack([naive(torch.cat([x[user], y[ranked[place]]]), weights, border) for place in rivals])
-        expected -= gains[own] * (logits + offsets[rivals]).log_softmax(0)[0]
+    for group, own in (queries >= 0).nonzero():
+        user = x[queries[group, own]]
+        logits = torch.stack([naive(torch.cat([user, y[job]]), weights, border) for job in ranked[group]])
+        expected -= gains[group, own] * (logits + offsets[group]).log_softmax(0)[own]
     expected.backward()
     torch.testing.assert_close(loss, expected.detach())
     torch.testing.assert_close(found, weights.grad)
@@ -208,7 +209,7 @@ def test_a_huge_step_gives_finite_scores_or_a_clear_error(fold, setting, value):
 def test_divergence_is_a_clear_error(fold, state):
     overflowing = {side: state[side] | {"weights": state[side]["weights"] * 1e30} for side in TABLES}
     with pytest.raises(InputError, match=r"diverged.*fm\.learning_rate"):
-        train(fold, overflowing | {"epochs": 0, "curve": []})
+        train(fold, overflowing | {"epochs": 0, "curve": [], "untrained": 1})
 
 
 def test_training_ends_for_one_user_who_has_seen_both_of_two_jobs():
@@ -216,11 +217,34 @@ def test_training_ends_for_one_user_who_has_seen_both_of_two_jobs():
     assert np.isfinite(scores(train(fold), fold)).all()
 
 
+def batches_of(fold, closes, direction):
+    """Under an even prior."""
+    periods = Periods(fold, {direction: 0 * priors.fit(fold, direction)}, closes, 0)
+    (pairs,) = periods.pairs(periods.times >= 0, periods.starts(NOW))
+    return [make() for make in pairs.batches(128, 40, np.random.default_rng(0))]
+
+
 def test_negatives_were_open_at_the_time(fold):
     closes = np.full(JOBS, np.nan)
     closes[-COLD:] = NOW - 2 * WEEK - 1
-    periods = Periods(fold, {"jobs": priors.fit(fold, "jobs")}, closes, 0).prepare(np.arange(4))
-    assert [period.ranked.max() >= JOBS - COLD for period in periods] == [False, False, True, True]
+    batches = batches_of(fold, closes, "jobs")
+    with_cold = {start for own in batches for start in own.starts[own.ranked.max(axis=1) >= JOBS - COLD, 0]}
+    assert with_cold == {0, WEEK, 2 * WEEK, 3 * WEEK}
+
+
+@pytest.mark.parametrize("direction", DIRECTIONS)
+def test_an_epoch_has_each_weeks_pairs_once_however_thin_the_weeks(direction):
+    random = np.random.default_rng(1)
+    user, job, time = random.integers(300, size=600), random.integers(400, size=600), NOW * random.random(600) ** 0.2
+    batches = batches_of(fold_of(user, job, time.astype(int), 300, 400), np.full(400, np.nan), direction)
+    found = [
+        (own.starts[group, 0], own.queries[group, at], own.ranked[group, at])
+        for own in batches
+        for group, at in zip(*np.nonzero(own.weights), strict=True)
+    ]
+    sides = (user, job) if direction == "jobs" else (job, user)
+    assert sorted(found) == sorted(set(zip(time // WEEK * WEEK, *sides, strict=True)))
+    assert all((np.isfinite(own.offsets) == (own.ranked >= 0)).all() for own in batches)
 
 
 def test_asking_for_cuda_without_one_is_a_clear_error(monkeypatch):
@@ -239,12 +263,15 @@ def test_cuda_trains_to_the_cpus_result(fold, state):
     np.testing.assert_allclose(scores(on_cuda, fold), scores(state, fold), atol=1e-2)
 
 
-@pytest.mark.parametrize("rows", [10, 4000, 12_000])
-def test_a_batch_of_any_length_is_summed_as_a_matrix_product(rows):
-    random = np.random.default_rng(rows)
-    x = from_pairs(np.repeat(np.arange(rows), 4), random.integers(50, size=4 * rows), (rows, 50))
-    weights = random.normal(size=(50, 4)).astype(np.float32)
-    done = Tower(torch.from_numpy(weights), torch.ones(50)).forward(
-        *Bags.of(x, torch.device("cpu")).take(torch.arange(rows))
-    )
-    np.testing.assert_allclose(done.sums, x @ weights[:, :-1], atol=1e-5)
+@pytest.mark.parametrize("size", [0, 10, 4000])
+def test_a_batch_holds_its_rows_and_their_transpose_without_hidden_ids(size):
+    random = np.random.default_rng(size)
+    x = from_pairs(random.integers(30, size=200), random.integers(50, size=200), (30, 50), random.random(200))
+    loader = Loader(x, torch.device("cpu"), first_id=40)
+    for _ in range(2):
+        rows, hidden = random.integers(-1, 30, size), random.random(size) < 0.5
+        expected = x.toarray()[rows] * (rows >= 0)[:, None] * ~(hidden[:, None] & (np.arange(50) >= 40))
+        touched, bags, transposed = loader.take(rows, hidden)
+        assert sorted(touched.tolist()) == np.flatnonzero(expected.any(axis=0)).tolist()
+        for (starts, columns, values), matrix in ((bags, expected[:, touched]), (transposed, expected[:, touched].T)):
+            np.testing.assert_array_equal(Sparse((values, columns, starts), shape=matrix.shape).toarray(), matrix)

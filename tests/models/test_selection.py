@@ -60,8 +60,10 @@ def test_the_fm_weighs_its_pairs(weights, expected):
     tables = {"users": csv("user_id", "u"), "items": csv("item_id", "ab"), "interactions": csv(EVENTS, events)}
     world = build(tables, event_weights=weights)
     fold = world.fold()
-    (period,) = Periods(fold, {"jobs": priors.fit(fold, "jobs")}, world.dataset.closes, 0).prepare([0])
-    assert dict(zip(np.take(world.items, period.ranked), period.weights, strict=False)) == pytest.approx(expected)
+    periods = Periods(fold, {"jobs": priors.fit(fold, "jobs")}, world.dataset.closes, 0)
+    (pairs,) = periods.pairs(periods.times >= 0, periods.starts(fold.cutoff))
+    jobs = np.take(world.items, pairs.rows[pairs.positives])
+    assert dict(zip(jobs, pairs.weights, strict=True)) == pytest.approx(expected)
 
 
 def test_some_event_must_count():

@@ -1,134 +1,177 @@
-"""Training batches cut by time, so that their negatives were open, or active, when the positives happened."""
+"""Training batches cut by time, so that their negatives were open, or active, when the positives happened.
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+A period's pairs are dealt into groups. A pair's negatives are the other positives of its group, and some draws from the
+prior (mixed negative sampling). A batch holds groups of any periods, so a thin period costs only what its pairs do.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from jobrec.models.recommenders import priors
 from jobrec.pipeline.data.entities import Entities, Items
 from jobrec.pipeline.data.fold import Fold
-from jobrec.pipeline.data.history import History
 from jobrec.pipeline.names import Direction
 from jobrec.pipeline.numeric.arrays import Array
 
-# Negatives are drawn once for a period, this many per positive pair, and batches pick among them.
-DRAWS_PER_PAIR = 2
-MIN_DRAWS = 2048
+# This share of a pair's negatives is drawn from the prior.
+DRAWN_SHARE = 0.25
+# A period's prior is computed for the rows that have a pair, and for as many others as it has pairs, or this many.
+MIN_SAMPLED = 128
 # A row with no event in the period is still expected to get this share of its prior, so it gets a small gradient.
 IDLE_SHARE = 0.01
 MIN_OFFSET = -6.0
+# A small log gets smaller batches, so that an epoch has about this many steps.
+MIN_STEPS = 16
+PADDING = -1
 
 
 @dataclass(frozen=True)
 class TrainingBatch:
-    """Offsets are the logQ correction: log(expected share of the period's pairs / sampling probability).
+    """Each array has a row for each group. A group with fewer pairs than the others is filled with PADDING.
 
-    Row 0 applies when id dropout hides the entry's id. It expects the prior, so tokens learn what the prior misses.
-    Row 1 applies otherwise. It expects the actual share, so an id learns whom it suits and not how popular it was.
+    Offsets are the logQ correction: log(expected share of the period's pairs / sampling probability).
+    The first apply when id dropout hides the entry's id. They expect the prior, so tokens learn what the prior misses.
+    The second apply otherwise. They expect the actual share, so an id learns whom it suits and not how popular it was.
     """
 
     direction: Direction
     queries: Array
-    ranked: Array  # A positive for each query, then the shared negatives.
+    ranked: Array  # A positive for each query, then the draws.
     offsets: Array
     weights: Array  # Of each query's pair.
-    start: int  # Of its period.
+    starts: Array  # Of the groups' periods.
 
 
 @dataclass(frozen=True)
-class Period:
-    """One horizon's distinct positive pairs in one direction, with negatives drawn for it."""
+class Pairs:
+    """Some periods' distinct positive pairs in one direction, with the rows that may be ranked beside them."""
 
     direction: Direction
+    starts: Array  # By period.
+    # By pair, in order of period.
+    sizes: Array  # How many each period has.
     queries: Array
-    ranked: Array  # The positives, then the drawn negatives.
-    offsets: Array
+    positives: Array  # Positions among the entries.
     weights: Array
-    start: int
+    # By entry: a row in a period, in order of period.
+    rows: Array
+    shares: Array  # Entries x 3: its prior, its share of the period's weight, and its share of the period's pairs.
+    cumulative: Array  # For drawing by the prior: the entries of period p cover the range from p to p + 1.
 
-    def batches(self, size: int, negatives: int, random: np.random.Generator) -> Iterator[TrainingBatch]:
-        pairs = len(self.queries)
-        for chosen in np.array_split(random.permutation(pairs), -(-pairs // size)):
-            entries = np.concatenate([chosen, random.integers(pairs, len(self.ranked), negatives)])
-            ranked = self.ranked[entries], self.offsets[:, entries]
-            yield TrainingBatch(self.direction, self.queries[chosen], *ranked, self.weights[chosen], self.start)
+    def __len__(self) -> int:
+        return len(self.queries)
 
-    def sample(self, size: int, random: np.random.Generator) -> "Period":
-        """At most so many of its pairs, with all of its negatives."""
-        chosen = random.permutation(len(self.queries))[:size]
-        entries = np.concatenate([chosen, np.arange(len(self.queries), len(self.ranked))])
-        ranked = {"ranked": self.ranked[entries], "offsets": self.offsets[:, entries]}
-        return replace(self, queries=self.queries[chosen], weights=self.weights[chosen], **ranked)
+    def batches(
+        self, size: int, negatives: int, random: np.random.Generator, share: float = 1
+    ) -> list[Callable[[], TrainingBatch]]:
+        """Each is made when it is called for. With `share`, they hold only that much of each period."""
+        draws = max(round(DRAWN_SHARE * negatives), 1)
+        order, sizes = np.arange(len(self)), np.ceil(self.sizes * min(share, 1)).astype(int)
+        firsts = np.cumsum(self.sizes) - self.sizes
+        for first, count in zip(firsts, self.sizes, strict=True):
+            random.shuffle(order[first : first + count])
+        counts = -(-sizes // min(negatives - draws + 1, size))
+        period, number = _numbered(counts)
+        low, high = (firsts[period] + at * sizes[period] // counts[period] for at in (number, number + 1))
+        drawn = np.searchsorted(self.cumulative, period[:, None] + random.random((len(period), draws)), side="right")
+        drawn = drawn.clip(max=np.searchsorted(self.cumulative, period + 1.0)[:, None])
+
+        def batch(groups: Array) -> TrainingBatch:
+            at = low[groups, None] + np.arange((high - low)[groups].max())
+            is_pair = at < high[groups, None]
+            pairs = order[at * is_pair]
+            entries = np.hstack([self.positives[pairs], drawn[groups]])
+            is_entry = np.hstack([is_pair, np.ones((len(groups), draws), bool)])
+            prior, taken, frequency = np.moveaxis(self.shares[entries], 2, 0)
+            count = is_pair.sum(axis=1, keepdims=True, dtype=np.float32)
+            probability = (count * frequency + draws * prior) / (count + draws)
+            offsets = np.log(np.stack([prior, taken + IDLE_SHARE * prior]) / probability).clip(MIN_OFFSET)
+            return TrainingBatch(
+                self.direction,
+                np.where(is_pair, self.queries[pairs], PADDING),
+                np.where(is_entry, self.rows[entries], PADDING),
+                np.where(is_entry, offsets, np.float32(-np.inf)),
+                self.weights[pairs] * is_pair,
+                self.starts[period[groups], None],
+            )
+
+        # Groups of about one size go together, to spare padding.
+        groups = np.lexsort((random.random(len(low)), np.round(2 * np.log2(high - low))))
+        step = np.cumsum((high - low)[groups]) // max(min(size, sizes.sum() // MIN_STEPS), negatives)
+        return [partial(batch, own) for own in np.split(groups, np.flatnonzero(np.diff(step)) + 1) if len(own)]
 
 
 class Periods:
-    """A fold's past in horizons, numbered back from the cutoff: 0 is the latest."""
+    """A fold's positive events, to be cut into horizons."""
 
     def __init__(self, fold: Fold, prior_weights: Mapping[Direction, Array], closes: Array, seed: int) -> None:
         self.fold, self.prior_weights, self.closes, self.seed = fold, prior_weights, closes, seed
-        self.levels, self.level_of = np.unique(fold.event_weights, return_inverse=True)
-        self.ranked: dict[Direction, Entities] = {
-            "jobs": fold.jobs.take(fold.known_jobs),
-            "push": fold.users.take(fold.known_users),
-        }
-
-    @cached_property
-    def pairs(self) -> dict[int, Array]:
-        """By period, for those that have any."""
-        pairs, times = self.positives(self.fold.users.events)
-        period = (self.fold.cutoff - 1 - times) // self.fold.horizon
-        numbers, sizes = np.unique(period, return_counts=True)
-        return dict(zip(numbers, np.split(pairs[np.argsort(period, kind="stable")], np.cumsum(sizes)), strict=False))
-
-    def positives(self, events: History) -> tuple[Array, Array]:
-        """Each positive event's key and time. A key is a pair and then a level, so a pair's heaviest sorts last."""
+        events = fold.users.events
         users, entries = events.entries()
-        positive = self.fold.event_weights[events.kind[entries]] > 0
+        positive = fold.event_weights[events.kind[entries]] > 0
         entries = entries[positive]
-        pairs = users[positive].astype(np.int64) * len(self.fold.jobs) + events.other[entries]
-        return pairs * len(self.levels) + self.level_of[events.kind[entries]], events.time[entries]
+        self.users, self.jobs, self.times = users[positive], events.other[entries], events.time[entries]
+        self.levels, level_of = np.unique(fold.event_weights, return_inverse=True)
+        self.level = level_of.astype(np.int8)[events.kind[entries]]
 
-    def prepare(self, numbers: Array) -> list[Period]:
-        cutoff, horizon = self.fold.cutoff, self.fold.horizon
-        return [
-            self._period(self.pairs[number], cutoff - (number + 1) * horizon, number, direction)
-            for number in map(int, numbers)
-            for direction in self.prior_weights
-        ]
+    def starts(self, end: int) -> Array:
+        """When each event's period starts, if periods are counted back from `end`."""
+        return np.asarray(end - ((end - 1 - self.times) // self.fold.horizon + 1) * self.fold.horizon)
 
-    def between(self, start: int, end: int) -> list[Period]:
-        """A period of at most a horizon, at any time. It does not sort the rest of the log."""
-        pairs, _ = self.positives(self.fold.users.events.since(start).before(end))
-        number = (self.fold.cutoff - end) // self.fold.horizon
-        return [self._period(pairs, start, number, direction) for direction in self.prior_weights if len(pairs)]
-
-    def _period(self, pairs: Array, start: int, number: int, direction: Direction) -> Period:
-        fold, entities = self.fold, self.ranked[direction]
-        pairs, levels = np.divmod(np.sort(pairs), len(self.levels))
-        is_last = np.diff(pairs, append=-1) != 0
-        users, jobs = np.divmod(pairs[is_last], len(fold.jobs))
+    def pairs(self, chosen: Array, starts: Array) -> list[Pairs]:
+        """Of the chosen events, for each direction. `starts` has each event's period."""
+        if not chosen.any():
+            return []
+        distinct, width = np.unique(starts[chosen]), len(self.fold.jobs)
+        period, users, jobs = np.searchsorted(distinct, starts[chosen]), self.users[chosen], self.jobs[chosen]
+        # Sorting puts a pair's heaviest event last.
+        keys = ((period * len(self.fold.users) + users) * width + jobs) * len(self.levels) + self.level[chosen]
+        keys, levels = np.divmod(np.sort(keys), len(self.levels))
+        is_last = np.diff(keys, append=-1) != 0
+        period, users, jobs = np.unravel_index(keys[is_last], (len(distinct), len(self.fold.users), width))
         # The full weights would leave too little of the clicks to learn tastes from. The ranker applies them in full.
         weights = np.sqrt(self.levels[levels[is_last]])
-        weights = (weights / weights.mean(dtype=np.float64)).astype(np.float32)
-        queries, positives = (users, jobs) if direction == "jobs" else (jobs, users)
-        taken = np.bincount(positives, weights, len(fold.sides(direction)[1]))
-        if isinstance(entities, Items):
-            present = (entities.age_days(start + fold.horizon) > 0) & ~(self.closes[entities.rows] < start)
+        weights = (weights / (np.bincount(period, weights) / np.bincount(period))[period]).astype(np.float32)
+        sides = {"jobs": (users, jobs), "push": (jobs, users)}
+        return [self._pairs(own, distinct, period, *sides[own], weights) for own in self.prior_weights]
+
+    def _pairs(
+        self, direction: Direction, starts: Array, period: Array, queries: Array, ranked: Array, weights: Array
+    ) -> Pairs:
+        side, sizes = self.fold.sides(direction)[1], np.bincount(period)
+        taken = period * len(side) + ranked
+        others, stands_for = self._sample(side, starts, sizes)
+        keys = np.sort(np.concatenate([taken, others]))
+        keys = keys[np.diff(keys, prepend=-1) != 0]
+        positives, (own_period, rows) = np.searchsorted(keys, taken), np.divmod(keys, len(side))
+        weighed, counted = (np.bincount(positives, own, len(keys)) / sizes[own_period] for own in (weights, None))
+        prior = priors.rates(self.prior_weights[direction], side.take(rows), starts[own_period], self.fold.horizon)
+        mass = prior * np.where(counted > 0, 1, stands_for[own_period])
+        totals = np.bincount(own_period, mass)[own_period]
+        cumulative = np.cumsum(mass / totals)
+        cumulative[np.diff(own_period, append=-1) != 0] = np.arange(len(starts)) + 1  # Exactly, despite rounding.
+        shares = np.stack([prior / totals, weighed, counted], axis=1, dtype=np.float32)
+        queries, positives, rows = (own.astype(np.int32) for own in (queries, positives, rows))
+        return Pairs(direction, starts, sizes, queries, positives, weights, rows, shares, cumulative)
+
+    def _sample(self, side: Entities, starts: Array, sizes: Array) -> tuple[Array, Array]:
+        """Evenly spaced rows that were there in each period, as keys; and by period, how many rows each stands for."""
+        known = self.fold.known_jobs if isinstance(side, Items) else self.fold.known_users
+        counts = sizes.clip(MIN_SAMPLED).clip(max=len(known))
+        period, number = _numbered(counts)
+        shift = np.random.default_rng([self.seed, self.fold.cutoff]).integers(max(len(known), 1), size=len(sizes))
+        rows, start = known[(number * len(known) + shift[period]) // counts[period]], starts[period]
+        if isinstance(side, Items):
+            present = (side.posted[rows] < start + self.fold.horizon) & ~(self.closes[rows] < start)
         else:
-            present = entities.events.before(start).sizes > 0
-        entities = entities.take(np.flatnonzero(present | (taken[entities.rows] > 0)))
-        position_of = np.zeros(len(taken), np.int64)
-        position_of[entities.rows] = np.arange(len(entities))
-        positions, taken = position_of[positives], taken[entities.rows]
-        prior = priors.rates(self.prior_weights[direction], entities, start, fold.horizon)
-        prior = prior / prior.sum(dtype=np.float64)
-        share = taken / len(positions)
-        probability = (prior + share) / 2
-        random = np.random.default_rng([self.seed, fold.cutoff, number])
-        draws = random.multinomial(max(DRAWS_PER_PAIR * len(positions), MIN_DRAWS), probability / probability.sum())
-        positions = np.concatenate([positions, np.repeat(np.arange(len(entities)), draws)])
-        expected = np.stack([prior[positions], share[positions] + IDLE_SHARE * prior[positions]])
-        offsets = np.log(expected / probability[positions]).clip(MIN_OFFSET).astype(np.float32)
-        return Period(direction, queries, entities.rows[positions], offsets, weights, start)
+            present = side.events.time[side.events.start[rows]] < start
+        return (period * len(side) + rows)[present], len(known) / counts.clip(1)
+
+
+def _numbered(counts: Array) -> tuple[Array, Array]:
+    """For so many items of each owner: every item's owner, and its number among the owner's."""
+    owner = np.repeat(np.arange(len(counts)), counts)
+    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]

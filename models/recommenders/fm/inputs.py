@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from jobrec.models.engine.intrinsics import prefetch
 from jobrec.pipeline.data.entities import Entities
-from jobrec.pipeline.numeric.arrays import F32, I32, I64, Array, Sparse
+from jobrec.pipeline.numeric.arrays import F32, I32, I64, Array, Mask, Sparse
 from jobrec.pipeline.numeric.jit import kernel
 from jobrec.pipeline.numeric.sparse import CsrArrays, column_counts, csr_arrays, from_parts
 
 MIN_ROWS_PER_TOKEN = 2
+AHEAD = 8  # Rows are fetched from memory this many before their turn.
 
 
 def vocabulary(known: Entities, with_tokens: bool = True) -> Array:
@@ -45,3 +47,51 @@ def _design(matrix: CsrArrays, position_of: I32, own: I64) -> tuple[I64, I32, F3
             size += 1
         starts[row + 1] = size
     return starts, columns[:size], values[:size]
+
+
+@kernel
+def gather(
+    matrix: CsrArrays, rows: I32, hidden: Mask, first_id: int, positions: I32
+) -> tuple[I64, I32, I32, F32, I32, I32, F32]:
+    """The columns that some rows touch; and as CSR arrays, the rows in those columns, and their transpose.
+
+    `positions` has -1 for each column, and is left so. Indices are unsigned, so numba need not test for negative ones.
+    """
+    all_starts, all_columns, all_values = matrix
+    starts = np.zeros(len(rows) + 1, np.int32)
+    for at, row in enumerate(rows):
+        size = all_starts[row + 1] - all_starts[row] if row >= 0 else 0
+        starts[at + 1] = starts[at] + size
+    columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+    size = np.uint64(0)
+    for at, row in enumerate(rows):
+        coming = max(rows[min(at + AHEAD, len(rows) - 1)], 0)
+        for entry in range(all_starts[coming], all_starts[coming + 1] + 15, 16):
+            prefetch(all_columns, entry)
+            prefetch(all_values, entry)
+        if row >= 0:
+            limit = first_id if hidden[at] else len(positions)
+            for entry in range(np.uint64(all_starts[row]), np.uint64(all_starts[row + 1])):
+                columns[size], values[size] = all_columns[entry], all_values[entry]
+                size += np.uint64(all_columns[entry] < limit)
+        starts[at + 1] = size
+    columns, values = columns[:size], values[:size]
+    touched, ends, count = np.empty(len(columns) + 1, np.int64), np.zeros(len(columns) + 2, np.int32), 0
+    for entry in range(size):
+        column = np.uint32(columns[entry])
+        known = positions[column]
+        position = known if known >= 0 else count
+        touched[np.uint64(count)], positions[column], columns[entry] = column, position, position
+        count += known < 0
+        ends[np.uint32(position + 2)] += 1
+    for position in range(count):
+        positions[np.uint64(touched[position])] = -1
+        ends[position + 2] += ends[position + 1]
+    by_column, their_values = np.empty_like(columns), np.empty_like(values)
+    for at in range(len(rows)):
+        for entry in range(np.uint64(starts[at]), np.uint64(starts[at + 1])):
+            slot = np.uint32(columns[entry] + 1)
+            place = np.uint32(ends[slot])
+            by_column[place], their_values[place] = at, values[entry]
+            ends[slot] += 1
+    return touched[:count], starts, columns, values, ends[: count + 1], by_column, their_values

@@ -1,39 +1,22 @@
-"""Sampled softmax: each query's own positive against negatives that the batch shares."""
+"""Sampled softmax: each query's own positive against the other entries of its group."""
 
 import torch
 from torch import Tensor
 
-from jobrec.models.recommenders.fm.network import Pass
 
+def sampled_softmax(queries: Tensor, ranked: Tensor, offsets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The summed loss, and its gradients by the totals of both sides: groups x rows x (factors, then the own part).
 
-def sampled_softmax(
-    queries: Pass, ranked: Pass, rows: Tensor, offsets: Tensor, weights: Tensor
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The summed loss, and its gradients by the queries' sums, the ranked side's sums, and its own parts.
-
-    `ranked` holds one positive for each query, then the negatives; `rows` says who they are. `offsets` is
-    added to their scores, and `weights` multiply the queries' losses.
+    A group's `ranked` has one positive for each query, then the draws. `offsets` is added to their scores, and
+    `weights` multiply the queries' losses. An entry that repeats the positive stays in: the offsets account for it.
     """
-    size = len(queries.sums)
-    positives, negatives, own = ranked.sums[:size], ranked.sums[size:], ranked.own + offsets
-    # One column more than there are negatives, which then takes each query's own positive: that spares a copy.
-    logits = torch.addmm(own[size - 1 :], queries.sums, ranked.sums[size - 1 :].T)
-    logits[_matches(rows[:size], rows[size - 1 :])] = -torch.inf
-    logits[:, 0] = (queries.sums * positives).sum(1) + own[:size]
-    probabilities = logits.softmax(1)
-    loss = -(weights * probabilities[:, 0].clamp_min(1e-30).log()).sum()
-    by_right, by_wrong = (probabilities[:, :1] - 1) * weights[:, None], probabilities[:, 1:]
-    by_queries = by_right * positives + (by_wrong @ negatives) * weights[:, None]
-    by_ranked = torch.cat([by_right * queries.sums, ((queries.sums * weights[:, None]).T @ by_wrong).T])
-    return loss, by_queries, by_ranked, torch.cat([by_right[:, 0], weights @ by_wrong])
-
-
-def _matches(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
-    """Every pair of positions that hold the same value, without comparing all with all."""
-    values, order = right.sort()
-    first = torch.searchsorted(values, left)
-    counts = torch.searchsorted(values, left, right=True) - first
-    positions = torch.repeat_interleave(counts)
-    return positions, order[
-        torch.arange(len(positions), device=left.device) + (first + counts - counts.cumsum(0))[positions]
-    ]
+    left, right = queries.clone(), ranked.clone()
+    left[:, :, -1] = 1  # A query's own part shifts all of its scores alike.
+    right[:, :, -1] += offsets.clamp_min(-1e30)
+    errors = torch.bmm(left, right.mT).softmax(2)
+    right_ones = errors.diagonal(dim1=1, dim2=2)
+    loss = -(weights * right_ones.clamp_min(1e-30).log()).sum()
+    right_ones -= 1
+    by_queries = torch.bmm(errors, ranked).mul_(weights[:, :, None])
+    by_queries[:, :, -1] = 0
+    return loss, by_queries, torch.bmm(errors.mT, left.mul_(weights[:, :, None]))

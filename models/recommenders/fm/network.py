@@ -7,71 +7,81 @@ has on its own: sum of w_i x_i, and for the pairs of features within the side, (
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag, pad
+from torch.nn.functional import embedding_bag
 
-from jobrec.pipeline.numeric.arrays import Sparse
+from jobrec.models.recommenders.fm.inputs import gather
+from jobrec.pipeline.numeric.arrays import Array, Sparse
+from jobrec.pipeline.numeric.sparse import csr_arrays
 
-# From this length PyTorch sorts integers by radix, six times faster, so a somewhat shorter batch is padded to it.
-RADIX_SIZE = 32_768
 
-
-@dataclass(frozen=True)
-class Bags:
+class Bags(NamedTuple):
     """A CSR matrix on a device."""
 
     starts: Tensor
-    features: Tensor
+    columns: Tensor
     values: Tensor
 
-    @classmethod
-    def of(cls, matrix: Sparse, device: torch.device) -> Bags:
-        starts, features = (torch.tensor(array, device=device) for array in (matrix.indptr, matrix.indices))
-        return cls(starts.long(), features.int(), torch.tensor(matrix.data, device=device))
+    def times(self, table: Tensor) -> Tensor:
+        starts, columns, values = self
+        return embedding_bag(columns, table, starts, mode="sum", per_sample_weights=values, include_last_offset=True)
 
-    def take(self, rows: Tensor) -> tuple[Bags, Tensor]:
-        """These rows, and for each of their entries, which of them it is in."""
-        first = self.starts[rows]
-        sizes = self.starts[rows + 1] - first
-        starts = torch.cat([sizes.new_zeros(1), sizes.cumsum(0)])
-        bag = torch.repeat_interleave(sizes)
-        entries = torch.arange(len(bag), device=rows.device) + (first - starts[:-1]).index_select(0, bag)
-        return Bags(starts, self.features.index_select(0, entries), self.values.index_select(0, entries)), bag
+    def squared(self) -> Bags:
+        return self._replace(values=self.values**2)
 
 
-def _sorted(features: Tensor) -> tuple[Tensor, Tensor]:
-    size = len(features)
-    if RADIX_SIZE // 5 < size < RADIX_SIZE:
-        features = pad(features, (0, RADIX_SIZE - size), value=torch.iinfo(torch.int32).max)
-    values, order = features.sort(stable=True)
-    return values[:size], order[:size]
+class Rows(NamedTuple):
+    """One side's input for a batch."""
+
+    touched: Tensor  # The distinct features.
+    x: Bags  # Rows x touched features.
+    transposed: Bags
 
 
-def _bag_sums(table: Tensor, rows: Tensor, starts: Tensor, values: Tensor) -> Tensor:
-    return embedding_bag(rows, table, starts, mode="sum", per_sample_weights=values, include_last_offset=True)
+class Loader:
+    """Cuts batches from a matrix of features, and moves them to the device."""
+
+    def __init__(self, matrix: Sparse, device: torch.device, first_id: int | None = None) -> None:
+        self.matrix, self.device = csr_arrays(matrix), device
+        self.first_id = matrix.shape[1] if first_id is None else first_id
+        self.positions = np.full(matrix.shape[1], -1, np.int32)
+
+    def take(self, rows: Array, hidden: Array | None = None) -> Rows:
+        """A row of -1 is empty, and a hidden one lacks the features from `first_id` on."""
+        hidden = np.zeros(len(rows), bool) if hidden is None else hidden
+        arrays = gather(self.matrix, rows.astype(np.int32), hidden, self.first_id, self.positions)
+        touched, *parts = (torch.from_numpy(array).to(self.device) for array in arrays)
+        return Rows(touched, Bags(*parts[:3]), Bags(*parts[3:]))
 
 
 @dataclass(frozen=True)
 class Pass:
     """A forward pass through one side, with what the gradient needs."""
 
-    sums: Tensor
-    own: Tensor
-    touched: Tensor  # The distinct features of the batch.
-    weights: Tensor  # Their rows of the table.
-    transposed: Bags  # Touched features x batch rows.
+    totals: Tensor  # For each row, its sums and then its own part.
+    rows: Rows
+    weights: Tensor  # The touched features' rows of the table.
     within: bool
 
-    def gradient(self, by_sums: Tensor, by_own: Tensor) -> Tensor:
-        """The gradient of the touched rows, from those of `sums` and `own`."""
-        x = self.transposed
+    @property
+    def sums(self) -> Tensor:
+        return self.totals[:, :-1]
+
+    @property
+    def own(self) -> Tensor:
+        return self.totals[:, -1]
+
+    def gradient(self, by_totals: Tensor) -> Tensor:
+        """The gradient of the touched features' weights."""
         if not self.within:
-            return _bag_sums(torch.cat([by_sums, by_own[:, None]], dim=1), x.features, x.starts, x.values)
-        upstream = torch.cat([torch.addcmul(by_sums, by_own[:, None], self.sums), by_own[:, None]], dim=1)
-        gradient = _bag_sums(upstream, x.features, x.starts, x.values)
-        gradient[:, :-1].addcmul_(_bag_sums(by_own[:, None], x.features, x.starts, x.values**2), -self.weights[:, :-1])
+            return self.rows.transposed.times(by_totals)
+        by_sums, by_own = by_totals[:, :-1], by_totals[:, -1:].contiguous()
+        gradient = self.rows.transposed.times(torch.cat([torch.addcmul(by_sums, by_own, self.sums), by_own], dim=1))
+        gradient[:, :-1].addcmul_(self.rows.transposed.squared().times(by_own), -self.weights[:, :-1])
         return gradient
 
 
@@ -81,23 +91,19 @@ class Tower:
     accumulator: Tensor  # Adagrad's sum of squared gradients, per row.
     within: bool = True  # Whether the side's features pair with each other too.
 
-    def forward(self, x: Bags, bag: Tensor) -> Pass:
-        features, order = _sorted(x.features)
-        touched, position, counts = torch.unique_consecutive(features, return_inverse=True, return_counts=True)
-        weights = self.weights.index_select(0, touched)
-        local = torch.empty_like(order).scatter_(0, order, position)
-        totals = _bag_sums(weights, local, x.starts, x.values)
-        sums, own = totals[:, :-1], totals[:, -1]
+    def forward(self, rows: Rows) -> Pass:
+        weights = self.weights.index_select(0, rows.touched)
+        totals = rows.x.times(weights)
         if self.within:
-            diagonal = _bag_sums(weights[:, :-1].square().sum(1, keepdim=True), local, x.starts, x.values**2)[:, 0]
-            own = own + 0.5 * (sums.square().sum(1) - diagonal)
-        starts = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
-        transposed = Bags(starts, bag.index_select(0, order), x.values.index_select(0, order))
-        return Pass(sums, own, touched.long(), weights, transposed, self.within)
+            diagonal = rows.x.squared().times(weights[:, :-1].square().sum(1, keepdim=True))[:, 0]
+            totals[:, -1] += 0.5 * (totals[:, :-1].square().sum(1) - diagonal)
+        return Pass(totals, rows, weights, self.within)
 
     def step(self, done: Pass, gradient: Tensor, learning_rate: float, l2: float) -> None:
-        gradient.add_(done.weights, alpha=l2)
-        accumulator = self.accumulator[done.touched] + gradient.square().mean(1)
-        self.accumulator[done.touched] = accumulator
-        moved = torch.addcmul(done.weights, gradient, accumulator.rsqrt()[:, None], value=-learning_rate)
-        self.weights.index_copy_(0, done.touched, moved)
+        """It overwrites `gradient` and the pass's weights."""
+        touched = done.rows.touched
+        lengths = torch.linalg.vector_norm(gradient.add_(done.weights, alpha=l2), dim=1)
+        accumulator = self.accumulator.index_select(0, touched).addcmul_(lengths, lengths, value=1 / gradient.shape[1])
+        self.accumulator.index_copy_(0, touched, accumulator)
+        moved = done.weights.addcmul_(gradient, accumulator.rsqrt_()[:, None], value=-learning_rate)
+        self.weights.index_copy_(0, touched, moved)

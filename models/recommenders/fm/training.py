@@ -1,6 +1,6 @@
 """Fits the ranking FM on one fold. It continues from the previous fold's weights, unless the log has grown too much."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -8,11 +8,11 @@ import torch
 
 from jobrec.models.engine.gpu import choose_device
 from jobrec.models.recommenders.base import State, Training
-from jobrec.models.recommenders.fm.batches import Period, Periods, TrainingBatch
+from jobrec.models.recommenders.fm.batches import Pairs, Periods, TrainingBatch
 from jobrec.models.recommenders.fm.embeddings import Embeddings, FMSide
 from jobrec.models.recommenders.fm.inputs import design, vocabulary
 from jobrec.models.recommenders.fm.loss import sampled_softmax
-from jobrec.models.recommenders.fm.network import Bags, Pass, Tower
+from jobrec.models.recommenders.fm.network import Loader, Tower
 from jobrec.pipeline.data.entities import Entities
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.errors import InputError
@@ -25,12 +25,14 @@ SIDES_OF: dict[Direction, tuple[FMSide, FMSide]] = {"jobs": ("user", "job"), "pu
 INITIAL_DEVIATION = 0.05
 INITIAL_ACCUMULATOR = 0.3
 HELD_OUT_SHARE = 0.08
-HELD_OUT_BATCHES = 100
-# An epoch must cut the held-out loss by this share for training to go on.
+HELD_OUT_PAIRS = 50_000
+# Training goes on while the next epoch is expected to cut the held-out loss by this share.
 MIN_GAIN = 0.005
 # A fold trains from scratch once it has this many times the events of the last such fit.
 REFIT_GROWTH = 2.0
 MAX_TOP_UP_EPOCHS = 2
+
+Lazy = Callable[[], TrainingBatch]
 
 
 def train(fold: Fold, training: Training) -> State:
@@ -54,47 +56,48 @@ class Trainer:
         self.towers: dict[FMSide, Tower] = {}
 
     @cached_property
-    def inputs(self) -> dict[FMSide, Bags]:
-        return {side: Bags.of(design(own, self.keys[side]), self.device) for side, own in self.sides.items()}
-
-    @cached_property
-    def first_id(self) -> dict[FMSide, int]:
+    def loaders(self) -> dict[FMSide, Loader]:
         return {
-            side: int(np.searchsorted(self.keys[side], len(own.side.token_ids))) for side, own in self.sides.items()
+            side: Loader(design(own, keys), self.device, int(np.searchsorted(keys, len(own.side.token_ids))))
+            for (side, own), keys in zip(self.sides.items(), self.keys.values(), strict=True)
         }
 
     def fit(self) -> State:
-        earlier = self.training.earlier
+        earlier, cutoff = self.training.earlier, self.fold.cutoff
         periods = Periods(self.fold, self.training.prior_weights, self.training.closes, self.seed)
-        if earlier is not None and self.fold.cutoff - earlier["cutoff"] < self.fold.horizon:
-            return earlier | self._catch_up(earlier, periods) | {"cutoff": self.fold.cutoff}
-        numbers, sizes = np.array(list(periods.pairs), int), np.array(list(map(len, periods.pairs.values())), int)
-        events = int(sizes.sum())
+        if earlier is not None and cutoff - earlier["cutoff"] < self.fold.horizon:
+            return earlier | self._catch_up(earlier, periods) | {"cutoff": cutoff}
+        starts, events = periods.starts(cutoff), len(periods.times)
         if earlier is not None and events < REFIT_GROWTH * earlier["events"]:
-            state = earlier
+            state, unseen = earlier, starts + self.fold.horizon > earlier["cutoff"]
+            recent = periods.pairs(unseen, starts)
             self._load(earlier)
-            unseen = numbers * self.fold.horizon < self.fold.cutoff - earlier["cutoff"]
         else:
-            unseen = np.cumsum(sizes) - sizes < HELD_OUT_SHARE * events
-            past, held_out = periods.prepare(numbers[~unseen]), periods.prepare(numbers[unseen])
-            state = self._fit_until_no_gain(past, held_out) | {"events": events}
-        # Fine-tune on the unseen periods, with as many old ones replayed so that the model does not forget them.
-        recent, old = periods.prepare(numbers[unseen]), numbers[~unseen]
-        for epoch in range(min(state["epochs"], MAX_TOP_UP_EPOCHS)):
+            unseen = starts >= (np.quantile(starts, 1 - HELD_OUT_SHARE, method="higher") if events else cutoff)
+            recent = periods.pairs(unseen, starts)
+            state = self._fit_until_no_gain(periods.pairs(~unseen, starts), recent) | {"events": events}
+        self._top_up(recent, periods, ~unseen, starts, state["epochs"])
+        return state | self._weights() | {"cutoff": cutoff}
+
+    def _top_up(self, recent: list[Pairs], periods: Periods, is_old: Array, starts: Array, epochs: int) -> None:
+        """Fine-tunes on recent pairs, with as many older ones replayed so that the model does not forget them."""
+        old, sizes = np.unique(starts[is_old], return_counts=True)
+        for epoch in range(min(epochs, MAX_TOP_UP_EPOCHS) if recent else 0):
             random = np.random.default_rng([self.seed, self.fold.cutoff, epoch, 1])
-            self._epoch(recent + periods.prepare(random.permutation(old)[: unseen.sum()]), random)
-        return state | self._weights() | {"cutoff": self.fold.cutoff}
+            order = random.permutation(len(old))
+            replayed = old[order[np.cumsum(sizes[order]) - sizes[order] < len(recent[0])]]
+            batches = self._batches(recent, random)
+            if replay := periods.pairs(is_old & np.isin(starts, replayed), starts):
+                batches += self._batches(replay, random, len(recent[0]) / len(replay[0]))
+            self._epoch(batches, random)
 
     def _catch_up(self, earlier: State, periods: Periods) -> State:
-        """Learns the pairs since a recent state, and replays as many older ones. Only the new pairs' features move."""
-        since, horizon = earlier["cutoff"], self.fold.horizon
-        recent = periods.between(min(since, self.fold.cutoff), self.fold.cutoff)
-        active = {side: own.events.since(since).totals(self.fold.event_weights) > 0 for side, own in self.sides.items()}
-        moving = {}
-        for side, own in self.sides.items():
-            touched = self.keys[side][
-                column_counts(design(own.take(np.flatnonzero(active[side])), self.keys[side])) > 0
-            ]
+        """Tops a recent state up with the pairs since. Only the vectors of those pairs' features move."""
+        since, moving = earlier["cutoff"], {}
+        is_new = periods.times >= since
+        for (side, own), rows in zip(self.sides.items(), (periods.users, periods.jobs), strict=True):
+            keys = self.keys[side]
+            touched = keys[column_counts(design(own.take(np.unique(rows[is_new])), keys)) > 0]
             # A word that is new gets no vector until a pair has it, since a random one would only shift its postings.
             self.keys[side] = np.union1d(Embeddings.of(earlier, side, own).keys, touched)
             moving[side] = torch.from_numpy(np.isin(self.keys[side], touched)).to(self.device)
@@ -102,90 +105,82 @@ class Trainer:
         accumulators = {side: tower.accumulator.clone() for side, tower in self.towers.items()}
         for side, tower in self.towers.items():
             tower.accumulator.masked_fill_(~moving[side], torch.inf)  # Adagrad's step is then zero.
-        _, times = periods.positives(self.fold.users.events.before(since))
-        for epoch in range(min(earlier["epochs"], MAX_TOP_UP_EPOCHS) if recent else 0):
-            random = np.random.default_rng([self.seed, self.fold.cutoff, epoch, 1])
-            end = since - (since - 1 - int(random.choice(times))) // horizon * horizon if len(times) else 0
-            old = periods.between(end - horizon, end) if len(times) else []
-            self._epoch(recent + [period.sample(len(recent[0].queries), random) for period in old], random)
+        starts = np.where(is_new, since, periods.starts(since))
+        self._top_up(periods.pairs(is_new, starts), periods, ~is_new, starts, earlier["epochs"])
         for side, tower in self.towers.items():
             tower.accumulator.copy_(tower.accumulator.where(moving[side], accumulators[side]))
         return self._weights()
 
-    def _fit_until_no_gain(self, past: list[Period], held_out: list[Period]) -> State:
+    def _fit_until_no_gain(self, past: list[Pairs], held_out: list[Pairs]) -> State:
         """Early stopping on the held-out loss."""
         checkpoint = self.training.checkpoint
         self._load(checkpoint)
         if not past:  # A log of one period has nothing to hold out.
             return {"epochs": MAX_TOP_UP_EPOCHS, "curve": []}
-        best = checkpoint or {"epochs": 0, "curve": []}
-        checks = self._batches(held_out, np.random.default_rng(self.seed))[:HELD_OUT_BATCHES]
+        share = HELD_OUT_PAIRS / sum(map(len, held_out))
+        checks = self._batches(held_out, np.random.default_rng(self.seed), share)
+        best = checkpoint or {"epochs": 0, "curve": [], "untrained": self._mean_loss(checks, None)}
         curve = list(best["curve"])
         for epoch in range(best["epochs"], self.settings.max_epochs):
-            loss = self._epoch(past, np.random.default_rng([self.seed, self.fold.cutoff, epoch]))
+            random = np.random.default_rng([self.seed, self.fold.cutoff, epoch])
+            loss = self._epoch(self._batches(past, random), random)
             curve.append({"training": loss, "held_out": self._mean_loss(checks, None)})
-            gain = 1 - curve[-1]["held_out"] / max(curve[-2]["held_out"], 1e-9) if epoch else 1
-            if gain <= 0:
+            gains = -np.diff([best["untrained"], *(own["held_out"] for own in curve)])
+            if epoch and gains[-1] <= 0:
                 self._load(best)
                 break
-            best = self._weights() | {"epochs": epoch + 1, "curve": list(curve)}
-            if gain < MIN_GAIN:
+            best = best | self._weights() | {"epochs": epoch + 1, "curve": list(curve)}
+            # Gains shrink by about the same factor each time, so the epoch that would gain too little can be spared.
+            if epoch and gains[-1] ** 2 / max(gains[-2:]) < MIN_GAIN * curve[-1]["held_out"]:
                 break
             self.training.save_checkpoint(best)
         return {"epochs": best["epochs"], "curve": curve}
 
-    def _batches(self, periods: list[Period], random: np.random.Generator) -> list[TrainingBatch]:
+    def _batches(self, pairs: list[Pairs], random: np.random.Generator, share: float = 1) -> list[Lazy]:
         settings = self.settings
-        batches = [batch for period in periods for batch in period.batches(settings.batch, settings.negatives, random)]
-        return [batches[at] for at in random.permutation(len(batches))]
+        return [batch for own in pairs for batch in own.batches(settings.batch, settings.negatives, random, share)]
 
-    def _epoch(self, periods: list[Period], random: np.random.Generator) -> float:
-        return self._mean_loss(self._batches(periods, random), random)
+    def _epoch(self, batches: list[Lazy], random: np.random.Generator) -> float:
+        return self._mean_loss([batches[at] for at in random.permutation(len(batches))], random)
 
     @torch.inference_mode()
-    def _mean_loss(self, batches: list[TrainingBatch], random: np.random.Generator | None) -> float:
+    def _mean_loss(self, batches: list[Lazy], random: np.random.Generator | None) -> float:
         """Learns from the batches too, if given a generator for the dropout."""
-        total = sum(self._loss(batch, random) for batch in batches)
-        mean = float(total) / max(sum(len(batch.queries) for batch in batches), 1)
-        if not np.isfinite(mean):
+        total, pairs = torch.zeros((), dtype=torch.float64, device=self.device), 0
+        for make in batches:
+            total += self._loss(batch := make(), random)
+            pairs += int(np.count_nonzero(batch.weights))
+        if not np.isfinite(mean := float(total) / max(pairs, 1)):
             raise InputError("The factorization machine diverged. Lower the setting fm.learning_rate.")
         return mean
 
     def _loss(self, batch: TrainingBatch, random: np.random.Generator | None) -> torch.Tensor:
-        query_side, ranked_side = SIDES_OF[batch.direction]
-        hidden_queries = self._hidden(query_side, batch.queries, batch.start, random)
-        hidden_ranked = self._hidden(ranked_side, batch.ranked, batch.start, random)
-        query_rows, ranked_rows = (
-            torch.from_numpy(rows).to(self.device, torch.long) for rows in (batch.queries, batch.ranked)
+        passes, totals = {}, []
+        for side, rows in zip(SIDES_OF[batch.direction], (batch.queries, batch.ranked), strict=True):
+            hidden = self._hidden(side, rows, batch.starts, random)
+            passes[side] = self.towers[side].forward(self.loaders[side].take(rows.ravel(), hidden.ravel()))
+            totals.append(passes[side].totals.view(*rows.shape, -1))
+        offsets, weights = (
+            torch.from_numpy(own).to(self.device) for own in (np.where(hidden, *batch.offsets), batch.weights)
         )
-        queries = self._forward(query_side, query_rows, hidden_queries)
-        ranked = self._forward(ranked_side, ranked_rows, hidden_ranked)
-        offsets = torch.from_numpy(np.where(hidden_ranked, batch.offsets[0], batch.offsets[1])).to(self.device)
-        weights = torch.from_numpy(batch.weights).to(self.device)
-        loss, by_queries, by_ranked, by_own = sampled_softmax(queries, ranked, ranked_rows, offsets, weights)
+        loss, *gradients = sampled_softmax(totals[0], totals[1], offsets, weights)
         if random is not None:
-            rate, l2 = self.settings.learning_rate, self.settings.l2
-            self.towers[query_side].step(queries, queries.gradient(by_queries, torch.zeros_like(queries.own)), rate, l2)
-            self.towers[ranked_side].step(ranked, ranked.gradient(by_ranked, by_own), rate, l2)
+            for (side, done), gradient in zip(passes.items(), gradients, strict=True):
+                self.towers[side].step(
+                    done, done.gradient(gradient.flatten(0, 1)), self.settings.learning_rate, self.settings.l2
+                )
         return loss
 
-    def _forward(self, side: FMSide, rows: torch.Tensor, hidden: Array) -> Pass:
-        x, bag = self.inputs[side].take(rows)
-        if hidden.any():
-            masked = torch.from_numpy(hidden).to(self.device)[bag] & (x.features >= self.first_id[side])
-            x = replace(x, values=x.values.masked_fill(masked, 0))
-        return self.towers[side].forward(x, bag)
-
-    def _hidden(self, side: FMSide, rows: Array, start: int, random: np.random.Generator | None) -> Array:
+    def _hidden(self, side: FMSide, rows: Array, starts: Array, random: np.random.Generator | None) -> Array:
         """Id dropout: the rows whose id is hidden. They are some at random, and every job that was new in the period.
 
         A job that is new at serving time has no id vector either, so its tokens must learn what new jobs draw.
         """
-        if not self.first_id[side]:  # Without tokens to fall back on, hiding an id would only waste the pair.
-            return np.zeros(len(rows), bool)
+        if not self.loaders[side].first_id:  # Without tokens to fall back on, hiding an id would only waste the pair.
+            return np.zeros(rows.shape, bool)
         share = self.settings.id_dropout / (1 if side == "job" else 2)
-        dropped = np.zeros(len(rows), bool) if random is None else random.random(len(rows)) < share
-        return dropped | (self.days_known[rows] * DAY <= self.fold.cutoff - start) if side == "job" else dropped
+        dropped = np.zeros(rows.shape, bool) if random is None else random.random(rows.shape) < share
+        return dropped | (self.days_known[rows] * DAY <= self.fold.cutoff - starts) if side == "job" else dropped
 
     def _load(self, state: State | None) -> None:
         """Start from a state's rows where it has them, and from random ones elsewhere."""
@@ -196,7 +191,7 @@ class Trainer:
             accumulator = np.full(len(keys), INITIAL_ACCUMULATOR, np.float32)
             if state is not None:
                 learned = Embeddings.of(state, side, self.sides[side])
-                _, here, there = np.intersect1d(keys, learned.keys, assume_unique=True, return_indices=True)
+                here, there = np.isin(keys, learned.keys), np.isin(learned.keys, keys)
                 weights[here], accumulator[here] = learned.weights[there], learned.accumulator[there]
             # No pairs within a side: their sum grows with a posting's number of words, and swamps the match.
             self.towers[side] = Tower(
