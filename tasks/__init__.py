@@ -3,6 +3,7 @@
 from jobrec.tasks.errors import GateError, TaskError
 from jobrec.tasks.graph import Pipeline
 from jobrec.tasks.runner import run, update
+from jobrec.tasks.runtime.forgetting import forget
 from jobrec.tasks.updating import Update
 
-__all__ = ["GateError", "Pipeline", "TaskError", "Update", "run", "update"]
+__all__ = ["GateError", "Pipeline", "TaskError", "Update", "forget", "run", "update"]

@@ -68,7 +68,8 @@ class Ingest(Step):
 
     def key_parts(self) -> dict[str, Any]:
         export = self.export
-        return super().key_parts() | {"table": export.table, "series": export.in_series and export.table in SIDES}
+        kind = {"table": export.table, "series": export.in_series and export.table in SIDES}
+        return super().key_parts() | kind | {"forgotten": export.forgotten.digest}
 
 
 class MapIds(Step):
@@ -90,7 +91,8 @@ class JoinFeatures(Step):
     step, threaded = "join", True
 
     def needs(self) -> list[Step]:
-        return [*_ingests(self, *(table for table in get_args(Table) if table != "blocked")), self.need(Plan)]
+        joined = (table for table in get_args(Table) if table not in ("blocked", "sent"))
+        return [*_ingests(self, *joined), self.need(Plan)]
 
 
 class EncodeFeatures(Step):
@@ -231,10 +233,12 @@ class Evaluate(Step):
 
 
 class Predict(Step):
-    step, reads, threaded = "predict", ("caps", "push.history_in_reasons"), True
+    step, reads, threaded = "predict", ("caps", "push.history_in_reasons", "jobs.sent_days"), True
+    reads_clock = True  # A job that was sent may be listed again after a time.
 
     def needs(self) -> list[Step]:
-        return [*_recommenders(self), self.need(ReadRelease)] if self.request.base else [self.need(Select)]
+        models = [*_recommenders(self), self.need(ReadRelease)] if self.request.base else [self.need(Select)]
+        return [*models, *_ingests(self, "sent")]
 
 
 class LiveRanker(_Learning):

@@ -16,8 +16,8 @@ from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.tasks import selection
 from jobrec.tasks.errors import GateError, TaskError
 from jobrec.tasks.graph import Pipeline
-from jobrec.tasks.runtime import cluster, events
-from jobrec.tasks.runtime.addresses import login_of, redacted, unreachable
+from jobrec.tasks.runtime import cluster, events, forgetting
+from jobrec.tasks.runtime.addresses import local_path, login_of, redacted, unreachable
 from jobrec.tasks.runtime.events import TaskEvent
 from jobrec.tasks.runtime.launch import Order, launch
 from jobrec.tasks.runtime.request import Frames
@@ -85,8 +85,8 @@ def run(
 
     Args:
         data: The folder of exports, or pandas frames by table name: "users", "items" and "interactions", and
-            optionally "impressions", "target_users", "target_items" and "blocked". Frames are read by the same rules
-            as files, and a named index counts as a column. They are not modified. As with files, the cache and the
+            optionally "impressions", "target_users", "target_items", "blocked" and "sent". Frames are read
+            as files are, and a named index counts as a column. They are not modified. As with files, the cache and the
             model keep their ids, events and feature columns; your umask decides who may read those.
             With frames, no jobrec.toml is read unless `config` names it, the setting data.files is ignored, and
             block-list files are relative to the current folder.
@@ -172,19 +172,19 @@ def _execute(
     listener: Callable[[TaskEvent], None],
 ) -> Result:
     folder, frames = _inputs(data)
-    root = kind(
-        **selection.root_parameters(folder, out, options.config, options.settings, options.sample, options.as_of),
-        frames=frames,
-        fail_under=None if options.fail_under is None else float(options.fail_under),
-        dask_address=options.dask_address or "",
-    )
-    root.is_forced, publisher = bool(options.force), root.publisher()
-    named, forced = selection.named(publisher, options.task), selection.forced(publisher, options.force)
-    wanted = [root if task is publisher else task for task in named]
-    order = Order(wanted, options.workers, options.memory, options.scheduler_url, options.verbose)
-    if options.scheduler_url:
-        _check_scheduler(options.scheduler_url)
-    with ExitStack() as held:
+    with forgetting.postponed(local_path(out)), ExitStack() as held:
+        root = kind(
+            **selection.root_parameters(folder, out, options.config, options.settings, options.sample, options.as_of),
+            frames=frames,
+            fail_under=None if options.fail_under is None else float(options.fail_under),
+            dask_address=options.dask_address or "",
+        )
+        root.is_forced, publisher = bool(options.force), root.publisher()
+        named, forced = selection.named(publisher, options.task), selection.forced(publisher, options.force)
+        wanted = [root if task is publisher else task for task in named]
+        order = Order(wanted, options.workers, options.memory, options.scheduler_url, options.verbose)
+        if options.scheduler_url:
+            _check_scheduler(options.scheduler_url)
         with refusing_os_errors(root.request.out):
             if root.stage():  # An update with nothing to do must not push an earlier run out of the cache.
                 held.enter_context(publisher.held())

@@ -22,6 +22,7 @@ from jobrec.tasks import selection
 from jobrec.tasks.graph import Pipeline
 from jobrec.tasks.runner import run
 from jobrec.tasks.runtime.disk import keeping_private
+from jobrec.tasks.runtime.forgetting import postponed
 
 Choices = Mapping[str, Sequence[Any]]
 RANKER: Choices = {"depth": [3, 4, 5, 6, 8], "learning_rate": [0.05, 0.08, 0.12, 0.2], "candidates": [100, 200, 400]}
@@ -58,7 +59,9 @@ def tune(
         with refusing_os_errors(out):
             held.enter_context(best.held())
             layers = loading.user_layers(data, config, best.overrides)
-            written.write_text(tomli_w.dumps(loading.flatten(layers)), encoding="utf-8")
+            written.write_text(
+                tomli_w.dumps(best.request.forgotten.cleared_table(loading.flatten(layers))), encoding="utf-8"
+            )
 
     def objective(trial: optuna.Trial) -> float:
         done, part = _finished(study), "the starting settings"
@@ -80,7 +83,7 @@ def tune(
     space = search_space(start.request.settings)
     if not space:
         raise InputError("None of the models in the setting `use` has anything to tune.")
-    with keeping_private(start.request.private), ExitStack() as held:
+    with keeping_private(start.request.private), postponed(out, start.request.forgotten), ExitStack() as held:
         study = _study(start)
         if _finished(study):
             keep(graph(study.best_trial.user_attrs))

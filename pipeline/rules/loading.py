@@ -55,14 +55,14 @@ def read_rules(
                 given = _read_column(data / given, name, column, side, layout, settings)
             values = cells.trimmed(pa.array(given, pa.string())).drop_null()
             if column == "id":
-                _check_spelling(pa.chunked_array([values]), id_maps.ids[side], f"Setting rules.block.{side}.{name}")
+                check_spelling(pa.chunked_array([values]), id_maps.ids[side], f"Setting rules.block.{side}.{name}")
             blocked[side][column] = np.union1d(block_keys(values, column, HASH), blocked[side].get(column, []))
     excluded = set_aside.filter(np.isin(set_aside["kind"].to_numpy(), [Event[name] for name in rules.exclude]))
     pairs = [excluded]
     if "blocked" in ingested:
         pairs.append(read_rows(ingested["blocked"]))
         for side in SIDES:
-            _check_spelling(pairs[-1][REQUIRED[side][0]], id_maps.ids[side], "The blocked pairs")
+            check_spelling(pairs[-1][REQUIRED[side][0]], id_maps.ids[side], "The blocked pairs")
     book = Rulebook(matches, blocked, *_pairs(pairs, rules.block.pairs), HASH, _variety(rules.variety, tables["items"]))
     users, jobs = (book.attributes(side, tables[side]) for side in SIDES)
     for match, every_axis in book.axes():
@@ -126,8 +126,8 @@ def _region_rule(match: Match, tables: dict[SideName, pa.Table]) -> list[Match]:
     return [replace(match, columns=columns, missing="allow", unknown=match.unknown + unknown)]
 
 
-def _check_spelling(ids: pa.ChunkedArray, known: IdMap, source: str) -> None:
-    """Refuse a block list that would block hardly anyone, since its ids are written in another way."""
+def check_spelling(ids: pa.ChunkedArray, known: IdMap, source: str) -> None:
+    """Refuse a list of ids that would match hardly anyone, since its ids are written in another way."""
     lookup = Lookup.of(ids.drop_null(), known)
     if 2 * (lookup.rows < 0).sum() > len(lookup.rows) and (
         difference := lookup.spelling_difference(lookup.rows < 0, "they")

@@ -44,6 +44,9 @@ class JobsSettings(Section):
 
     enabled: bool = Field(True, description="Whether this list may be made; the target files decide the rest.")
     per_user: int = Field(30, ge=1, le=1000, description="Jobs in each user's list.")
+    sent_days: float = Field(
+        14, ge=0, le=36_600, description="How long a job in the [sent table](digests.md) stays out of the user's list."
+    )
 
 
 class PushSettings(Section):

@@ -13,10 +13,10 @@ from typer import Argument, Option
 from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.pipeline.sources.files import entries_of, files_of
 from jobrec.tasks import runner, selection
-from jobrec.tasks.cli import serving_commands, terminal
+from jobrec.tasks.cli import forget_command, serving_commands, terminal
 from jobrec.tasks.cli.status import status_of
 from jobrec.tasks.errors import GateError, TaskError
-from jobrec.tasks.runtime import ledger
+from jobrec.tasks.runtime import forgetting, ledger
 from jobrec.tasks.runtime.addresses import local_path
 from jobrec.tasks.runtime.cache import read_table
 from jobrec.tasks.runtime.disk import keeping_private, private_bits
@@ -141,7 +141,7 @@ def show_history(out: Out = Path("output")) -> None:
 @app.command()
 def rollback(out: Out = Path("output")) -> None:
     """Publish the release before the current one again. A running service follows."""
-    with refusing_os_errors(out):
+    with refusing_os_errors(out), forgetting.postponed(local_path(out)):
         release = Release(local_path(out)).roll_back()
     published = read_table(release / RUN_RECORD).get("published")
     terminal.console.print(f"The outputs in {out} are again those published at {published}.", soft_wrap=True)
@@ -221,6 +221,7 @@ def score(
     print(*result.messages, f"{result.total:.4f}", sep="\n")
 
 
+app.add_typer(forget_command.app)
 app.add_typer(serving_commands.app)
 
 

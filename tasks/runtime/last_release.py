@@ -36,8 +36,8 @@ class LastRelease:
             return "the code of jobrec, or of a library that it uses, has changed"
         if not Entry(self.folder).exists():
             return "the published model or another output is damaged"
-        # The time and the device change what is listed, or how fast, but not what was learned.
-        free = {"as_of", *registry.device_settings()}
+        # These change what is listed, or how fast, but not what was learned.
+        free = {"as_of", "jobs.sent_days", *registry.device_settings()}
         if changed := [name for name in self.changed_settings(settings) if name not in free]:
             return f"the setting {changed[0]} has changed"
         if settings.classifier.enabled:

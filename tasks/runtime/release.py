@@ -46,7 +46,7 @@ class Release(luigi.Target):  # type: ignore[misc]
             for name, source in files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, folder / name)
-            self._check_copies({REPORT: crc32(folder / REPORT)})
+            self._check_copies({name: crc32(folder / name) for name in files if name == REPORT})
             complete(folder)
             return {"sources": self._sources(), "entries": labels}
 

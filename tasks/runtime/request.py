@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from jobrec.pipeline.report.origin import generated_note
 from jobrec.pipeline.settings import loading
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.sources.files import ExportFile, PackedFrame, find_files
+from jobrec.pipeline.sources.forgotten import Forgotten
 from jobrec.pipeline.sources.layout import detect_layout, layout_of
 from jobrec.pipeline.sources.unread import unread_files
 from jobrec.tasks.runtime.addresses import local_path
@@ -44,6 +45,7 @@ class Request:
     stamps: dict[Path, list[int]]
     digests: dict[Path, str]
     memo: Memo
+    forgotten: Forgotten
     base: LastRelease | None = None  # In an update, the release that it starts from.
 
     @property
@@ -110,7 +112,10 @@ def resolve(
         name = f"the {table} frame"
         exports[table] = ExportFile(data / name, table, name, frame=frame)
         digests[data / name] = hashlib.sha256(json.dumps(frame.header).encode() + frame.parquet).hexdigest()
-    return Request(data, out, layout, exports, unread, settings, int(time.time()), private, stamps, digests, memo)
+    forgotten, now = Forgotten.read(out), int(time.time())
+    exports = {subject: replace(export, forgotten=forgotten) for subject, export in exports.items()}
+    settings = forgotten.cleared(settings)
+    return Request(data, out, layout, exports, unread, settings, now, private, stamps, digests, memo, forgotten)
 
 
 def _exports(files: dict[Table, list[Path]], data: Path) -> dict[str, ExportFile]:

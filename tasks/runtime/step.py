@@ -19,7 +19,7 @@ from luigi.task_register import Register
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.settings.loading import as_overrides
 from jobrec.tasks.errors import GateError
-from jobrec.tasks.runtime import events, ledger, machine
+from jobrec.tasks.runtime import events, forgetting, ledger, machine
 from jobrec.tasks.runtime.cache import Entry, own_paths, read_table
 from jobrec.tasks.runtime.context import EXPIRY, StepContext, input_name
 from jobrec.tasks.runtime.disk import keeping_private, tighten
@@ -198,7 +198,11 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
     def held(self) -> Iterator[None]:
         """Protects the whole run's entries from pruning, and keeps what is written as private as the exports."""
         request = self.request
-        with keeping_private(request.private), ledger.hold(request.out, self.root.labels):
+        with (
+            keeping_private(request.private),
+            forgetting.postponed(request.out, request.forgotten),
+            ledger.hold(request.out, self.root.labels),
+        ):
             for folder in (request.cache, request.out / RELEASES, request.out / HIDDEN_RELEASES):
                 for path in own_paths(folder):
                     tighten(path, request.private)

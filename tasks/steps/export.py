@@ -27,6 +27,7 @@ from jobrec.pipeline.report.facts import FINAL
 from jobrec.tasks.runtime.cache import read_table
 from jobrec.tasks.runtime.context import StepContext
 from jobrec.tasks.steps.artifacts import Artifacts
+from jobrec.tasks.steps.digests import used_up
 from jobrec.tasks.steps.list_figures import add_to_metrics
 
 
@@ -36,6 +37,8 @@ def run(context: StepContext) -> None:
     counts = {
         direction: _counts(own.lists if own.uncapped is None else own.uncapped) for direction, own in published.items()
     }
+    if jobs := published.get("jobs"):
+        counts["jobs"]["empty"] -= used_up(artifacts, jobs.uncapped or jobs.lists)
     check_lists(
         counts, artifacts.dataset, artifacts.timeline, artifacts.availability, context.settings.checks.max_empty
     )

@@ -8,12 +8,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from jobrec.models.serving.formats import migration
 from jobrec.pipeline.checksums import crc32
 from jobrec.pipeline.errors import ModelError
 from jobrec.pipeline.numeric import store
+from jobrec.pipeline.numeric.arrays import Array
 
 # Raise this when today's reader would misread what is written. Then add a migration, and a stored test model.
 FORMAT = 3
@@ -37,13 +39,23 @@ def write_manifest(folder: Path, summary: dict[str, Any]) -> None:
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
 
 
-def read_folder(given: Path) -> Parts:
-    """In the current format, whichever the folder has."""
+def read_folder(given: Path, mapped: bool = False) -> Parts:
+    """In the current format, whichever the folder has. Only a caller that keeps writers out may have it `mapped`."""
     folder = given.resolve()  # Once, so that a run which replaces the outputs meanwhile cannot mix two models.
+    while True:
+        before = folder.exists() and folder.stat().st_ino
+        try:
+            return _read_folder(given, folder, mapped)
+        except (ValueError, OSError):
+            if before == (folder.exists() and folder.stat().st_ino):  # Otherwise `jobrec forget` has replaced it.
+                raise
+
+
+def _read_folder(given: Path, folder: Path, mapped: bool) -> Parts:
     manifest = _read_manifest(given, folder)
     if manifest["format"] >= 2:  # Format 3 only added keys, which the reader takes as optional.
-        return _read_parts(folder, manifest, PARTS, _refuse_class)
-    old = _read_parts(folder, manifest, migration.part_names(manifest), migration.as_fields)
+        return _read_parts(folder, manifest, PARTS, _refuse_class, mapped)
+    old = _read_parts(folder, manifest, migration.part_names(manifest), migration.as_fields, mapped)
     return migration.from_format_1(old, manifest, (folder / MANIFEST).stat().st_mtime)
 
 
@@ -80,16 +92,22 @@ def _read_manifest(given: Path, folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def _read_parts(folder: Path, manifest: dict[str, Any], names: Sequence[str], build: store.Build) -> Parts:
+def _read_parts(
+    folder: Path, manifest: dict[str, Any], names: Sequence[str], build: store.Build, mapped: bool
+) -> Parts:
     """Read into memory, because a mapped file that is copied over would crash the process."""
     files = [f"{name}.{ending}" for name in names for ending in ("json", "bin")]
     if set(manifest.get("files", ())) != set(files):
         raise ValueError(f"{MANIFEST} does not list all its files")
-    contents = {name: store.read_bytes(folder / name) for name in files}
+    contents = {name: (_mapped if mapped else store.read_bytes)(folder / name) for name in files}
     for name, content in contents.items():
         if {"bytes": len(content), "crc32": zlib.crc32(content.data)} != manifest["files"][name]:
             raise ValueError(f"{name} is not as it was written")
     return {name: store.parse(contents[f"{name}.json"].tobytes(), contents[f"{name}.bin"], build) for name in names}
+
+
+def _mapped(path: Path) -> Array:
+    return np.asarray(np.memmap(path, np.uint8, mode="r"))
 
 
 def _refuse_class(module: str, name: str, fields: dict[str, Any]) -> Any:
