@@ -11,6 +11,7 @@ import pytest
 
 from jobrec.models import load
 from jobrec.pipeline.errors import InputError, UnknownIdError
+from jobrec.pipeline.ingest.frames import pack_frames
 from jobrec.pipeline.sources.forgotten import Forgotten
 from jobrec.tasks import forget, run, selection
 from jobrec.tasks.runtime import erasure, forgetting, release_erasure
@@ -66,16 +67,10 @@ def test_no_byte_of_them_is_left_and_the_old_exports_do_not_bring_them_back(mark
 def test_frames_are_read_without_them(marked, tmp_path):
     _, out = marked
     forget(ID, out)
-    root = selection.pipeline(tmp_path, out, "smoke", SETTINGS, frames=_packed(frames()))
+    root = selection.pipeline(tmp_path, out, "smoke", SETTINGS, frames=pack_frames(frames()))
     for task in (own for name, own in root.graph.items() if name.startswith("Ingest")):
         task.run()
     assert holders(out) == [] and len(holders(out / "cache", ["seeker2"])) == 4
-
-
-def _packed(tables):
-    from jobrec.pipeline.ingest.frames import pack_frames
-
-    return pack_frames(tables)
 
 
 def test_everyone_else_keeps_their_lists_and_the_releases_stay_whole(marked):

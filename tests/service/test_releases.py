@@ -1,13 +1,16 @@
 """Switching to a new release, refusing a broken one, and what the journal keeps."""
 
 import shutil
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pandas as pd
 import pytest
 
 from jobrec.models import load
+from jobrec.models.serving.formats.folder import read_folder, write_folder
 from jobrec.pipeline.errors import ModelError
 from jobrec.pipeline.names import DAY
 from jobrec.tasks import run
@@ -193,3 +196,40 @@ def test_only_changes_that_the_release_has_seen_are_dropped(catalogue, job, writ
 def test_a_profile_is_dropped_once_seen_unless_it_follows_an_erasure(catalogue, users):
     changes = [Change(n, catalogue.fold.cutoff - 9, 0, "users", users[n], True, {"id": users[n]}) for n in range(2)]
     assert kept(catalogue, changes=changes, erasures=[users[1]]) == [1]
+
+
+def test_a_rollback_gets_back_the_writes_that_only_the_newer_release_had(out, first_run, users):
+    def add_to_the_model(folder):
+        """As if the exports had caught up: the job is closed, and the log ends after the event arrived."""
+        parts = read_folder(folder / "model")
+        parts["items"]["active"][parts["items"]["ids"].to_pylist().index(closed)] = False
+        parts["setup"]["log_end"] = 2**32
+        shutil.rmtree(folder / "model")
+        write_folder(folder / "model", parts, {})
+
+    def point_at(name):
+        (out / "next").symlink_to(f"releases/Outputs-{name}")
+        (out / "next").replace(out / "current")
+
+    def stored():
+        with closing(sqlite3.connect(out / "journal/journal.sqlite")) as journal:
+            return [journal.execute(f"SELECT count(*) FROM {own}").fetchone()[0] for own in ("events", "changes")]
+
+    with serving(out) as client:
+        closed, applied = client.job_ids(users[0])[:2]
+        client.remove("jobs", closed)
+        client.add("/events", event(users[0], applied, kind="apply"))
+        add_to_the_model(publish(first_run / "out/current", out, "second"))
+        client.service.refresh()
+        assert client.health["journal"] == {"events": 0, "rows": 0, "skipped": 0} and stored() == [1, 1]
+    with serving(out) as client:
+        point_at("first")
+        client.service.refresh()
+        assert client.health["release"] == "Outputs-first" and client.health["journal"]["events"] == 1
+        assert {closed, applied}.isdisjoint(client.job_ids(users[0], count=1000))
+        point_at("second")
+        client.service.refresh()
+        shutil.rmtree(out / "releases/Outputs-first")
+        publish(first_run / "out/current", out, "third")  # It has the job open again, and lacks the event.
+        client.service.refresh()
+        assert stored() == [0, 0] and {closed, applied} <= set(client.job_ids(users[0]))
