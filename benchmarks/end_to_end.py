@@ -23,21 +23,25 @@ EFFORTS = {"default training": [], "one FM epoch, no validation fold": ["fm.max_
 
 
 def rows(export: Export, threads: int) -> Iterator[str]:
-    past, truth = _withhold_last_week(export)
+    past, truth = withhold_last_week(export)
     with tempfile.TemporaryDirectory() as scratch:
         listed = Path(scratch, "script.csv")
-        command = [sys.executable, "-m", "benchmarks.script", past, listed, str(threads)]
-        theirs, other = once(partial(subprocess.run, command, check=True))[0], _score(listed, truth)
+        theirs, other = time_script(past, listed, threads), score_of(listed, truth)
         for effort, settings in EFFORTS.items():
             ours, result = once(
                 partial(run, past, Path(scratch, effort), settings=SETTINGS + settings, workers=threads)
             )
-            own = _score(result.out / "recommendations.csv", truth)
+            own = score_of(result.out / "recommendations.csv", truth)
             check = f"2016 score per user {own:.2f} against {other:.2f}{'' if own >= other else ': WORSE'}"
             yield same_work(f"CSV files to top-30 lists ({effort})", export.name, ours, {"script": theirs}, 3, check)
 
 
-def _withhold_last_week(export: Export) -> tuple[Path, pd.DataFrame]:
+def time_script(data: Path, listed: Path, threads: int) -> float:
+    command = [sys.executable, "-m", "benchmarks.script", data, listed, str(threads)]
+    return once(partial(subprocess.run, command, check=True))[0]
+
+
+def withhold_last_week(export: Export) -> tuple[Path, pd.DataFrame]:
     """A copy of the export as of a week earlier, with target users, and what those users then did."""
     folder = export.kept("past")
     events, items = (pd.read_csv(export.folder / f"{name}.csv", dtype=str) for name in ("interactions", "items"))
@@ -55,7 +59,7 @@ def _withhold_last_week(export: Export) -> tuple[Path, pd.DataFrame]:
     return folder, later.loc[later["user_id"].isin(targets), PAIR].drop_duplicates()
 
 
-def _score(path: Path, truth: pd.DataFrame) -> float:
+def score_of(path: Path, truth: pd.DataFrame) -> float:
     relevant, found = truth["user_id"].value_counts(), pd.read_csv(path, dtype=str).merge(truth, on=PAIR)
     hits = np.zeros((len(relevant), 30), bool)
     hits[relevant.index.get_indexer(found["user_id"]), found["rank"].astype(int) - 1] = True

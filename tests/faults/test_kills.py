@@ -7,12 +7,14 @@ import subprocess
 import sys
 import time
 
+import pandas as pd
 import psutil
 import pytest
 
-from jobrec.tasks import selection
+from jobrec.tasks import Pipeline, Update, selection, update
+from jobrec.tasks.runtime.release import history_of
 from tests.faults.watch import Run, reading, recovered, snapshot, wait_for_the_end_of
-from tests.tasks.helpers import lists, wait_until
+from tests.tasks.helpers import lists, read, wait_until
 
 KILLS = int(os.environ.get("JOBREC_KILLS", 50))
 # Builds TrainFM and prints each checkpoint as it is kept. It can die just before keeping one of them.
@@ -32,10 +34,11 @@ selection.pipeline(*sys.argv[1:3], "smoke").upstream["TrainFM:fm"].build()
 """
 
 
-def kill_at_random(data, out, victim, chance):
+def kill_at_random(data, out, victim, chance, command="run"):
     """Counted in finished tasks, the moments cover the whole run on any machine. False if it was too late."""
-    tasks = len(selection.pipeline(data, out, "smoke").graph)
-    with Run(data, out) as run:
+    kind = Update if command == "update" else Pipeline
+    tasks = len(kind(data=str(data), out=str(out), config="smoke").publisher().graph)
+    with Run(data, out, command=command) as run:
         for _ in range(chance.randrange(tasks + 1)):
             run.until("done")
         time.sleep(chance.uniform(0, 0.3))
@@ -65,6 +68,35 @@ def test_a_run_killed_at_a_random_moment_resumes_to_the_same_lists(yesterday, ot
             return
         shutil.rmtree(out)
         shutil.copytree(other_run, out, symlinks=True)
+
+
+@pytest.fixture(scope="module")
+def two_nights(first_run, tmp_path_factory):
+    """The outputs of a run without the last day, with no cache, and those of an undisturbed update."""
+    folder = tmp_path_factory.mktemp("nights")
+    earlier = shutil.copytree(first_run / "data", folder / "earlier")
+    times = pd.to_datetime((events := read(earlier / "interactions.csv"))["created_at"])
+    events[times < times.max() - pd.Timedelta(days=1)].to_csv(earlier / "interactions.csv", index=False)
+    before = update(earlier, folder / "before", config="smoke").out
+    shutil.rmtree(before / "cache")
+    after = update(first_run / "data", shutil.copytree(before, folder / "after", symlinks=True), config="smoke")
+    assert after.why_full_run is None and lists(after.out) != lists(before)
+    return before, after.out
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize("seed", range(KILLS // 3))
+def test_an_update_killed_at_a_random_moment_resumes_to_the_same_lists(first_run, two_nights, tmp_path, seed):
+    data, (before, after), chance, was_killed = first_run / "data", two_nights, random.Random(seed), False
+    while not was_killed:
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
+        out = shutil.copytree(before, tmp_path / "out", symlinks=True)
+        with reading(out) as seen:
+            was_killed = kill_at_random(data, out, ("command", "luigi", "task")[seed % 3], chance, "update")
+            assert update(data, out, config="smoke").why_full_run is None
+        assert snapshot(out) == snapshot(after)
+        assert seen and seen <= {snapshot(before), snapshot(after)}
+        assert [own.kind for own in history_of(out)] == ["run", "update"]
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ from tests.tasks.helpers import BIN, command, lists, wait_until
 
 
 class Run:
-    def __init__(self, data, out, *options, **popen):
+    def __init__(self, data, out, *options, command="run", **popen):
         self.process = subprocess.Popen(
-            [BIN / "jobrec", "run", data, "--out", out, "--config", "smoke", *map(str, options)],
+            [BIN / "jobrec", command, data, "--out", out, "--config", "smoke", *map(str, options)],
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -69,7 +69,7 @@ def snapshot(out):
     """As a careful reader takes it: `current` is resolved once. Without the files that hold times."""
     release = (out / "current").resolve(strict=True)
     files = (path for path in release.rglob("*") if path.is_file())
-    timed = ("report.html", "run.json", "record.json")
+    timed = ("report.html", "run.json", "record.json", "history.json")
     return frozenset(
         (str(path.relative_to(release)), path.name in timed or hashlib.sha256(path.read_bytes()).hexdigest())
         for path in files
