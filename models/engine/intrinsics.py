@@ -19,6 +19,7 @@ LANES, PANEL = (16, 64) if "+avx512bw" in CPU_FEATURES else (8, 16)
 # A pool is stored in tiles of this many rows on every CPU, so that any other can read it. A tile holds whole panels.
 TILE = 64
 RANKED_TOGETHER, SUMMED_TOGETHER, WORD = 2 * LANES, 8, 64
+AHEAD = 8  # A kernel that reads rows at random asks for each this many turns early.
 INT32, INT64, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
 
 

@@ -113,12 +113,12 @@ class SparseScorer(DotScorer):
         return replace(self, queries=other.queries, slope=other.slope, intercept=other.intercept)
 
     def pairs(self, queries: I32, pool: I32) -> F32:
+        queries, pool = (np.ascontiguousarray(rows, np.int32) for rows in (queries, pool))
         # The kernel is quickest when its left side has the longer rows and is already in order.
         sides = _row_slices(self.queries, queries), _row_slices(self.pool, pool)
         left, right = sorted(sides, key=_cost_as_left)
         dots = sparse.pairs(np.argsort(left.starts, kind="stable"), left, right, scratch(self.pool.shape[1]))
-        divisor = self.slope[queries] * self.norm[pool] + self.intercept[queries]
-        return np.asarray(np.divide(dots * self.scale[pool], divisor, out=np.zeros_like(dots), where=divisor > 0))
+        return sparse.scaled(dots, sparse.Scaling(self.slope, self.intercept, self.norm, self.scale), queries, pool)
 
     def top(self, length: int, pair_filter: PairFilter, threads: int = 1) -> TopK:
         queries, index = csr_arrays(self.queries), cast(CsrArrays, self.indexed().index)
@@ -198,10 +198,10 @@ Search = Callable[[DotScorer, int, PairFilter, int], TopK]
 
 def _cost_as_left(rows: sparse.RowSlices) -> int:
     """The cost of sorting them, less that of reading them for every pair."""
-    return int(SORTING * np.count_nonzero(rows.starts[1:] < rows.starts[:-1]) - (rows.ends - rows.starts).sum())
+    return int(SORTING * np.count_nonzero(rows.starts[1:] < rows.starts[:-1]) - (rows.ends.sum() - rows.starts.sum()))
 
 
 def _row_slices(matrix: Sparse, rows: I32) -> sparse.RowSlices:
-    starts, ends = (matrix.indptr[at].astype(np.int64) for at in (rows, rows + 1))
+    starts, ends = (own.take(rows).astype(np.int64) for own in (matrix.indptr[:-1], matrix.indptr[1:]))
     columns, values = matrix.indices.astype(np.int32, copy=False), matrix.data.astype(np.float32, copy=False)
     return sparse.RowSlices(starts, ends, columns, values)

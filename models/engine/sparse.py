@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jobrec.models.engine.intrinsics import WORD, prefetch
+from jobrec.models.engine.intrinsics import AHEAD, WORD, prefetch
 from jobrec.models.engine.selection import STRETCH, capacity, column_of, find, keep_above, key_of, thin, write_list
 from jobrec.pipeline.numeric.arrays import F32, I32, I64, F32x2, I32x2
 from jobrec.pipeline.numeric.jit import kernel
@@ -102,7 +102,11 @@ def pairs(order: I64, left: RowSlices, right: RowSlices, scattered: F32) -> F32:
     starts, ends, terms, weights = left
     other_starts, other_ends, other_terms, other_weights = right
     dots, first, end = np.zeros(len(order), np.float32), 0, 0
-    for pair in order:
+    for at, pair in enumerate(order):
+        coming = order[min(at + AHEAD, len(order) - 1)]
+        for entry in range(other_starts[coming], min(other_ends[coming], other_starts[coming] + 48), 16):
+            prefetch(other_terms, entry)
+            prefetch(other_weights, entry)
         if starts[pair] == ends[pair]:
             continue
         if starts[pair] != first or ends[pair] != end:
@@ -123,4 +127,15 @@ def pairs(order: I64, left: RowSlices, right: RowSlices, scattered: F32) -> F32:
         dots[pair] = dot
     for entry in range(first, end):
         scattered[terms[entry]] = 0
+    return dots
+
+
+@kernel
+def scaled(dots: F32, scaling: Scaling, queries: I32, pool: I32) -> F32:
+    """The scores of pairs, in place of their dot products."""
+    slope, intercept, norm, scale = scaling
+    for pair in range(len(dots)):
+        if dots[pair] != 0:
+            divisor = slope[queries[pair]] * norm[pool[pair]] + intercept[queries[pair]]
+            dots[pair] = dots[pair] * scale[pool[pair]] / divisor if divisor > 0 else 0
     return dots

@@ -18,22 +18,22 @@ EVALUATION_POINTS = np.array([0, 37.83, 27.83, 22.83, 21.17, 20.67])
 
 def linear(ranks: Array, weights: Array, decays: Array) -> Array:
     """Each list votes weight - rank x decay."""
-    return _tally(ranks, weights - _all_ranks(ranks)[:, None] * decays)
+    return tally(ranks, weights - _all_ranks(ranks)[:, None] * decays)
 
 
 def evaluation_score(ranks: Array, weights: Array) -> Array:
     """Each list votes its points per listed entry, times the worth of the rank."""
-    return _tally(ranks, EVALUATION_POINTS[np.searchsorted(EVALUATION_RANKS, _all_ranks(ranks)), None] * weights)
+    return tally(ranks, EVALUATION_POINTS[np.searchsorted(EVALUATION_RANKS, _all_ranks(ranks)), None] * weights)
 
 
 def _all_ranks(ranks: Array) -> Array:
     return np.arange(ranks.max(initial=0) + 1)
 
 
-def _tally(ranks: Array, votes: Array) -> Array:
+def tally(ranks: Array, votes: Array) -> Array:
     """`votes` is ranks x members. Rank 0, for a pair that a member does not list, has no vote."""
     votes[0] = 0
-    return _sum_votes(np.ascontiguousarray(ranks, np.int32), votes.astype(np.float32))
+    return _sum_votes(np.ascontiguousarray(ranks, np.int32), np.ascontiguousarray(votes, np.float32))
 
 
 @kernel

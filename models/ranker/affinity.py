@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jobrec.models.engine.intrinsics import AHEAD, prefetch
 from jobrec.models.ranker.features import Feature
 from jobrec.models.ranker.global_stats import GlobalStats
 from jobrec.pipeline.data.history import EventArrays, History
@@ -82,6 +83,11 @@ def _by_field(
     weight = np.zeros(4, np.float32)
     for position, pair in enumerate(order):
         user, job = users[pair], jobs[pair]
+        far = order[min(position + AHEAD, len(order) - 1)]
+        prefetch(job_tokens, job_starts[token_rows[far]])
+        prefetch(job_tokens, job_starts[token_rows[far]] + 16)
+        prefetch(own, 4 * np.int64(jobs[far]))
+        prefetch(job_starts, np.int64(token_rows[order[min(position + 2 * AHEAD, len(order) - 1)]]))
         if start[user] == end[user]:
             continue
         if position == 0 or users[order[position - 1]] != user:

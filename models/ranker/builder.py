@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 
 from jobrec.models.engine.candidates import CandidateSet
+from jobrec.models.engine.intrinsics import AHEAD, prefetch
 from jobrec.models.engine.scorer import DotScorer
 from jobrec.models.ranker import affinity
 from jobrec.models.ranker.embedding_features import embedding_features
@@ -18,7 +19,8 @@ from jobrec.models.ranker.global_stats import GlobalStats
 from jobrec.models.recommenders.retrieval import Pool, Retrieved
 from jobrec.pipeline.data.entities import Entities, Items, Users, users_and_jobs
 from jobrec.pipeline.names import Event
-from jobrec.pipeline.numeric.arrays import I32, Array
+from jobrec.pipeline.numeric.arrays import I32, Array, F32x2
+from jobrec.pipeline.numeric.jit import inline, kernel
 
 EARTH_KM = 6371
 UNLISTED_RANK = 10_000
@@ -69,16 +71,15 @@ class FeatureBuilder:
         assert isinstance(users, UserFeatures) and isinstance(jobs, ItemFeatures)
         columns = self._recommenders(retrieved, pairs) | self._match(users, jobs, user, job)
         columns |= embedding_features(*users_and_jobs(retrieved.queries, self.pool.entities), user, job)
-        parts = [
-            FeatureMatrix(list(columns), np.array(list(columns.values()), np.float32).T),
-            *self._history(users, jobs, user, job),
-            FeatureMatrix(users.own.features, users.own.values[user]),
-            FeatureMatrix(jobs.own.features, jobs.own.values[job]),
-        ]
-        features = [feature for part in parts for feature in part.features]
-        values = np.empty((len(user), len(features)), np.float32)
-        np.concatenate([part.values for part in parts], axis=1, out=values)
-        return FeatureMatrix(features, np.fmax(values, np.float32(MISSING), out=values))
+        parts = [(own, None) for own in self._history(users, jobs, user, job)] + [(users.own, user), (jobs.own, job)]
+        features = [*columns, *(feature for part, _ in parts for feature in part.features)]
+        values, first = np.empty((len(user), len(features)), np.float32), len(columns)
+        _put_columns(np.array(list(columns.values()), np.float32), values)
+        for part, rows in parts:
+            rows = np.arange(len(user)) if rows is None else rows
+            _put_rows(np.ascontiguousarray(part.values), rows.astype(np.int32), values, first)
+            first += len(part.features)
+        return FeatureMatrix(features, values)
 
     def _recommenders(self, retrieved: Retrieved, pairs: CandidateSet) -> Columns:
         prior = self.pool.prior[pairs.columns]
@@ -127,3 +128,28 @@ def _kilometres(directions: Array, places: Array) -> Array:
     with np.errstate(invalid="ignore"):
         cosine = np.einsum("ij,ij->i", directions, places) / np.sqrt(np.einsum("ij,ij->i", directions, directions))
     return np.asarray(EARTH_KM * np.arccos(np.clip(cosine, -1, 1)))
+
+
+@inline
+def _or_missing(value: float) -> float:
+    return value if value > np.float32(MISSING) else np.float32(MISSING)  # type: ignore[return-value]
+
+
+@kernel
+def _put_columns(columns: F32x2, values: F32x2) -> None:
+    """values[:, : len(columns)] = columns.T"""
+    for pair in range(len(values)):
+        for column in range(len(columns)):
+            values[pair, column] = _or_missing(columns[column, pair])
+
+
+@kernel
+def _put_rows(table: F32x2, rows: I32, values: F32x2, first: int) -> None:
+    """values[:, first:] begins with table[rows]."""
+    width = table.shape[1]
+    for pair in range(len(rows)):
+        for column in range(0, width, 16):
+            prefetch(table, np.int64(rows[min(pair + AHEAD, len(rows) - 1)]) * width + column)
+        source, target = table[rows[pair]], values[pair, first:]
+        for column in range(width):
+            target[column] = _or_missing(source[column])

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from jobrec.models.engine.intrinsics import prefetch
+from jobrec.models.engine.intrinsics import AHEAD, prefetch
 from jobrec.pipeline.data.entities import Entities
 from jobrec.pipeline.numeric.arrays import F32, I32, I64, Array, Mask, Sparse
 from jobrec.pipeline.numeric.jit import kernel
 from jobrec.pipeline.numeric.sparse import CsrArrays, column_counts, csr_arrays, from_parts
 
 MIN_ROWS_PER_TOKEN = 2
-AHEAD = 8  # Rows are fetched from memory this many before their turn.
 
 
 def vocabulary(known: Entities, with_tokens: bool = True) -> Array:
