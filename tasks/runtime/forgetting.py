@@ -4,13 +4,15 @@ The ids' hashes are stored first, and from then on new runs and the service leav
 only the hashes and can be repeated, so after a kill the next process that finds the folder idle finishes it.
 """
 
+from __future__ import annotations
+
 import fcntl
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from filelock import FileLock
 
@@ -18,6 +20,9 @@ from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.pipeline.sources.forgotten import FORGOTTEN, Forgotten
 from jobrec.tasks.runtime.addresses import local_path
 from jobrec.tasks.runtime.replacing import replace_text, take_after
+
+if TYPE_CHECKING:
+    from jobrec.tasks.runtime.erasure import Erased
 
 # Runs share it, and an erasure needs it alone.
 LOCK = "cache/forget.lock"
@@ -57,8 +62,7 @@ def forget(
     Raises:
         InputError: An id is blank, `out` is no output folder, or a file in it cannot be read or replaced.
     """
-    from jobrec.models.serving.arguments import read_ids  # A cached run is spared these imports.
-    from jobrec.tasks.runtime.erasure import erase
+    from jobrec.models.serving.arguments import read_ids  # A cached run is spared the import.
 
     ids, folder = read_ids(user_ids), local_path(out)
     if not ids:
@@ -75,9 +79,7 @@ def forget(
         if not _take(lock):
             on_wait()
             fcntl.flock(lock, fcntl.LOCK_EX)
-        forgotten = Forgotten.read(folder)
-        erased = erase(folder, forgotten)
-        _change(folder, lambda known: replace(known, erased=len(forgotten)))
+        erased = _erase(folder)
     if erased.journal_fault:
         raise InputError(erased.journal_fault)
     found = [name for name in ids if name in erased.found]
@@ -108,11 +110,16 @@ def postponed(out: Path, known: Forgotten | None = None) -> Iterator[None]:
 
 def _finish(out: Path, lock: IO[bytes]) -> None:
     """Never waits, since the other holder may be this run's own parent. The shared lock may be lost."""
-    if Forgotten.read(out).is_pending and _take(lock) and (forgotten := Forgotten.read(out)).is_pending:
-        from jobrec.tasks.runtime.erasure import erase
+    if Forgotten.read(out).is_pending and _take(lock) and Forgotten.read(out).is_pending:
+        _erase(out)  # A journal that is out of reach stops no run: the service clears it too.
 
-        erase(out, forgotten)  # A journal that is out of reach stops no run: the service clears it too.
-        _change(out, lambda known: replace(known, erased=len(forgotten)))
+
+def _erase(out: Path) -> Erased:
+    from jobrec.tasks.runtime.erasure import erase  # Slow, so only once the ids are recorded.
+
+    erased = erase(out, forgotten := Forgotten.read(out))
+    _change(out, lambda known: replace(known, erased=len(forgotten)))
+    return erased
 
 
 def _take(lock: IO[bytes]) -> bool:

@@ -16,7 +16,7 @@ from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.ingest.frames import pack_frames
 from jobrec.pipeline.names import DAY
 from jobrec.pipeline.rules.sent import read_sent
-from jobrec.tasks import run, selection
+from jobrec.tasks import run, selection, update
 from jobrec.tasks.steps.artifacts import Artifacts
 from tests.erasure.traces import SETTINGS, frames
 from tests.tasks.boards import QUICK, export, tables
@@ -64,9 +64,11 @@ def test_the_recipe_sends_no_job_twice_trains_nothing_and_lapses_on_time(tmp_pat
 
     real = time.time
     monkeypatch.setattr(time, "time", lambda: now.timestamp() + 3590)
-    assert run(data, out, settings=settings).ran == []
+    assert run(data, out, settings=settings).ran == update(data, out, settings=settings).ran == []
     monkeypatch.setattr(time, "time", lambda: real() + 3600)
-    assert set(run(data, out, settings=settings).ran) == {"Predict", "Export", "Report", "Pipeline"}
+    due = {name for name, task in selection.pipeline(data, out, None, settings).graph.items() if not task.complete()}
+    assert due == {"Predict", "Export", "Report", "Pipeline"}
+    assert update(data, out, settings=settings).why_full_run is None
     third = read(out / "recommendations.csv")
     assert third.user_id.nunique() == 60 and jobs(third).isdisjoint(jobs(mailed))
 

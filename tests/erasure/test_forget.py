@@ -13,10 +13,11 @@ from jobrec.models import load
 from jobrec.pipeline.errors import InputError, UnknownIdError
 from jobrec.pipeline.ingest.frames import pack_frames
 from jobrec.pipeline.sources.forgotten import Forgotten
-from jobrec.tasks import forget, run, selection
+from jobrec.tasks import forget, run, selection, update
 from jobrec.tasks.runtime import erasure, forgetting, release_erasure
 from jobrec.tasks.runtime.cache import Entry
 from jobrec.tasks.runtime.disk import tighten
+from jobrec.tasks.runtime.release import Release
 from tests.erasure.traces import ID, SETTINGS, TOWN, WORD, frames, holders
 from tests.service.servers import event, serving
 from tests.tasks.helpers import read
@@ -44,33 +45,28 @@ def test_no_byte_of_them_is_left_and_the_old_exports_do_not_bring_them_back(mark
     for trace in (ID, WORD, TOWN.lower(), "blow"):
         assert {"cache", "releases"} <= {name.split("/")[0] for name in holders(out, [trace])}, trace
 
-    result = forget([ID, "nobody-at-all"], out)
+    replaced, result = (out / "current").resolve(), forget([ID, "nobody-at-all"], out)
 
     assert (result.found, result.unknown, result.removed) == ([ID], ["nobody-at-all"], [])
     assert holders(out) == holders(out, ["nobody-at-all"]) == []
     assert "seeker9" in (out / "tuned.toml").read_text() and holders(out / "journal", ["seeker3"])
 
-    tables = frames()
-    tables["target_users"] = tables["users"][["user_id"]]
-    tables["target_items"] = tables["items"][["item_id"]]
-    tables["sent"] = pd.DataFrame(
-        {"user_id": [f" {ID} ", "seeker1"], "item_id": "j75", "sent_at": [WORD, "2026-04-10"]}
-    )
-    for name in ("target_users", "target_items", "sent"):
-        tables[name].to_csv(data / f"{name}.csv", index=False)
-    run(data, out, config="smoke", settings=SETTINGS | {"use": ["popular", "profile_match"]})
-    assert holders(out) == []
+    (data / "sent.csv").write_text(f"user_id,item_id,sent_at\n {ID} ,j75,{WORD}\nseeker1,j75,2026-04-10\n")
+    updated = update(data, out, config="smoke", settings=SETTINGS)
+    assert updated.why_full_run is None and "Predict" in updated.ran and holders(out) == []
     assert read(out / "recommendations.csv").user_id.nunique() == 60
     assert json.loads((out / "run.json").read_text())["settings"]["rules"]["block"]["pairs"] == [["seeker1", "j79"]]
+    assert Release(out).roll_back() == replaced and holders(out) == []
 
 
 def test_frames_are_read_without_them(marked, tmp_path):
     _, out = marked
     forget(ID, out)
-    root = selection.pipeline(tmp_path, out, "smoke", SETTINGS, frames=pack_frames(frames()))
+    tables = frames() | {"target_users": frames()["users"][["user_id"]]}
+    root = selection.pipeline(tmp_path, out, "smoke", SETTINGS, frames=pack_frames(tables))
     for task in (own for name, own in root.graph.items() if name.startswith("Ingest")):
         task.run()
-    assert holders(out) == [] and len(holders(out / "cache", ["seeker2"])) == 4
+    assert holders(out) == [] and len(holders(out / "cache", ["seeker2"])) == 5
 
 
 def test_everyone_else_keeps_their_lists_and_the_releases_stay_whole(marked):

@@ -61,7 +61,7 @@ for line in sys.stdin:
 @contextlib.contextmanager
 def killer(out, swap):
     """A call that gives False once the forget outlives its turn."""
-    program = [sys.executable, "-c", KILLED, ID, out, swap]
+    program = [sys.executable, "-Wignore", "-c", KILLED, ID, out, swap]
     with subprocess.Popen(program, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
         def kill_at(step):
@@ -105,7 +105,7 @@ def test_a_kill_at_any_step_leaves_whole_releases_and_the_next_run_finishes(mark
             if not Forgotten.read(out):  # It died before it had recorded whom to forget.
                 assert snapshot(out) == before
                 forget(ID, out)
-            unfinished += bool(holders(out))
+            unfinished += Forgotten.read(out).is_pending
             with forgetting.postponed(out):  # What a run, an update and a rollback begin with.
                 assert holders(out) == [], step
             assert snapshot(out) == after and all(Entry(name).exists() for name in names), step
