@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from jobrec.models.ranker.builder import FeatureBuilder
 from jobrec.models.ranker.features import FeatureMatrix
 from jobrec.models.ranker.forest import Forest
 from jobrec.models.ranker.linear import Linear, zero_if_missing
+from jobrec.models.ranker.screen import Screen
 from jobrec.models.recommenders.retrieval import Retrieved
 from jobrec.pipeline.numeric.arrays import F32, I32, Array, F32x2
 from jobrec.pipeline.numeric.blocks import map_blocks
@@ -45,6 +47,7 @@ class Trees:
     fits: list[Stages]  # A pair's score is their mean.
     features: list[str]  # The names of the features, as the fits number them.
     shortlist: int  # Pairs that are scored for each query.
+    screen: Screen | None = None  # If only the best of those are scored in full.
 
     def predict(self, matrix: FeatureMatrix) -> Array:
         columns = self._columns(matrix)
@@ -78,10 +81,18 @@ class TreeRanker:
     trees: Trees
     builder: FeatureBuilder
 
+    @cached_property
+    def _pool_scores(self) -> F32:
+        return np.zeros(0, np.float32) if self.trees.screen is None else self.trees.screen.pool_scores(self.builder)
+
     def rank(self, retrieved: Retrieved, depth: int, threads: int = 1) -> TopK:
+        screen, pool_scores = self.trees.screen, self._pool_scores
+
         def rank_block(rows: slice) -> TopK:
             block = retrieved.take(rows)
             pairs = shortlist(block, self.trees.shortlist)
+            if screen is not None:
+                pairs = screen.thinned(pairs, list(block.by_name), pool_scores)
             return pairs.best(self.trees.predict(self.builder.build(block, pairs)), depth)
 
         return TopK.stack(map_blocks(rank_block, len(retrieved), BLOCK, threads))

@@ -32,10 +32,10 @@ class FMSettings(Section):
     """Training of the ranking factorization machine."""
 
     factors: int = Field(32, ge=1, le=1024, description="Length of each feature's vector.")
-    learning_rate: float = Field(0.1, gt=0, le=1000, description="Step size of row-wise Adagrad.")
+    learning_rate: float = Field(0.15, gt=0, le=1000, description="Step size of row-wise Adagrad.")
     l2: float = Field(0.05, ge=0, le=1000, description="Weight decay on the rows that a batch touches.")
-    batch: int = Field(1024, ge=1, description="Pairs per step, all from one period.")
-    negatives: int = Field(512, ge=2, description="Sampled negatives that a batch shares.")
+    batch: int = Field(4096, ge=1, description="Most pairs per step. A small log takes smaller steps.")
+    negatives: int = Field(256, ge=2, description="Negatives that each pair is compared with, all from its own period.")
     id_dropout: float = Field(
         0.3, ge=0, le=1, description="Chance that a job is shown without its id, as a new one is."
     )
@@ -103,6 +103,9 @@ class RankerSettings(Section):
     enabled: bool = Field(True, description="Whether the ranker is trained.")
     candidates: int = Field(
         200, ge=1, description="Entries of each shortlist, taken from the recommenders' lists in turn."
+    )
+    screened: int | None = Field(
+        None, ge=1, description="To save time, a linear screen passes only this many of those to the trees."
     )
     negatives: int = Field(30, ge=1, description="Negatives sampled from each shortlist in training.")
     min_targets: int = Field(
