@@ -2,16 +2,22 @@
 
 import contextlib
 import itertools
+import re
 import shutil
 import signal
 import subprocess
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from jobrec.models import load
+from jobrec.models.registry import RECOMMENDERS
+from jobrec.pipeline.names import DAY
 from jobrec.pipeline.settings.loading import as_overrides
 from jobrec.pipeline.sources.forgotten import Forgotten
+from jobrec.pipeline.synth.generate import generate
 from jobrec.tasks import forget, run
 from jobrec.tasks.runtime import forgetting
 from jobrec.tasks.runtime.cache import Entry
@@ -168,3 +174,38 @@ def test_readers_and_a_busy_service_see_no_error(marked):
         service.kill()
     run(data, out, config="smoke", settings=SETTINGS)
     assert holders(out) == []
+
+
+@pytest.mark.parametrize("layout", ["xing2016", "xing2017"])
+def test_every_recommender_and_the_challenges_files_lose_them(layout, tmp_path):
+    """No fault, but too slow for `make test`."""
+    data, out, gone = tmp_path / "data", tmp_path / "out", "987654321987"
+    generate(data, layout, 0.0005, seed=0)
+    poor = {
+        f"ensembles.{name}.members": ["newest"] for name in ("linear", "evaluation_score", "cf", "cb", "cf_cb", "stack")
+    }
+    settings = poor | {"use": list(RECOMMENDERS), "ranker.min_targets": 2, "classifier.enabled": layout == "xing2016"}
+    events = pd.read_csv(data / "interactions.csv", sep="\t", dtype=str).iloc[:, :4].set_axis([*"uikt"], axis=1)
+    targets = next(data.glob("target*sers.csv")).read_text().split()
+    recent = events[
+        events.k.eq("1") & events.u.isin(targets) & (events.t.astype(int) > events.t.astype(int).max() - 6 * DAY)
+    ]
+    for path in (path for path in data.glob("*.csv") if "item" not in path.name.lower()):
+        path.write_text(re.sub(rf"(?m)^{recent.u.mode()[0]}\b", gone, path.read_text()))
+    run(data, out, config="smoke", settings=settings)
+    before = load(out / "model")._saved
+    assert {"submission.tsv", "users.bin"} <= {name.rpartition("/")[2] for name in holders(out / "releases", [gone])}
+
+    assert forget(gone, out).found == [gone]
+
+    assert holders(out, [gone]) == [] and Entry(out / "current").exists()
+    after, kept = load(out / "model")._saved, np.array(before.catalogue.fold.users.ids.ids.to_pylist()) != gone
+    assert {own.kind for own in after.recommenders.values()} >= RECOMMENDERS.keys() - {"embedding"}
+    for name, own in after.recommenders.items():
+        was, now = (each.rows(each.fold.users) for each in (before.recommenders[name], own))
+        if own.model.explanation_kind == "neighbours":  # Their place among someone's neighbours goes to the next.
+            assert (was[kept][:, kept].sign() - now.sign()).max() == 0 or name == "pearson_knn"
+            was, now = (each.rows(each.fold.jobs) for each in (before.recommenders[name], own))
+            assert abs(was[:, kept] - now).max() == 0, name
+        else:
+            assert abs(was[kept] - now).max() == 0, name
