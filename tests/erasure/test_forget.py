@@ -43,7 +43,7 @@ def test_no_byte_of_them_is_left_and_the_old_exports_do_not_bring_them_back(mark
     (out / "cache" / f"Train-fm-{'a' * 20}.scratch/resume/state.bin").write_text(ID)
     shutil.copytree(out / "current", out / "releases" / f"Outputs-{'b' * 20}.scratch")
     for trace in (ID, WORD, TOWN.lower(), "blow"):
-        assert {"cache", "releases"} <= {name.split("/")[0] for name in holders(out, [trace])}, trace
+        assert holders(out / "cache", [trace]) and "model/users.bin" in holders((out / "current").resolve(), [trace])
 
     replaced, result = (out / "current").resolve(), forget([ID, "nobody-at-all"], out)
 

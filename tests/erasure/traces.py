@@ -1,11 +1,13 @@
 """A board with one person who can be told by every trace that they leave, and the search for such traces."""
 
-import gzip
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 
+from jobrec.pipeline.numeric import store
 from tests.tasks.boards import QUICK, tables
 
 ID, WORD, TOWN = "zx-quillfeather-77", "glassblowing", "Yrrwick"
@@ -33,6 +35,14 @@ def frames(end="2026-04-11"):
     return board
 
 
+def leaves(tree):
+    if isinstance(tree, dict | list):
+        return [leaf for own in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(own)]
+    if isinstance(tree, pa.Array):
+        return [buffer.to_pybytes() for buffer in tree.buffers() if buffer]
+    return [tree.tobytes()] if isinstance(tree, np.ndarray) else []
+
+
 def content(path):
     """Its bytes, and those that are compressed in it: also the unused values of a Parquet dictionary."""
     found = [path.read_bytes()]
@@ -40,8 +50,11 @@ def content(path):
         for column in pq.read_table(path, read_dictionary=pq.read_schema(path).names).columns:
             for chunk in column.chunks:
                 found.append(str(getattr(chunk, "dictionary", chunk).to_pylist()).encode())
-    if path.suffix == ".gz":
-        found.append(gzip.decompress(found[0]))
+    if path.suffix == ".bin" and path.with_suffix(".json").exists():
+        with suppress(Exception):  # A test may have damaged it.
+            found += leaves(
+                store.parse(path.with_suffix(".json").read_bytes(), store.read_bytes(path), lambda *own: own[2])
+            )
     return b"\n".join(found)
 
 

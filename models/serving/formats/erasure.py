@@ -39,7 +39,7 @@ RARE_KEYWORD = np.log(3)
 
 
 def write_without(parts: Parts, gone: Mask, source: Path, target: Path) -> None:
-    """`parts` were read from the folder `source`, and `gone` marks rows of its users. The format is the current one."""
+    """In the current format. `parts` were read from `source`, and are used up. `gone` marks rows of its users."""
     for own in parts["weights"]["recommenders"].values():
         if own["kind"] not in registry.RECOMMENDERS:
             raise InputError(f"{source}: this jobrec lacks its recommender {own['kind']}. Use the one that wrote it.")
@@ -52,7 +52,7 @@ def write_without(parts: Parts, gone: Mask, source: Path, target: Path) -> None:
 
 @dataclass(frozen=True)
 class _OneAtATime(Mapping[str, Any]):
-    """Makes each part when it is asked for, so that only one is in memory."""
+    """Makes each part when it is asked for, so that only one copy is in memory."""
 
     parts: Parts
     makers: Mapping[str, Callable[[], Any]]
@@ -90,15 +90,16 @@ class _Erasure:
     def users(self) -> Parts:
         users, kept = self.parts["users"], self.kept
         changed = {name: users[name][kept] for name in ("numbers", "places", "active", "blocked", "rule_points")}
-        changed |= {name: self._history(users[name]) for name in ("events", "impressions")}
         changed |= self._tokens(users, 0) | self._rules()
         changed |= {
             "ids": self._ids,
             "terms": self._terms(),
-            "events_by_job": self._history_by_job(users["events_by_job"]),
-            "states": {name: self._state(name, own) for name, own in users["states"].items()},
             "embeddings": {name: self._embeddings(own) for name, own in users.get("embeddings", {}).items()},
             "keywords": {name: self._keywords(name, own) for name, own in users.get("keywords", {}).items()},
+            "events": self._history(users["events"]),
+            "impressions": self._history(users["impressions"]),
+            "events_by_job": self._history_by_job(users["events_by_job"]),
+            "states": {name: self._state(name, own) for name, own in _drained(users["states"])},
         }
         if fragments := users.get("fragments"):
             changed["fragments"] = self._tokens(fragments, len(users["token_names"]))
@@ -107,16 +108,17 @@ class _Erasure:
     def pools(self) -> Parts:
         pools = {}
         for direction, pool in self.parts["pools"].items():
-            vectors = dict(pool["vectors"])
-            if direction == "push":
-                listed = self.kept[pool["rows"]]
+            listed = self.kept[pool["rows"]] if direction == "push" else None
+            if listed is not None:
                 pool = pool | {"rows": self._numbers[pool["rows"][listed]], "prior": pool["prior"][listed]}
-            for name, own in vectors.items():
-                own = own[listed] if direction == "push" else own
-                has_user_columns = registry.class_of(self._kind(name)).explanation_kind == "neighbours"
-                vectors[name] = self._columns(own) if has_user_columns else own
+            vectors = {name: self._vectors(name, own, listed) for name, own in _drained(pool["vectors"])}
             pools[direction] = pool | {"vectors": vectors}
         return pools
+
+    def _vectors(self, recommender: str, vectors: Any, listed: Mask | None) -> Any:
+        vectors = vectors if listed is None else vectors[listed]
+        has_user_columns = registry.class_of(self._kind(recommender)).explanation_kind == "neighbours"
+        return self._columns(vectors) if has_user_columns else vectors
 
     @cached_property
     def _ids(self) -> pa.Array:
@@ -208,17 +210,16 @@ class _Erasure:
         axes = dict.fromkeys((*registry.class_of(kind).impersonal, "user_ids")) | STATE_AXES.get(kind, {})
         return {
             key: self._along(own, axes[key]) if key in axes else self._by_length(own)
-            for key, own in self._with_tables(state).items()
+            for key, own in _drained(self._with_tables(state))
         }
 
     def _with_tables(self, state: Parts) -> Parts:
         """The FM's tables go by name."""
-        tables = {}
         for key, names in (("user_ids", self._ids), ("user_tokens", self._token_names[0])):
             if key in state:
                 kept = mask(pc.is_in(state[key]["names"], names))
-                tables[key] = {name: _rows(own, kept) for name, own in state[key].items()}
-        return state | tables
+                state[key] = {name: _rows(own, kept) for name, own in state[key].items()}
+        return state
 
     def _by_length(self, value: Any) -> Any:
         """Without them along every axis that is as long as the users."""
@@ -244,7 +245,13 @@ class _Erasure:
 
 
 def _entries(history: Parts, kept: Mask) -> Parts:
-    return {name: own if name in ("starts", "ends") else own[kept] for name, own in history.items()}
+    return {name: own if name in ("starts", "ends") else own[kept] for name, own in _drained(history)}
+
+
+def _drained(table: Parts) -> Iterator[tuple[str, Any]]:
+    """Its items, which it gives up one by one, so that each large array is freed as soon as it has been copied."""
+    for name in list(table):
+        yield name, table.pop(name)
 
 
 def _moved(positions: Array, kept: Mask) -> Array:
