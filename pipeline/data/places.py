@@ -4,11 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from jobrec.pipeline.data.features import Features
+from jobrec.pipeline.data.tokens import buckets
 from jobrec.pipeline.data.vocabulary import unprefixed
 from jobrec.pipeline.numeric.arrays import Array
-from jobrec.pipeline.schema.roles import Roles, is_place, means_remote
+from jobrec.pipeline.schema.roles import Roles, holds_codes, is_place, means_remote
 
-YES_BUCKETS = ["4", "27"]  # Those of 1 and of 100 (per cent).
+YES_BUCKETS = buckets(np.array([1, 100])).cast(pa.string()).to_pylist()  # A flag, or a share in per cent.
 
 
 def place_fields(features: Features) -> list[str]:
@@ -26,7 +27,14 @@ def remote_tokens(features: Features) -> Array:
 
 def remote_fields(features: Features) -> list[str]:
     roles = Roles.of(features.fields)
-    return [field for field in (roles.city, roles.remote) if field]
+    flag = None if roles.remote and holds_codes(_values(features, roles.remote)) else roles.remote
+    return [field for field in (roles.city, flag) if field]
+
+
+def _values(features: Features, field: str) -> pa.Array:
+    if field in features.number_fields:
+        return pa.array(np.unique(features.numbers[:, features.number_fields.index(field)])).cast(pa.string())
+    return unprefixed(features.token_ids.ids.filter(features.columns_of([field])))
 
 
 def say_remote(features: Features, field: str, tokens: pa.Array) -> Array:

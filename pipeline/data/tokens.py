@@ -45,8 +45,7 @@ def field_tokens(table: pa.Table, field: Field) -> Tokens:
     if field.kind == "number":
         numbers = values.numbers(column, field)
         rows = np.flatnonzero(~np.isnan(numbers))
-        buckets = np.sign(numbers[rows]) * np.round(np.log2(1 + np.abs(numbers[rows])) * BUCKETS_PER_DOUBLING)
-        return rows, pa.array(buckets.astype(np.int64))
+        return rows, buckets(numbers[rows])
     if field.kind == "list":
         rows, entries = _flatten(values.entries(column, field))
         # "Line cook" must also match a title that has only one of its words.
@@ -60,6 +59,10 @@ def field_tokens(table: pa.Table, field: Field) -> Tokens:
     if field.kind == "text":
         return _words(text, field)
     return np.flatnonzero(text.is_valid().to_numpy(zero_copy_only=False)), text.drop_null()
+
+
+def buckets(numbers: Array) -> pa.Array:
+    return pa.array((np.sign(numbers) * np.round(np.log2(1 + np.abs(numbers)) * BUCKETS_PER_DOUBLING)).astype(np.int64))
 
 
 def fragment_tokens(rows: Array, tokens: pa.Array) -> Tokens:

@@ -20,11 +20,11 @@ from jobrec.pipeline.joining.dropped_events import Lookup
 from jobrec.pipeline.messages import listed, quoted
 from jobrec.pipeline.names import SIDES, Event, Layout, SideName
 from jobrec.pipeline.numeric.arrays import F64, Array, Sparse
-from jobrec.pipeline.numeric.sparse import from_pairs
+from jobrec.pipeline.numeric.sparse import entry_rows, from_pairs
 from jobrec.pipeline.rules.hashing import HashName, fingerprints
 from jobrec.pipeline.rules.matching import Match, find_column, folded, text_of
 from jobrec.pipeline.rules.rulebook import Rulebook, Rules, block_keys
-from jobrec.pipeline.rules.variety import Variety
+from jobrec.pipeline.rules.variety import Reposts, Variety
 from jobrec.pipeline.schema import cells, marks
 from jobrec.pipeline.schema.columns import OPTIONAL, REQUIRED, match_columns, names_the_id, squeezed
 from jobrec.pipeline.schema.fields import DATES, READ_AS, coordinate_pairs
@@ -58,12 +58,13 @@ def read_rules(
                 check_spelling(pa.chunked_array([values]), id_maps.ids[side], f"Setting rules.block.{side}.{name}")
             blocked[side][column] = np.union1d(block_keys(values, column, HASH), blocked[side].get(column, []))
     excluded = set_aside.filter(np.isin(set_aside["kind"].to_numpy(), [Event[name] for name in rules.exclude]))
-    pairs = [excluded]
+    variety = _variety(rules.variety, tables["items"])
+    pairs = [excluded, _reposted(excluded, variety, tables["items"], id_maps.ids["items"])]
     if "blocked" in ingested:
         pairs.append(read_rows(ingested["blocked"]))
         for side in SIDES:
             check_spelling(pairs[-1][REQUIRED[side][0]], id_maps.ids[side], "The blocked pairs")
-    book = Rulebook(matches, blocked, *_pairs(pairs, rules.block.pairs), HASH, _variety(rules.variety, tables["items"]))
+    book = Rulebook(matches, blocked, *_pairs(pairs, rules.block.pairs), HASH, variety)
     users, jobs = (book.attributes(side, tables[side]) for side in SIDES)
     for match, every_axis in book.axes():
         axes = slice(every_axis.start, every_axis.start + match.value_axes)
@@ -98,6 +99,17 @@ def _variety(settings: VarietySettings, table: pa.Table) -> Variety:
     has_others = pc.count_distinct(text_of(table, employer)).as_py() + bool(table[employer].null_count) > 1
     limits = ({employer: settings.per_employer} if has_others else {}) | per_ten
     return Variety(_same_job(filled, employer) if settings.merge_reposts else [], limits)
+
+
+def _reposted(events: pa.Table, variety: Variety, postings: pa.Table, ids: IdMap) -> pa.Table:
+    """Each event's user, with each repost of its job."""
+    jobs = ids.rows(events["item_id"])
+    events, jobs = events.filter(jobs >= 0), jobs[jobs >= 0]
+    if not len(jobs):
+        return events
+    reposts = Reposts(variety.groups(postings, HASH))
+    found = reposts.matching(reposts.keys[jobs])
+    return pa.table({"user_id": events["user_id"].take(entry_rows(found)), "item_id": ids.ids.take(found.indices)})
 
 
 def _same_job(names: list[str], employer: str) -> list[str]:

@@ -20,7 +20,7 @@ from jobrec.pipeline.schema import cells, values
 from jobrec.pipeline.schema.columns import REQUIRED, squeezed
 from jobrec.pipeline.schema.fields import Field, coordinate_pairs
 from jobrec.pipeline.schema.numerals import decide_decimal
-from jobrec.pipeline.schema.roles import Roles, is_place, means_remote
+from jobrec.pipeline.schema.roles import Roles, holds_codes, is_place, means_remote
 from jobrec.pipeline.settings.rules import MatchSettings
 
 EARTH_KM = 6371.0088
@@ -64,7 +64,8 @@ class Match:
         levels, unknown = (folded(pa.array(names, pa.string())).to_pylist() for names in (rule.levels, rule.unknown))
         roles = Roles.of(tables["items"].column_names)
         is_local = rule.within_km is not None or (is_place(column := columns["items"][0]) and column != roles.country)
-        remote = [column for column in (roles.city, roles.remote) if column and is_local and rule.missing == "allow"]
+        flag = None if roles.remote and holds_codes(text_of(tables["items"], roles.remote)) else roles.remote
+        remote = [column for column in (roles.city, flag) if column and is_local and rule.missing == "allow"]
         limits = rule.within, rule.within_km
         return cls(setting, columns, decimals, *limits, levels, unknown, rule.missing, rule.learned, remote)
 

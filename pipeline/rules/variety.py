@@ -48,6 +48,7 @@ class Variety:
         groups = np.zeros((len(table), self.width))
         for at, column in enumerate(self.columns, 1):
             text = without_placeholders(folded(text_of(table, column)), column)
+            text = pc.replace_substring_regex(text, r"^(\d+)\.0+$", r"\1")  # pandas writes 7.0 if a cell is blank.
             groups[:, at] = fingerprints(null_where(pc.match_substring_regex(text, WITHHELD), text), hash_name)
         return self._keyed(groups)
 

@@ -81,6 +81,11 @@ def is_town(column: str) -> bool:
     return any(re.fullmatch(pattern, column) for pattern in (*_PATTERNS["city"], _FINER_PLACE))
 
 
+def holds_codes(values: pa.Array) -> bool:
+    """A remote column that holds 2 or 3 is no flag, and boards differ on what its 1 means."""
+    return bool(pc.any(pc.match_substring_regex(values, r"^[2-9](\.0+)?$")).as_py())
+
+
 def means_remote(values: pa.Array, is_flag: bool) -> Mask:
     """For the cells of the remote column (`is_flag`), or of the city column, where "Remote, US" is common."""
     pattern = rf"^({_REMOTE}|true|t|yes|y|ja|(1|100)(\.0+)?)$" if is_flag else rf"^({_REMOTE})\b|\bremote\)?$"

@@ -15,6 +15,7 @@ from jobrec.tasks.runtime.cache import Entry, read_table, sweep
 from jobrec.tasks.runtime.fingerprints import digest
 
 KEPT_RUNS = 3
+UPDATE = "Refresh"  # The root task of an update.
 Labels = dict[str, str]
 
 
@@ -27,7 +28,8 @@ def hold(out: Path, labels: Labels) -> Iterator[None]:
         with _lock(out):
             is_new = read_table(own) != labels
             if is_new:  # Before writing anything, since the disk may be full.
-                _prune(out, KEPT_RUNS - 1, labels)
+                # An update is of one night's data, so nothing from before the night before will be used again.
+                _prune(out, 1 if UPDATE in labels else KEPT_RUNS - 1, labels)
             fcntl.flock(held.enter_context(own.open("a+")), fcntl.LOCK_SH)
             if is_new:
                 own.write_text(json.dumps(labels))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from jobrec.pipeline.data.places import remote_fields
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.schema.roles import Roles
 from tests.worlds import EVENTS, build, csv, day
@@ -39,6 +40,18 @@ def test_an_event_rules_out_the_reposts_but_not_the_job_elsewhere_or_of_an_unkno
     assert "ks" in allowed(events, variety={"merge_reposts": False})["stated"]
 
 
+def test_an_application_with_a_stray_date_rules_out_the_reposts_too():
+    assert not KANSAS & allowed([*VIEWS, ("stated", "repost", "apply", day(9000))])["stated"]
+
+
+def test_a_remote_column_of_codes_makes_no_job_remote():
+    jobs = JOBS.replace(",no,", ",1,").replace(",yes,", ",2,")
+    assert allowed(jobs=jobs, match={"city": {}})["stated"] == NEW_YORK | {"named"}
+    for kind in ("number", "category"):
+        tables = {"users": PROFILES, "items": jobs, "interactions": csv(EVENTS, VIEWS)}
+        assert remote_fields(build(tables, features={"items": {"is_remote": kind}}).fold().jobs.side) == ["city"]
+
+
 def test_a_rule_on_the_city_minds_the_region_and_lets_remote_jobs_pass():
     assert allowed(match={"city": {}})["stated"] == NEW_YORK | REMOTE
     assert allowed(match={"city": {"missing": "bar"}})["blank"] == set()
@@ -67,6 +80,7 @@ def test_a_stated_place_wins_over_the_learned_one():
         ("title,company,country,lat,lon", "Cook,Acme,US,30.3,-97.7", "Cook,Acme,US,42.4,-71.1", False),
         ("title,company,city,state", "Cook,Acme,Austin,closed", "Cook,Acme,Austin,open", True),
         ("badge_title,job_title,company,city", "Hot,Cook,Acme,Austin", "Hot,Nurse,Acme,Austin", False),
+        ("title,company_id,city", "Cook,7,Austin", "Cook,7.0,Austin", True),
         ("title,company,city", "Cook,Confidential,Austin", "Cook,Confidential,Austin", False),
     ],
 )
