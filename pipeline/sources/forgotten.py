@@ -58,7 +58,7 @@ class Forgotten:
 
     @cached_property
     def digest(self) -> str:
-        """For cache keys."""
+        """Changes when someone is added."""
         return hashlib.sha256("".join(self.hashes).encode()).hexdigest()[:20]
 
     @cached_property

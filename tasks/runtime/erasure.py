@@ -57,7 +57,7 @@ def _empty_cache(cache: Path) -> None:
                 shutil.rmtree(path)
             path.unlink(missing_ok=True)
     for run in cache.glob("runs/*.json"):
-        run.unlink()
+        run.unlink(missing_ok=True)
     sync(cache)
 
 

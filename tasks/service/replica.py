@@ -38,7 +38,7 @@ class Replica:
 
     def forget(self, forgotten: Forgotten, again: bool = False) -> None:
         """For as long as its release or the journal may still have had them."""
-        if again or forgotten.hashes != self._forgotten.hashes:
+        if again or forgotten.digest != self._forgotten.digest:
             self.live.forget_users(Sieve(forgotten).found(self.live.user_ids()))
             self._forgotten = forgotten
 

@@ -57,7 +57,7 @@ class Service:
         self._writer = threading.Lock()
         if not (releases := kept_releases(out)):
             raise InputError(f"{out} has no release. Give the --out folder of a finished `jobrec run`.")
-        self._forgotten, self._cleared = ForgottenFile(out), tuple[str, ...]()
+        self._forgotten, self._cleared = ForgottenFile(out), Forgotten().digest
         self.journal = Journal(out)
         try:
             with self.journal.refusing_damage():
@@ -168,7 +168,7 @@ class Service:
         """Gives those whose writes must be dropped. Someone who is forgotten during the write is erased after it."""
         with self._writer:
             yield Sieve(before := self._heed())
-            if (after := self._heed()).hashes != before.hashes:
+            if (after := self._heed()).digest != before.digest:
                 self.replica.forget(after, again=True)  # A reader may have done so before the write was applied.
 
     def _heed(self) -> Forgotten:
@@ -178,9 +178,9 @@ class Service:
         return forgotten
 
     def _clear_journal(self, forgotten: Forgotten) -> None:
-        if forgotten.hashes != self._cleared:
+        if forgotten.digest != self._cleared:
             self.journal.forget(Sieve(forgotten))
-            self._cleared = forgotten.hashes
+            self._cleared = forgotten.digest
 
     def _start(self, releases: list[Release]) -> None:
         if (fault := self._try(releases[0], is_start=True)) is not None:
