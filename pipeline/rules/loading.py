@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from jobrec.pipeline.data.id_maps import IdMaps
 from jobrec.pipeline.data.ids import IdMap
 from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.ingest.sieve import Sieve
 from jobrec.pipeline.ingest.tables import Ingested, part_files, read_rows
 from jobrec.pipeline.joining.dropped_events import Lookup
 from jobrec.pipeline.messages import listed, quoted
@@ -31,6 +32,7 @@ from jobrec.pipeline.schema.fields import DATES, READ_AS, coordinate_pairs
 from jobrec.pipeline.schema.roles import Roles, is_place, is_town
 from jobrec.pipeline.settings.rules import RuleSettings, VarietySettings
 from jobrec.pipeline.settings.schema import Settings
+from jobrec.pipeline.sources.forgotten import Forgotten
 from jobrec.pipeline.sources.reader import open_file
 
 HASH: HashName = "blake2b"
@@ -39,7 +41,13 @@ REGION_CODE = 3  # Letters, at most.
 
 
 def read_rules(
-    ingested: Ingested, id_maps: IdMaps, set_aside: pa.Table, data: Path, layout: Layout, settings: Settings
+    ingested: Ingested,
+    id_maps: IdMaps,
+    set_aside: pa.Table,
+    data: Path,
+    layout: Layout,
+    settings: Settings,
+    forgotten: Forgotten | None = None,
 ) -> Rules:
     """`set_aside` has the events that no model learns from. An application among them still excludes its pair."""
     rules = settings.rules
@@ -54,6 +62,8 @@ def read_rules(
             if isinstance(given, str):
                 given = _read_column(data / given, name, column, side, layout, settings)
             values = cells.trimmed(pa.array(given, pa.string())).drop_null()
+            if forgotten and (side, column) == ("users", "id"):  # The model would keep their hashes.
+                values = values.filter(~Sieve(forgotten).mask(values))
             if column == "id":
                 check_spelling(pa.chunked_array([values]), id_maps.ids[side], f"Setting rules.block.{side}.{name}")
             blocked[side][column] = np.union1d(block_keys(values, column, HASH), blocked[side].get(column, []))

@@ -18,6 +18,7 @@ from luigi.task_register import Register
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.settings.loading import as_overrides
+from jobrec.pipeline.sources.forgotten import FORGOTTEN
 from jobrec.tasks.errors import GateError
 from jobrec.tasks.runtime import events, forgetting, ledger, machine
 from jobrec.tasks.runtime.cache import Entry, own_paths, read_table
@@ -206,6 +207,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
             for folder in (request.cache, request.out / RELEASES, request.out / HIDDEN_RELEASES):
                 for path in own_paths(folder):
                     tighten(path, request.private)
+            tighten(request.out / FORGOTTEN, request.private)
             request.remember_hashes()
             yield
 

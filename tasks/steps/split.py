@@ -15,7 +15,10 @@ def run(context: StepContext) -> None:
     if context.release:
         timeline = timeline.without_backtest()
     set_aside = pq.ParquetFile(context.upstream["JoinFeatures"] / "set_aside.parquet").read()
-    rules = read_rules(context.ingested(), artifacts.id_maps, set_aside, context.data, context.layout, settings)
+    forgotten = next(iter(context.exports.values())).forgotten
+    rules = read_rules(
+        context.ingested(), artifacts.id_maps, set_aside, context.data, context.layout, settings, forgotten
+    )
     splits = split(dataset, timeline, rules, settings)
     store.save(context.folder / "timeline", timeline)
     store.save(context.folder / "rules", rules)

@@ -12,6 +12,7 @@ import pytest
 from jobrec.models import load
 from jobrec.pipeline.errors import InputError, UnknownIdError
 from jobrec.pipeline.ingest.frames import pack_frames
+from jobrec.pipeline.numeric import store
 from jobrec.pipeline.sources.forgotten import Forgotten
 from jobrec.tasks import forget, run, selection, update
 from jobrec.tasks.runtime import erasure, forgetting, release_erasure
@@ -207,3 +208,17 @@ def test_a_running_service_stops_knowing_them_and_drops_their_later_writes(marke
             client.service.refresh()
         assert ID not in client.service.live.user_ids().to_pylist()
         assert client.health["status"] == "ok" and client.health["journal"]["events"] == 3
+
+
+def test_a_block_list_file_brings_back_no_hash_and_the_record_follows_the_exports_permissions(marked):
+    data, out = marked
+    forget(ID, out)
+    (data / "left.csv").write_text(f"user_id\n{ID}\nseeker5\n")
+    (data / "left.csv").chmod(0o600)
+    split = selection.pipeline(data, out, "smoke", SETTINGS | {"rules.block.users.user_id": "left.csv"}).upstream[
+        "Split"
+    ]
+    for task in split.graph.values():
+        task.run()
+    assert len(store.load(split.entry.folder / "rules").book.blocked["users"]["id"]) == 1
+    assert not (out / "forgotten.json").stat().st_mode & 0o077
