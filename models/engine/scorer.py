@@ -15,7 +15,7 @@ from jobrec.models.engine.top_k import TopK
 from jobrec.pipeline.numeric.arrays import F32, I32, Array, F32x2, Sparse
 from jobrec.pipeline.numeric.blocks import map_blocks
 from jobrec.pipeline.numeric.jit import scratch
-from jobrec.pipeline.numeric.sparse import CsrArrays, csr_arrays, norms
+from jobrec.pipeline.numeric.sparse import CsrArrays, column_counts, csr_arrays, norms, scaled
 from jobrec.pipeline.numeric.store import storable
 from jobrec.pipeline.rules.pair_filter import PairFilter
 
@@ -64,6 +64,10 @@ class DotScorer(ABC):
     def with_queries_of(self, other: Self) -> Self:
         return replace(self, queries=other.queries)
 
+    def trimmed(self) -> Self:
+        """With the same scores for these queries, and perhaps smaller. It is of no use for other queries."""
+        return self
+
     def _in_blocks(
         self, search: Callable[[slice, TopK], None], block: int, length: int, pair_filter: PairFilter, threads: int
     ) -> TopK:
@@ -111,6 +115,10 @@ class SparseScorer(DotScorer):
 
     def with_queries_of(self, other: Self) -> Self:
         return replace(self, queries=other.queries, slope=other.slope, intercept=other.intercept)
+
+    def trimmed(self) -> Self:
+        in_queries, in_pool = (column_counts(side) > 0 for side in (self.queries, self.pool))
+        return replace(self, queries=scaled(self.queries, columns=in_pool), pool=scaled(self.pool, columns=in_queries))
 
     def pairs(self, queries: I32, pool: I32) -> F32:
         queries, pool = (np.ascontiguousarray(rows, np.int32) for rows in (queries, pool))

@@ -31,7 +31,6 @@ REQUESTS_PER_TREE = 15
 # The final ranker is fitted anew only if the test fold adds this share of requests. Fewer would hardly change it.
 REFIT_SHARE = 0.1
 LINEAR_L2 = 40
-SKETCH_ROWS = 50_000  # At most this many rows are sampled to find the trees' bins.
 # Features of these kinds get no negative linear weight. They are correlated, so a small log gives them odd signs.
 AFFINITIES = ("content", "profile", "knn", "fm", "impressions")
 # If the folds hold too few requests, up to this many earlier periods are replayed, each of this many horizons.
@@ -110,5 +109,5 @@ def fit_stages(
     return Trained(
         [feature.name for feature in features],
         linear,
-        fit(examples, trees, boosting, seed, threads, len(examples.gains) // SKETCH_ROWS + 1),
+        fit(examples, trees, boosting, seed, threads),
     )

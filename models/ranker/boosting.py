@@ -19,7 +19,8 @@ from jobrec.pipeline.settings.models import RankerSettings
 
 CHECK_EVERY = 10
 PATIENCE = 2
-BINS = 64
+# The bins' edges are found from about this many rows, which is much quicker than from all and about as good.
+BINS, SKETCH_ROWS = 64, 15_000
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,8 @@ def as_forest(booster: xgb.Booster, columns: Array, depth: int) -> Forest:
 
 
 class _Booster:
-    def __init__(
-        self, examples: Examples, settings: RankerSettings, seed: int, threads: int, sketch_step: int = 1
-    ) -> None:
+    def __init__(self, examples: Examples, settings: RankerSettings, seed: int, threads: int) -> None:
+        sketch_step = len(examples.gains) // SKETCH_ROWS | 1  # Odd, so that it meets every position in the lists.
         self.loss, self.depth = examples.loss(), settings.depth
         # Features that do not vary would only cost time.
         self.columns = np.flatnonzero(np.ptp(examples.features, axis=0) > 0)
@@ -100,11 +100,8 @@ class _Booster:
         return as_forest(self.booster[grown:], self.columns, self.depth)
 
 
-def fit(
-    examples: Examples, trees: int, settings: RankerSettings, seed: int, threads: int, sketch_step: int = 1
-) -> Forest:
-    """The bins are found from every `sketch_step`-th row, which on many rows is quicker and about as good."""
-    return _Booster(examples, settings, seed, threads, sketch_step).add(trees)
+def fit(examples: Examples, trees: int, settings: RankerSettings, seed: int, threads: int) -> Forest:
+    return _Booster(examples, settings, seed, threads).add(trees)
 
 
 def cross_validate(

@@ -71,12 +71,12 @@ class FeatureBuilder:
         assert isinstance(users, UserFeatures) and isinstance(jobs, ItemFeatures)
         columns = self._recommenders(retrieved, pairs) | self._match(users, jobs, user, job)
         columns |= embedding_features(*users_and_jobs(retrieved.queries, self.pool.entities), user, job)
-        parts = [(own, None) for own in self._history(users, jobs, user, job)] + [(users.own, user), (jobs.own, job)]
+        each = np.arange(len(user), dtype=np.int32)
+        parts = [*((own, each) for own in self._history(users, jobs, user, job)), (users.own, user), (jobs.own, job)]
         features = [*columns, *(feature for part, _ in parts for feature in part.features)]
         values, first = np.empty((len(user), len(features)), np.float32), len(columns)
         _put_columns(np.array(list(columns.values()), np.float32), values)
         for part, rows in parts:
-            rows = np.arange(len(user)) if rows is None else rows
             _put_rows(np.ascontiguousarray(part.values), rows.astype(np.int32), values, first)
             first += len(part.features)
         return FeatureMatrix(features, values)

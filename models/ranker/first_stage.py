@@ -8,15 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from jobrec.models.ranker.boosting import Examples
-from jobrec.models.ranker.builder import PAIR_EVENTS, PRIOR, RANK, SCORE
+from jobrec.models.ranker.builder import PAIR_EVENTS, PRIOR, RANK, SCORE, UNLISTED_RANK
 from jobrec.models.ranker.features import Feature
 from jobrec.models.ranker.linear import Linear, zero_if_missing
 from jobrec.models.ranker.linear_fit import Guess, fit_linear
+from jobrec.models.ranker.screen import Screen, rank_values
 from jobrec.models.recommenders.base import Recommender
 from jobrec.pipeline.names import Event
 
 # With fewer positive pairs than this, every feature gets a term. With more, the trees make better use of them.
 FEW_POSITIVES, L2 = 2000, 300
+SCREEN_L2, SCREEN_ROWS = 20, 60_000
 # asinh(x / scale) is log(x) plus a constant for a tiny scale, near log(1 + x) for 2, and x / scale for a large one.
 BY_PRIOR, BY_LIFT, BY_LOG_ODDS, BY_CLICKS = Guess(1e-9, 0.5), Guess(2, 0.8), Guess(20, 0), Guess(0.5, 0.3)
 # The other personal recommenders' scores have no common unit, so their ranks count.
@@ -52,3 +54,15 @@ def fit_first_stage(examples: Examples, features: Sequence[Feature], guesses: Ma
         fitted.weights,
     )
     return linear
+
+
+def fit_screen(examples: Examples, features: Sequence[Feature], side: str, kept: int) -> Screen:
+    """`side` is that of the pool. It learns from the last examples, which are the latest."""
+    first = examples.groups[-SCREEN_ROWS:][:1]
+    examples = examples.take(examples.groups >= first.min(initial=2**62))
+    ranks = {own.subject: column for column, own in enumerate(features) if own == RANK.of(own.subject)}
+    others = {own.name: column for column, own in enumerate(features) if own.side == side or own == PRIOR}
+    values = [rank_values(own * (own != UNLISTED_RANK)) for own in examples.features[:, list(ranks.values())].T]
+    inputs = np.hstack([*values, zero_if_missing(examples.features[:, list(others.values())])])
+    linear = fit_linear(replace(examples, features=inputs), SCREEN_L2, [False] * inputs.shape[1])
+    return Screen(kept, list(ranks), list(others), linear)

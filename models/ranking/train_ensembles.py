@@ -11,21 +11,20 @@ from jobrec.models.ensembles.stack import Node, Stack
 from jobrec.models.ranking.batch import RetrievedFold
 from jobrec.models.ranking.fits import EnsembleFit
 from jobrec.models.ranking.pipeline import Models, RankingPipeline, are_returning
-from jobrec.models.ranking.validation import HALVES, halves, held_out_ndcg
+from jobrec.models.ranking.validation import HALVES, IN_TEST, halves_with_test, held_out_ndcg
 from jobrec.pipeline.numeric.arrays import Array, Sparse
 from jobrec.pipeline.numeric.sparse import from_parts
 from jobrec.pipeline.settings.schema import Settings
 
 # A handful of weights is settled long before this many queries.
 MAX_FITTED_QUERIES = 4000
-IN_TEST = -1
 
 
 def train_ensembles(validation: Sequence[RetrievedFold], test: RetrievedFold, settings: Settings) -> EnsembleFit:
     folds = [*validation, test]
     members = {name: TopK.stack([fold.retrieved.by_name[name].lists for fold in folds]) for name in test.retrievers}
     truth = _stack_rows([fold.eval_set.ground_truth for fold in folds])
-    half_of = np.concatenate([*halves(validation), np.full(len(test), IN_TEST)])
+    half_of = np.concatenate(halves_with_test(validation, test))
 
     def fitted_on(queries: Array) -> dict[str, Node]:
         rows = np.flatnonzero(queries & (np.diff(truth.indptr) > 0))

@@ -11,14 +11,15 @@ from jobrec.models.ranker import boosting
 from jobrec.models.ranker.boosting import Examples
 from jobrec.models.ranker.builder import FeatureBuilder
 from jobrec.models.ranker.features import Feature
-from jobrec.models.ranker.first_stage import fit_first_stage, guesses_for
+from jobrec.models.ranker.first_stage import fit_first_stage, fit_screen, guesses_for
 from jobrec.models.ranker.forest import Forest
-from jobrec.models.ranker.linear import Linear
+from jobrec.models.ranker.linear import Linear, zero_if_missing
+from jobrec.models.ranker.screen import Screen
 from jobrec.models.ranker.tree_ranker import BLOCK, Stages, TreeRanker, Trees, shortlist
 from jobrec.models.ranking.batch import RetrievedFold
 from jobrec.models.ranking.fits import PERSONAL, RANKER, RankerFit, Rankers
 from jobrec.models.ranking.pipeline import RankingPipeline, are_returning
-from jobrec.models.ranking.validation import HALVES, halves, held_out_ndcg
+from jobrec.models.ranking.validation import HALVES, halves_with_test, held_out_ndcg
 from jobrec.pipeline.names import Progress, no_progress
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.numeric.blocks import map_blocks, map_threads
@@ -26,7 +27,6 @@ from jobrec.pipeline.settings.models import RankerSettings
 
 # The final trees learn from about twice the examples of a cross-validation half, which supports more of them.
 FINAL_GROWTH = 1.3
-IN_TEST = -1
 
 
 def train_rankers(
@@ -39,14 +39,15 @@ def train_rankers(
 ) -> Rankers:
     """A ranker for everyone. Where it would learn mostly from new users, also one for those with a history."""
     folds, size = [*validation, test], max(settings.candidates, 2 * test.length)
-    builders = map_threads(FeatureBuilder.of, [fold.pool for fold in folds], threads)
 
-    def sample(number: int) -> _Sample:
-        random = np.random.default_rng([seed, number])
-        return _sample(folds[number], number, builders[number], size, settings.negatives, random)
+    def sample(number: int) -> tuple[_Sample, FeatureBuilder | None]:
+        builder, random = FeatureBuilder.of(folds[number].pool), np.random.default_rng([seed, number])
+        found = _sample(folds[number], number, builder, size, settings.negatives, random)
+        return found, builder if number < len(validation) else None  # Nothing is ranked in the test fold here.
 
-    samples = map_threads(sample, range(len(folds)), threads)
-    half_of = [*halves(validation), np.full(len(test), IN_TEST)]
+    samples, kept = zip(*map_threads(sample, range(len(folds)), threads), strict=True)
+    builders = [builder for builder in kept if builder is not None]
+    half_of = halves_with_test(validation, test)
     half, is_returning = (
         np.concatenate([values[sample.queries] for values, sample in zip(own, samples, strict=True)])
         for own in (half_of, [are_returning(fold.retrieved.queries) for fold in folds])
@@ -90,8 +91,9 @@ class _Trainer:
         settings, by_half = self.settings, [examples.take(half == own) for own in HALVES]
         linears = [self._linear(other) for other in by_half[::-1]]
         linear, forests = self._linear(examples), [Forest.empty(settings.depth)] * len(HALVES)
-        forest = forests[0]
+        forest, screens = forests[0], list[Screen | None]([None] * (len(HALVES) + 1))
         if self.lack(examples, half) is None:
+            screens = map_threads(self._screen, [*by_half[::-1], examples], self.threads)
             training = [_after(own, other) for own, other in zip(linears, by_half[::-1], strict=True)]
             held_out = [_after(own, held) for own, held in zip(linears, by_half, strict=True)]
             forests = boosting.cross_validate(training, held_out, settings, self.seed, self.threads)
@@ -100,19 +102,24 @@ class _Trainer:
             forest = boosting.fit(_after(linear, examples), trees, settings, self.seed, self.threads)
         del by_half
         names = [feature.name for feature in self.features]
-        pair = Trees([Stages(*own) for own in zip(linears, forests, strict=True)], names, self.size)
+        pair = Trees([Stages(*own) for own in zip(linears, forests, strict=True)], names, self.size, screens[0])
 
         def pipelines(number: int, half: int) -> dict[str, RankingPipeline]:
-            ranker = TreeRanker(replace(pair, fits=[pair.fits[half]]), self.builders[number])
+            ranker = TreeRanker(replace(pair, fits=[pair.fits[half]], screen=screens[half]), self.builders[number])
             fold, threads = self.validation[number], max(self.threads // len(HALVES), 1)
             return {name: RankingPipeline(fold.pool, fold.retrievers, ranker, fold.depth, threads=threads)}
 
         scored = held_out_ndcg(self.validation, pipelines, min(self.threads, len(HALVES)), name == PERSONAL)
         gains = zip(self.features, forest.gains(len(names)).tolist(), strict=True)
-        final = Trees([Stages(linear, forest)], names, self.size)
+        final = Trees([Stages(linear, forest)], names, self.size, screens[-1])
         return RankerFit(
             pair, final, scored.get(name, np.zeros(sum(map(len, self.validation)))), [own for own in gains if own[1]]
         )
+
+    def _screen(self, examples: Examples) -> Screen | None:
+        if self.settings.screened is None or (kept := max(self.settings.screened, self.test.depth)) >= self.size:
+            return None
+        return fit_screen(examples, self.features, "job" if self.test.pool.direction == "jobs" else "user", kept)
 
     def _linear(self, examples: Examples) -> Linear:
         guesses = guesses_for({name: own.recommender.model for name, own in self.test.retrievers.items()})
@@ -121,8 +128,8 @@ class _Trainer:
 
 def _after(linear: Linear, examples: Examples) -> Examples:
     """For trees that add to the linear stage's scores."""
-    columns = np.arange(len(linear.weights), dtype=np.int32)
-    scores = Stages(linear, Forest.empty(1)).linear_terms(examples.features, columns)[1].sum(axis=1)
+    used = np.flatnonzero(linear.weights)
+    scores = linear.take(used).terms(zero_if_missing(examples.features.take(used, axis=1))).sum(axis=1)
     return replace(examples, offsets=examples.offsets + scores)
 
 

@@ -10,7 +10,7 @@ from jobrec.pipeline.evaluation import metrics
 from jobrec.pipeline.numeric.arrays import Array
 from jobrec.pipeline.numeric.blocks import map_threads
 
-HALVES = (0, 1)
+HALVES, IN_TEST = (0, 1), -1
 # Given a fold's position and a half: a pipeline for each model, from a fit that did not see that half.
 HeldOut = Callable[[int, int], Mapping[str, RankingPipeline]]
 
@@ -20,6 +20,10 @@ def halves(folds: Sequence[RetrievedFold]) -> list[Array]:
     if len(folds) == 1:
         return [np.arange(len(folds[0])) % 2]
     return [np.full(len(fold), number % 2) for number, fold in enumerate(folds)]
+
+
+def halves_with_test(validation: Sequence[RetrievedFold], test: RetrievedFold) -> list[Array]:
+    return [*halves(validation), np.full(len(test), IN_TEST)]
 
 
 def held_out_ndcg(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -68,12 +69,16 @@ class FittedRecommender:
     kind: str  # Its name in the registry.
     model: Recommender
     fold: Fold
-    saved: State  # What `fit` or the trainer returned.
+    stored: State | Callable[[], State]  # What `fit` or the trainer returned, or a function that loads it.
     score_kind: ScoreKind  # The model's at the time of the fit. A saved model keeps it.
 
     @classmethod
-    def of(cls, kind: str, model: Recommender, fold: Fold, saved: State) -> FittedRecommender:
-        return cls(kind, model, fold, saved, model.score_kind)
+    def of(cls, kind: str, model: Recommender, fold: Fold, stored: State | Callable[[], State]) -> FittedRecommender:
+        return cls(kind, model, fold, stored, model.score_kind)
+
+    @cached_property
+    def saved(self) -> State:
+        return self.stored() if callable(self.stored) else self.stored
 
     @cached_property
     def state(self) -> State:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,9 +11,11 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from jobrec.pipeline.numeric import packing
 from jobrec.pipeline.numeric.arrays import Array, Sparse
 
 ALIGNMENT = 64
+MIN_PACKED_BYTES = 1024
 _CLASSES: dict[str, type] = {}
 # Makes a stored object from its module, its class's name and its fields.
 Build = Callable[[str, str, dict[str, Any]], Any]
@@ -25,20 +27,29 @@ def storable[Class: type](cls: Class) -> Class:
     return cls
 
 
-def save(stem: Path, tree: Any, plain: bool = False) -> None:
-    """Write dicts, lists, scalars, arrays, Arrow text, CSR matrices and, unless `plain`, storable classes."""
+def save(stem: Path, tree: Any, plain: bool = False, packed: bool = False) -> None:
+    """Write dicts, lists, scalars, arrays, Arrow text, CSR matrices and, unless `plain`, storable classes.
+
+    `packed` compresses the arrays to about half. Readers then each have their own copy of them.
+    """
     with Path(f"{stem}.bin").open("wb") as block:
         block.write(bytes(ALIGNMENT))  # An empty file cannot be mapped.
-        outline = _write(tree, _Block(block, plain))
+        outline = _write(tree, _Block(block, plain, packed))
     Path(f"{stem}.json").write_text(json.dumps(outline))
 
 
-def load(stem: Path, mapped: bool = True) -> Any:
-    """A mapped file is shared between processes, but must not be rewritten, nor on NFS removed, while it is in use."""
+def load(stem: Path, mapped: bool = True, keys: Sequence[str] = ()) -> Any:
+    """A mapped file is shared between processes, but must not be rewritten, nor on NFS removed, while it is in use.
+
+    `keys` lead through nested dicts to the only part that is read.
+    """
     path = Path(f"{stem}.bin")
     # Copy-on-write, so that kernels see ordinary writable arrays.
     block = np.asarray(np.memmap(path, np.uint8, mode="c")) if mapped else read_bytes(path)
-    return parse(Path(f"{stem}.json").read_bytes(), block, _instance)
+    outline = json.loads(Path(f"{stem}.json").read_bytes())
+    for key in keys:
+        outline = outline["dict"][key]
+    return _read(outline, _Source(block), _instance)
 
 
 def read_bytes(path: Path) -> Array:
@@ -50,9 +61,9 @@ def read_bytes(path: Path) -> Array:
         return padded[start : start + file.readinto(padded[start : start + size].data)]
 
 
-def parse(outline: bytes, block: Array, build: Build) -> Any:
-    """The tree in the content of a .json and a .bin file."""
-    return _read(json.loads(outline), block, build)
+def parse(outline: bytes, block: Array, build: Build, copied: bool = False) -> Any:
+    """The tree in the content of a .json and a .bin file. If `copied`, it does not keep the block in memory."""
+    return _read(json.loads(outline), _Source(block, copied), build)
 
 
 def _instance(module: str, name: str, fields: dict[str, Any]) -> Any:
@@ -64,25 +75,48 @@ def _instance(module: str, name: str, fields: dict[str, Any]) -> Any:
 class _Block:
     """An array that occurs twice in a tree is written once."""
 
-    def __init__(self, file: BinaryIO, plain: bool) -> None:
-        self.file, self.plain = file, plain
-        self.written: dict[int, tuple[Array, int]] = {}  # Holding the array keeps its id from being reused.
+    def __init__(self, file: BinaryIO, plain: bool, packed: bool) -> None:
+        self.file, self.plain, self.packed = file, plain, packed
+        self.written: dict[int, tuple[Array, Any]] = {}  # Holding the array keeps its id from being reused.
 
-    def start(self, array: Array) -> int:
+    def put(self, array: Array, packed: bool) -> Any:
+        """Returns its outline."""
         if id(array) not in self.written:
             self.file.write(bytes(-self.file.tell() % ALIGNMENT))
-            self.written[id(array)] = array, self.file.tell()
-            self.file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+            start, form = self.file.tell(), (array.dtype.str, array.shape)
+            if packed and array.nbytes >= MIN_PACKED_BYTES:
+                outline = {"packed": [start, [self.file.write(chunk) for chunk in packing.pack(array)], *form]}
+            else:
+                size = self.file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+                outline = {"array": [start, size, *form]}
+            self.written[id(array)] = array, outline
         return self.written[id(array)][1]
+
+
+class _Source:
+    """An array that was written once is unpacked once."""
+
+    def __init__(self, block: Array, copied: bool = False) -> None:
+        self.block, self.copied = block, copied
+        self.unpacked: dict[int, Array] = {}
+
+    def array(self, start: int, size: int) -> Array:
+        return self.block[start : start + size].copy() if self.copied else self.block[start : start + size]
+
+    def unpack(self, start: int, sizes: list[int], dtype: str, shape: list[int]) -> Array:
+        if start not in self.unpacked:
+            chunks = np.split(self.block[start : start + sum(sizes)], np.cumsum(sizes[:-1], dtype=int))
+            self.unpacked[start] = packing.unpack(chunks, dtype, shape)
+        return self.unpacked[start]
 
 
 def _write(node: Any, block: _Block) -> Any:
     if isinstance(node, np.ndarray):
-        return {"array": [block.start(node), node.nbytes, node.dtype.str, node.shape]}
+        return block.put(node, block.packed)
     if isinstance(node, pa.Array):
-        # It has no nulls. Concatenating drops the offset of a slice.
+        # It has no nulls. Concatenating drops the offset of a slice. It is never packed, so a search finds an id.
         _, *buffers = pa.concat_arrays([node.cast(pa.string())]).buffers()
-        return {"text": _write([len(node), *(np.frombuffer(buffer, np.uint8) for buffer in buffers)], block)}
+        return {"text": [len(node), *(block.put(np.frombuffer(buffer, np.uint8), False) for buffer in buffers)]}
     if isinstance(node, sp.csr_array):
         return {"sparse": _write([node.data, node.indices, node.indptr, node.shape], block)}
     if dataclasses.is_dataclass(node) or hasattr(node, "_fields"):
@@ -98,10 +132,12 @@ def _write(node: Any, block: _Block) -> Any:
     return node.item() if isinstance(node, np.generic) else node
 
 
-def _read(node: Any, block: Array, build: Build) -> Any:
+def _read(node: Any, block: _Source, build: Build) -> Any:
     match node:
         case {"array": [start, size, dtype, shape]}:
-            return block[start : start + size].view(dtype).reshape(shape)
+            return block.array(start, size).view(dtype).reshape(shape)
+        case {"packed": [start, sizes, dtype, shape]}:
+            return block.unpack(start, sizes, dtype, shape)
         case {"text": outline}:
             length, *buffers = _read(outline, block, build)
             return pa.StringArray.from_buffers(length, *map(pa.py_buffer, buffers))

@@ -12,4 +12,4 @@ def run(context: StepContext) -> None:
         fold, chosen = artifacts.retrieved(direction, "test"), artifacts.selection(direction)
         fits, cap = artifacts.fits(direction), artifacts.cap(direction)
         results[direction] = evaluate(fold, fits, chosen, cap, artifacts.dataset, context.threads)
-    store.save(context.folder / "evaluation", results)
+    store.save(context.folder / "evaluation", results, packed=True)

@@ -258,7 +258,7 @@ def test_settings_that_it_does_not_declare_change_nothing(kind, direction):
 def test_its_state_is_plain_data_that_gives_the_same_lists_when_read_back(kind, direction, tmp_path):
     recommender, eval_set = fitted(home(kind), "test", kind), warm_eval_set(kind, direction)
     store.save(tmp_path / "state", recommender.saved, plain=True)
-    restored = replace(recommender, saved=store.load(tmp_path / "state"))
+    restored = replace(recommender, stored=store.load(tmp_path / "state"))
     assert_identical(
         recommend(kind, direction, eval_set), recommend(kind, direction, eval_set, fit=lambda *_: restored), eval_set
     )

@@ -75,3 +75,22 @@ def test_an_unmapped_tree_holds_no_file_open(tmp_path):
     loaded = store.load(tmp_path / "tree", mapped=False)
     (tmp_path / "tree.bin").write_bytes(bytes((tmp_path / "tree.bin").stat().st_size))
     assert loaded.tolist() == list(range(5000)) and loaded.ctypes.data % store.ALIGNMENT == 0
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "f2", "i4", "f4", "i8", "f8"])
+@pytest.mark.parametrize("rows", [0, 400, 100_001])
+def test_packed_arrays_come_back_exactly_and_one_part_can_be_read_alone(tmp_path, dtype, rows):
+    array = (np.random.default_rng(rows).normal(size=(3, rows)) * 40).astype(dtype).T
+    store.save(tmp_path / "tree", {"one": {"array": array}, "again": array, "ids": pa.array(["id"] * 900)}, packed=True)
+    for found in (store.load(tmp_path / "tree")["again"], store.load(tmp_path / "tree", keys=["one", "array"])):
+        np.testing.assert_array_equal(found, array, strict=True)
+    assert b"id" * 900 in (tmp_path / "tree.bin").read_bytes()
+
+
+def test_packing_shrinks_row_numbers_and_damage_to_them_is_an_error(tmp_path):
+    store.save(tmp_path / "tree", np.random.default_rng(0).integers(250, size=50_000, dtype=np.int32), packed=True)
+    size = (tmp_path / "tree.bin").stat().st_size
+    assert size < 52_000
+    (tmp_path / "tree.bin").write_bytes(bytes(size))
+    with pytest.raises(ValueError, match="cannot be unpacked"):
+        store.load(tmp_path / "tree")

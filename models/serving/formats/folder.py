@@ -28,7 +28,7 @@ Parts = dict[str, Any]
 def write_folder(folder: Path, parts: Parts, summary: dict[str, Any]) -> None:
     folder.mkdir()
     for name in PARTS:
-        store.save(folder / name, parts[name], plain=True)
+        store.save(folder / name, parts[name], plain=True, packed=True)
     write_manifest(folder, summary)
 
 
@@ -99,11 +99,14 @@ def _read_parts(
     files = [f"{name}.{ending}" for name in names for ending in ("json", "bin")]
     if set(manifest.get("files", ())) != set(files):
         raise ValueError(f"{MANIFEST} does not list all its files")
-    contents = {name: (_mapped if mapped else store.read_bytes)(folder / name) for name in files}
-    for name, content in contents.items():
+
+    def read(name: str) -> Array:
+        content = (_mapped if mapped else store.read_bytes)(folder / name)
         if {"bytes": len(content), "crc32": zlib.crc32(content.data)} != manifest["files"][name]:
             raise ValueError(f"{name} is not as it was written")
-    return {name: store.parse(contents[f"{name}.json"].tobytes(), contents[f"{name}.bin"], build) for name in names}
+        return content
+
+    return {name: store.parse(read(f"{name}.json").tobytes(), read(f"{name}.bin"), build, not mapped) for name in names}
 
 
 def _mapped(path: Path) -> Array:

@@ -13,6 +13,7 @@ from jobrec.models.explain.words import Words
 from jobrec.models.live.ranker import Trained
 from jobrec.models.ranker.forest import Forest
 from jobrec.models.ranker.linear import Linear
+from jobrec.models.ranker.screen import Screen
 from jobrec.models.ranker.tree_ranker import Stages, Trees
 from jobrec.models.ranking.pipeline import Models
 from jobrec.models.recommenders.base import ScoreKind
@@ -195,7 +196,14 @@ def _node(node: Checked) -> Node:
 def _trees(ranker: Checked) -> Trees:
     forest, features = _forest(ranker)
     linear = _linear(ranker, len(features)) if "weights" in ranker.value else Linear.zero(len(features))
-    return Trees([Stages(linear, forest)], features, ranker["shortlist"].valid(Count))
+    screen = None if ranker.get("screen", None).value is None else _screen(ranker["screen"])
+    return Trees([Stages(linear, forest)], features, ranker["shortlist"].valid(Count), screen)
+
+
+def _screen(stored: Checked) -> Screen:
+    recommenders, features = (stored[name].valid(list[str]) for name in ("recommenders", "features"))
+    linear = _linear(stored, 2 * len(recommenders) + len(features))
+    return Screen(stored["kept"].valid(Count), recommenders, features, linear)
 
 
 def _live(stored: Checked) -> Trained:

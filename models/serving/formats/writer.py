@@ -8,6 +8,7 @@ from jobrec.models.ensembles.stack import Node, Stack
 from jobrec.models.live.ranker import Trained
 from jobrec.models.ranker.forest import Forest
 from jobrec.models.ranker.linear import Linear
+from jobrec.models.ranker.screen import Screen
 from jobrec.models.ranker.tree_ranker import Trees
 from jobrec.models.serving.catalogue import Catalogue
 from jobrec.models.serving.formats.features import features_part, vocabulary_part
@@ -140,7 +141,18 @@ def _node(name: str, node: Node) -> dict[str, Any]:
 
 def _ranker(trees: Trees) -> dict[str, Any]:
     (fit,) = trees.fits
-    return {"shortlist": trees.shortlist} | _stages(fit.linear, fit.forest, trees.features)
+    screen = trees.screen and _screen(trees.screen)
+    return {"shortlist": trees.shortlist, "screen": screen} | _stages(fit.linear, fit.forest, trees.features)
+
+
+def _screen(screen: Screen) -> dict[str, Any]:
+    return {"kept": screen.kept, "recommenders": screen.recommenders, "features": screen.features} | _linear(
+        screen.linear
+    )
+
+
+def _linear(linear: Linear) -> dict[str, Any]:
+    return {"scales": linear.scales, "centres": linear.centres, "weights": linear.weights}
 
 
 def _live(trained: Trained, recommender: str | None) -> dict[str, Any]:
@@ -148,10 +160,7 @@ def _live(trained: Trained, recommender: str | None) -> dict[str, Any]:
 
 
 def _stages(linear: Linear, forest: Forest, features: Sequence[str]) -> dict[str, Any]:
-    return {
-        "scales": linear.scales,
-        "centres": linear.centres,
-        "weights": linear.weights,
+    return _linear(linear) | {
         "features": features,
         "splits": forest.features,
         "thresholds": forest.thresholds,
