@@ -15,7 +15,7 @@ app = typer.Typer()
 
 @app.command()
 def forget(
-    user_ids: Annotated[list[str], Argument(metavar="USER_ID...", help="The users' ids, as the exports have them.")],
+    user_ids: Annotated[list[str], Argument(metavar="USER_ID", help="The users' ids, as the exports have them.")],
     out: Annotated[Path, Option(help="The folder for outputs and the cache.")] = Path("output"),
 ) -> None:
     """Erase people from the cache, every kept release and the service's journal, and keep them out for good."""
