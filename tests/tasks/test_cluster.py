@@ -1,5 +1,6 @@
 """Against a real `dask scheduler` and `dask worker` processes on loopback, started as the docs say."""
 
+import shutil
 import socket
 import subprocess
 from contextlib import ExitStack
@@ -15,10 +16,10 @@ from jobrec.models.engine.scorer import DotScorer, SparseScorer
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.numeric.arrays import Sparse
 from jobrec.pipeline.rules.pair_filter import PairFilter
-from jobrec.tasks import run
+from jobrec.tasks import run, update
 from jobrec.tasks.runtime import cluster
 from jobrec.tasks.steps import distributed_search
-from tests.tasks.helpers import BIN, command, lists
+from tests.tasks.helpers import BIN, command, lists, read
 
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
 # Preloaded in each worker: the first to start a task that a file in its folder names takes the file, and dies.
@@ -150,3 +151,13 @@ def test_no_cluster_is_a_clear_error_that_leaves_the_outputs(board):
     assert done.returncode and f"No Dask scheduler answers at {address}" in done.stderr
     assert "Traceback" not in done.stderr
     assert lists(out) == before
+
+
+@pytest.mark.faults
+def test_an_update_on_the_cluster_gives_the_local_lists(processes, board, tmp_path):
+    data, out = board
+    read(data / "interactions.csv")[:-20].to_csv(data / "interactions.csv", index=False)
+    local = update(data, shutil.copytree(out, tmp_path / "local", symlinks=True), config="smoke")
+    result = update(data, out, config="smoke", dask_address=processes.staffed(2))
+    assert {"JoinFeatures", "Recommend:fm", "Refresh"} <= set(result.ran)
+    assert lists(out) == lists(local.out)
