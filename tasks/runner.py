@@ -16,7 +16,7 @@ from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.tasks import selection
 from jobrec.tasks.errors import GateError, TaskError
 from jobrec.tasks.graph import Pipeline
-from jobrec.tasks.runtime import cluster, events, forgetting
+from jobrec.tasks.runtime import cluster, events, forgetting, ledger
 from jobrec.tasks.runtime.addresses import local_path, login_of, redacted, unreachable
 from jobrec.tasks.runtime.events import TaskEvent
 from jobrec.tasks.runtime.launch import Order, launch
@@ -196,6 +196,8 @@ def _execute(
         if root in wanted:
             root.publisher().check_gate()  # Cached outputs may have been published without `fail_under`.
     request, why = root.request, root.publisher().why
+    if isinstance(root, Update) and root.publisher().name in ran:
+        ledger.clean(request.out, latest=0)  # Nobody goes back to an earlier night's exports.
     return Result(request.out, ran, list(filter(request.has_changed, request.stamps)), request.unread, why or None)
 
 

@@ -38,12 +38,12 @@ def hold(out: Path, labels: Labels) -> Iterator[None]:
         yield
 
 
-def clean(out: Path) -> int:
+def clean(out: Path, latest: int = 1) -> int:
     """Keeps only the latest run, the published one and those in progress. Returns the bytes freed."""
     if not (out / "cache").is_dir():
         return 0
     with _lock(out):
-        return _prune(out, 1, {})
+        return _prune(out, latest, {})
 
 
 def history(out: Path) -> Iterator[tuple[str, Entry]]:

@@ -108,6 +108,8 @@ def test_the_replaced_lists_are_scored_on_the_events_since_as_pandas_scores_them
 
 
 def test_with_nothing_new_an_update_does_nothing_and_a_run_is_as_if_there_had_been_none(second, data, tmp_path):
+    cached = {path.name for path in (second / "cache").glob("*-*") if path.is_dir()}
+    assert cached < set(json.loads((second / "current" / "record.json").read_text())["entries"].values())
     assert update(data, second, settings=SETTINGS).ran == []
     assert lists(run(data, second, settings=SETTINGS).out) == lists(run(data, tmp_path / "new", settings=SETTINGS).out)
     assert [own.kind for own in history_of(second)] == ["run", "update", "run"]
