@@ -1,10 +1,11 @@
 """The results of upstream tasks, each loaded when it is first used."""
 
 import json
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, cast
 
 from jobrec.models import registry
+from jobrec.models.engine.top_k import TopK
 from jobrec.models.explain.words import Words, event_verbs, job_titles
 from jobrec.models.ranking.batch import Cap, RetrievedFold
 from jobrec.models.ranking.fits import Fits, Rankers, Selection
@@ -30,8 +31,8 @@ class Artifacts:
     def __init__(self, context: StepContext) -> None:
         self.context, self.settings = context, context.settings
 
-    def load(self, task: str, stem: str) -> Any:
-        return store.load(self.context.upstream[task] / stem)
+    def load(self, task: str, stem: str, *keys: str) -> Any:
+        return store.load(self.context.upstream[task] / stem, keys=keys)
 
     def read_json(self, task: str, name: str) -> Any:
         return json.loads((self.context.upstream[task] / name).read_text(encoding="utf-8"))
@@ -112,18 +113,23 @@ class Artifacts:
             raise InputError(f"No recommender in `use` can run on these exports ({causes}).")
         return names
 
-    def retrieved(self, direction: Direction, name: str) -> RetrievedFold:
-        """What the Recommend tasks found in a fold."""
+    def retrieved(self, direction: Direction, name: str, with_lists: bool = True) -> RetrievedFold:
+        """What the Recommend tasks found in a fold. The lists take the most memory, and a state is loaded when used."""
         fold, eval_set = self.fold(name), self.eval_sets[direction][name]
         pool, queries = self.pool(direction, name, fold), fold.sides(direction)[0].take(eval_set.queries)
         retrievers, found = {}, {}
         for recommender in self.recommenders:
-            kind, stored = registry.kind_of(self.settings, recommender), self.load(f"Recommend:{recommender}", name)
-            model = self.recommender(recommender)
-            lists, scorer = stored[direction]
-            retrievers[recommender] = Retriever(
-                FittedRecommender.of(kind, model, fold, stored["state"]), pool, scorer.pool
+            kind, load = (
+                registry.kind_of(self.settings, recommender),
+                partial(self.load, f"Recommend:{recommender}", name),
             )
+            state = partial(self._trained, kind, name) if registry.spec_of(kind).trainer else partial(load, "state")
+            lists = load(direction, "lists") if with_lists else TopK.empty(len(queries), 0)
+            fitted, scorer = (
+                FittedRecommender.of(kind, self.recommender(recommender), fold, state),
+                load(direction, "scorer"),
+            )
+            retrievers[recommender] = Retriever(fitted, pool, scorer.pool)
             found[recommender] = retrievers[recommender].retrieval(queries, lists, scorer)
         length, depth = self.settings.length(direction), self.settings.depth(direction)
         return RetrievedFold(eval_set, pool, retrievers, Retrieved(queries, found), length, depth)
@@ -132,8 +138,11 @@ class Artifacts:
         """In the fold of that name: from its trainer's task if it has one, or else fitted now."""
         kind = registry.kind_of(self.settings, recommender)
         model, spec = model or self.recommender(recommender), registry.spec_of(kind)
-        state = self.load(f"{spec.training_task}:{kind}", name) if spec.trainer else model.fit(fold)
+        state = self._trained(kind, name) if spec.trainer else model.fit(fold)
         return FittedRecommender.of(kind, model, fold, state)
+
+    def _trained(self, kind: str, name: str) -> Any:
+        return self.load(f"{registry.spec_of(kind).training_task}:{kind}", name)
 
     def learned(self, name: str) -> tuple[Fold, FittedRecommender | None]:
         """A fold, and the trained recommender whose dense vectors the live ranker reads, if the run has one."""

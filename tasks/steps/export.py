@@ -63,7 +63,7 @@ def _write_json(content: dict[str, Any], path: Path) -> None:
 
 def _saved_model(artifacts: Artifacts) -> SavedModel:
     settings, lists = artifacts.settings, {}
-    folds = {direction: artifacts.retrieved(direction, "final") for direction in artifacts.directions}
+    folds = {direction: artifacts.retrieved(direction, "final", with_lists=False) for direction in artifacts.directions}
     for direction in DIRECTIONS:
         if direction in folds:
             lists[direction] = SavedList.of(folds[direction], artifacts.models(direction, "final"))

@@ -18,6 +18,4 @@ def run(context: StepContext) -> None:
         fold = without_sent(artifacts, fold, models)
         published, reasons = predict(fold, models, cap, artifacts.words, context.threads)
         store.save(context.folder / direction, published)
-        feather.write_feather(
-            pa.table({"reason": reasons}), context.folder / f"{direction}.arrow", compression="uncompressed"
-        )
+        feather.write_feather(pa.table({"reason": reasons}), context.folder / f"{direction}.arrow", compression="lz4")

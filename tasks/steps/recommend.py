@@ -37,15 +37,13 @@ def _recommend(context: StepContext, search: Search) -> None:
     for number, name in enumerate(folds):
         fold = artifacts.fold(name)
         fitted = artifacts.fitted(context.subject, name, fold, model)
-        # An earlier fold's state is kept only if later steps need it to score pairs.
-        results: dict[str, Any] = {"state": fitted.saved if name == "final" or isinstance(model, Rescorer) else {}}
+        # An earlier fold's state is kept only if later steps need it to score pairs. A trainer's task has its own.
+        is_whole = name == "final" or isinstance(model, Rescorer)
+        results: dict[str, Any] = {"state": fitted.saved if is_whole and not registry.spec_of(kind).trainer else {}}
         for direction in artifacts.directions:
-            eval_set, retriever = (
-                artifacts.eval_sets[direction][name],
-                fitted.retriever(artifacts.pool(direction, name, fold)),
-            )
-            queries = fold.sides(direction)[0].take(eval_set.queries)
-            found = retriever.retrieve(queries, eval_set.pair_filter, context.settings.depth(direction))
-            results[direction] = found.lists, found.scorer
-        store.save(context.folder / name, results)
+            eval_set, pool = artifacts.eval_sets[direction][name], artifacts.pool(direction, name, fold)
+            queries, depth = fold.sides(direction)[0].take(eval_set.queries), context.settings.depth(direction)
+            found = fitted.retriever(pool).retrieve(queries, eval_set.pair_filter, depth)
+            results[direction] = {"lists": found.lists, "scorer": found.scorer if is_whole else found.scorer.trimmed()}
+        store.save(context.folder / name, results, packed=True)
         context.progress((number + 1) / len(folds))
