@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jobrec.pipeline.numeric.arrays import F32, I64, Array
+from jobrec.pipeline.numeric.arrays import F32, F64, I64, Array, Mask
 from jobrec.pipeline.numeric.jit import kernel
 
 
@@ -36,11 +36,23 @@ def sample(rows: Array, hits: Array, negatives: int, random: np.random.Generator
 
     A query's first candidates are the hard negatives, so they are more likely to be kept.
     """
-    position = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    weight = 1 / (position + negatives / 2)
-    probability = np.where(hits, 1, np.minimum(weight * negatives / np.bincount(rows, weight)[rows], 1))
-    kept = np.flatnonzero((random.random(len(rows)) < probability) & (np.bincount(rows, hits)[rows] > 0))
-    return kept, -np.log(probability[kept])
+    kept, probability = _sample(rows.astype(np.int64), np.ascontiguousarray(hits), negatives, random.random(len(rows)))
+    return kept, -np.log(probability)
+
+
+@kernel
+def _sample(rows: I64, hits: Mask, negatives: int, draws: F64) -> tuple[I64, F64]:
+    kept, probabilities, size, first = np.empty(len(rows), np.int64), np.empty(len(rows)), 0, 0
+    while first < len(rows):
+        end, total, has_hit = first, 0.0, False
+        while end < len(rows) and rows[end] == rows[first]:
+            total, has_hit, end = total + 1 / (end - first + negatives / 2), has_hit | hits[end], end + 1
+        for pair in range(first, end if has_hit else first):
+            probability = 1.0 if hits[pair] else min(1 / (pair - first + negatives / 2) * negatives / total, 1.0)
+            kept[size], probabilities[size] = pair, probability
+            size += draws[pair] < probability
+        first = end
+    return kept[:size].copy(), probabilities[:size]
 
 
 @kernel

@@ -9,7 +9,7 @@ import numpy as np
 
 from jobrec.models.engine.top_k import TopK
 from jobrec.pipeline.evaluation.metrics import POSITIVE_BITS
-from jobrec.pipeline.numeric.arrays import I32, Array, I32x2, Sparse
+from jobrec.pipeline.numeric.arrays import F32, I32, Array, F32x2, I32x2, Sparse
 from jobrec.pipeline.numeric.jit import kernel
 from jobrec.pipeline.numeric.sparse import lookup
 
@@ -41,6 +41,23 @@ class CandidateSet:
 
     def best(self, scores: Array, length: int) -> TopK:
         return TopK.of_pairs(self.rows, self.columns, scores, self.queries, length)
+
+
+def tally(ranks: Array, votes: Array) -> Array:
+    """`votes` is ranks x members. Rank 0, for a pair that a member does not list, has no vote."""
+    votes[0] = 0
+    return _sum_votes(np.ascontiguousarray(ranks, np.int32), np.ascontiguousarray(votes, np.float32))
+
+
+@kernel
+def _sum_votes(ranks: I32x2, votes: F32x2) -> F32:
+    totals = np.empty(len(ranks), np.float32)
+    for pair in range(len(ranks)):
+        total = np.float32(0)
+        for member in range(ranks.shape[1]):
+            total += votes[np.uint32(ranks[pair, member]), member]
+        totals[pair] = total
+    return totals
 
 
 @kernel

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jobrec.models.engine.candidates import CandidateSet
+from jobrec.models.engine.candidates import CandidateSet, tally
 from jobrec.models.engine.top_k import TopK
-from jobrec.pipeline.numeric.arrays import F32, Array, F32x2, I32x2
-from jobrec.pipeline.numeric.jit import kernel
+from jobrec.pipeline.numeric.arrays import Array
 
 # The 2016 score of one hit at each rank, for a user with 30 relevant jobs.
 EVALUATION_RANKS = np.array([0, 2, 4, 6, 20])
@@ -28,23 +27,6 @@ def evaluation_score(ranks: Array, weights: Array) -> Array:
 
 def _all_ranks(ranks: Array) -> Array:
     return np.arange(ranks.max(initial=0) + 1)
-
-
-def tally(ranks: Array, votes: Array) -> Array:
-    """`votes` is ranks x members. Rank 0, for a pair that a member does not list, has no vote."""
-    votes[0] = 0
-    return _sum_votes(np.ascontiguousarray(ranks, np.int32), np.ascontiguousarray(votes, np.float32))
-
-
-@kernel
-def _sum_votes(ranks: I32x2, votes: F32x2) -> F32:
-    totals = np.empty(len(ranks), np.float32)
-    for pair in range(len(ranks)):
-        total = np.float32(0)
-        for member in range(ranks.shape[1]):
-            total += votes[np.uint32(ranks[pair, member]), member]
-        totals[pair] = total
-    return totals
 
 
 def relative_scores(candidates: CandidateSet, members: Sequence[TopK]) -> Array:

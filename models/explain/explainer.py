@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from jobrec.models.engine.scorer import DotScorer
 from jobrec.models.engine.top_k import TopK
 from jobrec.models.ensembles.stack import Stack
-from jobrec.models.explain import similar
+from jobrec.models.explain import kernels, similar
 from jobrec.models.explain.clauses import LIKE, NO_CLAUSE, POPULAR, TIMING, Clauses, Finder, Pairs, Reason
 from jobrec.models.explain.parts import Part, listed_pairs, part_of, shares
 from jobrec.models.explain.words import NO_REASON, Template, Words
@@ -47,11 +47,8 @@ class Explainer:
         self.has_reason = np.array([part.kind not in UNWORDED_PARTS for part in self.parts])
 
     def reasons(self) -> pa.Array:
-        strength = self.values * self.has_reason
-        strongest = np.argsort(-strength, axis=1, kind="stable")[:, :WORDED_PARTS]
-        strength = np.take_along_axis(strength, strongest, axis=1)
-        is_strong = strength > np.maximum(LEAST_SHARE * strength[:, :1], 0)
-        worded = self._visible(self._word(np.where(is_strong, strongest, SKIPPED)))
+        strongest = kernels.strongest(self.values, self.has_reason, min(WORDED_PARTS, len(self.parts)), LEAST_SHARE)
+        worded = self._visible(self._word(strongest))
 
         every, has_clause = np.arange(len(strongest)), worded.template != NO_CLAUSE
         first = _pick(worded, has_clause)
@@ -129,8 +126,12 @@ class Explainer:
     def _word(self, wanted: Array) -> Reason:
         """`wanted` has a row for each entry, of positions in `parts` or SKIPPED. The result has the same shape."""
         worded = Reason.blank(*wanted.shape)
-        for position in np.unique(wanted[wanted != SKIPPED]):
-            part, (entries, slots) = self.parts[position], np.nonzero(wanted == position)
+        order = np.argsort(wanted.astype(np.int16), axis=None, kind="stable")
+        ends = np.cumsum(np.bincount(wanted.ravel() - SKIPPED, minlength=len(self.parts) + 1))
+        for part, cells in zip(self.parts, np.split(order, ends[:-1])[1:], strict=True):
+            if not len(cells):
+                continue
+            entries, slots = np.divmod(cells, wanted.shape[1])
             pairs = self._pairs(entries)
             if part.kind == "model":
                 reason = self.clauses.of_recommender(self.retrieved.by_name[part.subject], pairs)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jobrec.models.engine.intrinsics import dot
 from jobrec.pipeline.data.history import EventArrays
 from jobrec.pipeline.names import Event
 from jobrec.pipeline.numeric.arrays import F32, I32, I64, F32x2, I32x2, Mask
@@ -50,6 +51,25 @@ def ranks_in(entries: I32x2, best: I32x2, zeros: F32) -> I32:
         for column in best[row]:
             zeros[column + 1] = 0
     return ranks
+
+
+@kernel
+def strongest(values: F32x2, usable: Mask, count: int, least_share: float) -> I32x2:
+    """Each row's largest usable columns, in order, of those that have over `least_share` of the largest."""
+    found, strengths = np.full((len(values), count), -1, np.int32), np.empty(count, np.float32)
+    for row in range(len(values)):
+        strengths[:] = 0
+        for column in range(values.shape[1]):
+            if usable[column] and values[row, column] > strengths[count - 1]:
+                at = count - 1
+                while at and values[row, column] > strengths[at - 1]:
+                    strengths[at], found[row, at] = strengths[at - 1], found[row, at - 1]
+                    at -= 1
+                strengths[at], found[row, at] = values[row, column], column
+        for at in range(count):
+            if strengths[at] <= np.float32(least_share) * strengths[0]:
+                found[row, at] = -1
+    return found
 
 
 @kernel
@@ -112,13 +132,11 @@ def favourite_token(user_rows: F32x2, token_rows: F32x2, job_tokens: CsrArrays, 
     starts, tokens, _ = job_tokens
     found = np.full(len(jobs), -1, np.int32)
     for pair, job in enumerate(jobs):
-        own, largest = user_rows[users[pair]], np.float32(0)
+        largest = np.float32(0)
         for token in tokens[starts[job] : starts[job + 1]]:
-            other, dot = token_rows[token], np.float32(0)
-            for factor in range(len(own)):
-                dot += own[factor] * other[factor]
-            if dot > largest:
-                found[pair], largest = token, dot
+            product = dot(user_rows, np.int64(users[pair]), token_rows, np.int64(token), token_rows.shape[1])
+            if product > largest:
+                found[pair], largest = token, product
     return found
 
 

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jobrec.models.engine.candidates import CandidateSet
+from jobrec.models.engine.candidates import CandidateSet, tally
 from jobrec.models.engine.top_k import TopK
-from jobrec.models.ensembles.votes import tally
 from jobrec.models.ranker.builder import PRIOR, FeatureBuilder
 from jobrec.models.ranker.linear import Linear, zero_if_missing
 from jobrec.pipeline.numeric.arrays import F32, Array, F32x2

@@ -13,6 +13,7 @@ from jobrec.models.ranking.fits import EnsembleFit
 from jobrec.models.ranking.pipeline import Models, RankingPipeline, are_returning
 from jobrec.models.ranking.validation import HALVES, IN_TEST, halves_with_test, held_out_ndcg
 from jobrec.pipeline.numeric.arrays import Array, Sparse
+from jobrec.pipeline.numeric.blocks import map_threads
 from jobrec.pipeline.numeric.sparse import from_parts
 from jobrec.pipeline.settings.schema import Settings
 
@@ -20,7 +21,9 @@ from jobrec.pipeline.settings.schema import Settings
 MAX_FITTED_QUERIES = 4000
 
 
-def train_ensembles(validation: Sequence[RetrievedFold], test: RetrievedFold, settings: Settings) -> EnsembleFit:
+def train_ensembles(
+    validation: Sequence[RetrievedFold], test: RetrievedFold, settings: Settings, threads: int = 1
+) -> EnsembleFit:
     folds = [*validation, test]
     members = {name: TopK.stack([fold.retrieved.by_name[name].lists for fold in folds]) for name in test.retrievers}
     truth = _stack_rows([fold.eval_set.ground_truth for fold in folds])
@@ -31,15 +34,16 @@ def train_ensembles(validation: Sequence[RetrievedFold], test: RetrievedFold, se
         rows = np.random.default_rng(settings.seed).permutation(rows)[:MAX_FITTED_QUERIES]
         return fit_ensembles(settings, {name: lists.take(rows) for name, lists in members.items()}, truth[rows])
 
-    without_half = [fitted_on(half_of == other) for other in reversed(HALVES)]
+    chosen = [*(half_of == other for other in reversed(HALVES)), half_of != IN_TEST, np.ones(len(half_of), bool)]
+    *without_half, for_test, final = map_threads(fitted_on, chosen, threads)
 
     def pipelines(number: int, half: int) -> dict[str, RankingPipeline]:
         nodes = without_half[half]
         return {name: validation[number].pipeline(Models(Stack.of(name, nodes)), threads=1) for name in nodes}
 
-    ndcg = held_out_ndcg(validation, pipelines)
+    ndcg = held_out_ndcg(validation, pipelines, threads)
     is_returning = np.concatenate([are_returning(fold.retrieved.queries) for fold in folds])[half_of != IN_TEST]
-    return EnsembleFit(fitted_on(half_of != IN_TEST), fitted_on(np.ones(len(half_of), bool)), ndcg, is_returning)
+    return EnsembleFit(for_test, final, ndcg, is_returning)
 
 
 def _stack_rows(matrices: Sequence[Sparse]) -> Sparse:

@@ -121,7 +121,10 @@ def _rate(half_life_days: float | None) -> float:
 def _ends(start: I64, end: I64, time: I64, moment: int) -> I64:
     ends = np.empty_like(end)
     for row in range(len(start)):
-        ends[row] = lower_bound(time, start[row], end[row], moment)
+        if start[row] == end[row] or time[end[row] - 1] < moment:  # Most rows need no search.
+            ends[row] = end[row]
+        else:
+            ends[row] = start[row] if time[start[row]] >= moment else lower_bound(time, start[row], end[row], moment)
     return ends
 
 

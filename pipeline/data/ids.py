@@ -20,6 +20,7 @@ from jobrec.pipeline.numeric.store import storable
 UNKNOWN = -1
 # An id of up to this many bytes is its own key. A longer one has a hash for its key, and is compared in full.
 SHORT = 7
+FETCHED_TOGETHER = 256
 GOLDEN = 0x9E3779B97F4A7C15
 
 
@@ -121,6 +122,9 @@ def _same(starts: I32, text: I8, row: int, other_starts: I32, other_text: I8, ot
 def _search(keys: I64, starts: I32, text: I8, known_starts: I32, known_text: I8, slots: I64) -> I32:
     rows = np.empty(len(keys), np.int32)
     for at, key in enumerate(keys):
+        if at % FETCHED_TOGETHER == 0:  # With no branch between them, the cache misses of a large map overlap.
+            for later in range(at, min(at + FETCHED_TOGETHER, len(keys))):
+                rows[later] = slots[_home(keys[later], slots) + 1]
         slot = _home(key, slots)
         while slots[slot + 1] >= 0:
             if slots[slot] == key and (key >= 0 or _same(starts, text, at, known_starts, known_text, slots[slot + 1])):

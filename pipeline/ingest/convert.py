@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.messages import BadValue, listed, quoted
 from jobrec.pipeline.names import Event, Layout, Progress, SideName, Table, no_progress
+from jobrec.pipeline.numeric.blocks import ahead
 from jobrec.pipeline.schema import cells, marks, status, xing
 from jobrec.pipeline.schema.columns import REQUIRED, TARGETS, WEEKLY, id_column, squeezed
 from jobrec.pipeline.schema.events import IGNORED, event_codes, event_key
@@ -75,9 +76,10 @@ class Converter:
     def tables(self, progress: Progress = no_progress) -> Iterator[pa.Table]:
         """A typed table for each batch, and an empty one for a source with no rows."""
         empty = True
-        for batch in self.source.batches():
-            yield self._convert(batch)
-            progress(batch.share)
+        # Reading, converting and the caller's writing each get a thread, since Arrow releases the GIL.
+        for table, share in ahead((self._convert(batch), batch.share) for batch in ahead(self.source.batches())):
+            yield table
+            progress(share)
             empty = False
         if empty:
             yield self._convert(Batch([pa.array([], pa.string())] * len(self.source.names), str))

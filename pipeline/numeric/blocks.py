@@ -1,7 +1,8 @@
 """Work on rows in blocks, which bounds memory and lets kernels run on several threads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 
 def blocks(rows: int, size: int) -> list[slice]:
@@ -20,3 +21,17 @@ def map_threads[Value, Result](
 
 def map_blocks[Result](function: Callable[[slice], Result], rows: int, size: int, threads: int = 1) -> list[Result]:
     return map_threads(function, blocks(rows, size), threads)
+
+
+def ahead[Value](values: Iterable[Value]) -> Iterator[Value]:
+    """The same values. Another thread makes the next one while the caller works on this one."""
+    source = iter(values)
+
+    def following() -> list[Value]:
+        return list(islice(source, 1))
+
+    with ThreadPoolExecutor(1) as executor:
+        coming = executor.submit(following)
+        while found := coming.result():
+            coming = executor.submit(following)
+            yield found.pop()

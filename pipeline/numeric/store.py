@@ -2,7 +2,8 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -49,7 +50,7 @@ def load(stem: Path, mapped: bool = True, keys: Sequence[str] = ()) -> Any:
     outline = json.loads(Path(f"{stem}.json").read_bytes())
     for key in keys:
         outline = outline["dict"][key]
-    return _read(outline, _Source(block), _instance)
+    return _read(outline, block, _instance, copied=False)
 
 
 def read_bytes(path: Path) -> Array:
@@ -63,7 +64,7 @@ def read_bytes(path: Path) -> Array:
 
 def parse(outline: bytes, block: Array, build: Build, copied: bool = False) -> Any:
     """The tree in the content of a .json and a .bin file. If `copied`, it does not keep the block in memory."""
-    return _read(json.loads(outline), _Source(block, copied), build)
+    return _read(json.loads(outline), block, build, copied)
 
 
 def _instance(module: str, name: str, fields: dict[str, Any]) -> Any:
@@ -73,41 +74,27 @@ def _instance(module: str, name: str, fields: dict[str, Any]) -> Any:
 
 
 class _Block:
-    """An array that occurs twice in a tree is written once."""
+    """An array that occurs twice in a tree is written once. So is a packed one that equals another."""
 
     def __init__(self, file: BinaryIO, plain: bool, packed: bool) -> None:
         self.file, self.plain, self.packed = file, plain, packed
-        self.written: dict[int, tuple[Array, Any]] = {}  # Holding the array keeps its id from being reused.
+        self.written: dict[Hashable, tuple[Array, Any]] = {}  # Holding the array keeps its id from being reused.
 
     def put(self, array: Array, packed: bool) -> Any:
         """Returns its outline."""
-        if id(array) not in self.written:
-            self.file.write(bytes(-self.file.tell() % ALIGNMENT))
-            start, form = self.file.tell(), (array.dtype.str, array.shape)
-            if packed and array.nbytes >= MIN_PACKED_BYTES:
-                outline = {"packed": [start, [self.file.write(chunk) for chunk in packing.pack(array)], *form]}
-            else:
-                size = self.file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-                outline = {"array": [start, size, *form]}
-            self.written[id(array)] = array, outline
-        return self.written[id(array)][1]
-
-
-class _Source:
-    """An array that was written once is unpacked once."""
-
-    def __init__(self, block: Array, copied: bool = False) -> None:
-        self.block, self.copied = block, copied
-        self.unpacked: dict[int, Array] = {}
-
-    def array(self, start: int, size: int) -> Array:
-        return self.block[start : start + size].copy() if self.copied else self.block[start : start + size]
-
-    def unpack(self, start: int, sizes: list[int], dtype: str, shape: list[int]) -> Array:
-        if start not in self.unpacked:
-            chunks = np.split(self.block[start : start + sum(sizes)], np.cumsum(sizes[:-1], dtype=int))
-            self.unpacked[start] = packing.unpack(chunks, dtype, shape)
-        return self.unpacked[start]
+        content, form = np.ascontiguousarray(array).reshape(-1).view(np.uint8), (array.dtype.str, array.shape)
+        packed &= len(content) >= MIN_PACKED_BYTES
+        key = (form, content[:: len(content) // 251].tobytes()) if packed else id(array)
+        if key in self.written and (not packed or np.array_equal(self.written[key][0], content)):
+            return self.written[key][1]
+        self.file.write(bytes(-self.file.tell() % ALIGNMENT))
+        start = self.file.tell()
+        if packed:
+            outline = {"packed": [start, [self.file.write(chunk) for chunk in packing.pack(array)], *form]}
+        else:
+            outline = {"array": [start, self.file.write(content.data), *form]}
+        self.written[key] = content if packed else array, outline
+        return outline
 
 
 def _write(node: Any, block: _Block) -> Any:
@@ -132,22 +119,23 @@ def _write(node: Any, block: _Block) -> Any:
     return node.item() if isinstance(node, np.generic) else node
 
 
-def _read(node: Any, block: _Source, build: Build) -> Any:
+def _read(node: Any, block: Array, build: Build, copied: bool) -> Any:
+    read = partial(_read, block=block, build=build, copied=copied)
     match node:
         case {"array": [start, size, dtype, shape]}:
-            return block.array(start, size).view(dtype).reshape(shape)
+            return np.array(block[start : start + size], copy=copied).view(dtype).reshape(shape)
         case {"packed": [start, sizes, dtype, shape]}:
-            return block.unpack(start, sizes, dtype, shape)
+            return packing.unpack(np.split(block[start:], np.cumsum(sizes))[:-1], dtype, shape)
         case {"text": outline}:
-            length, *buffers = _read(outline, block, build)
+            length, *buffers = read(outline)
             return pa.StringArray.from_buffers(length, *map(pa.py_buffer, buffers))
         case {"sparse": outline}:
-            *arrays, shape = _read(outline, block, build)
+            *arrays, shape = read(outline)
             return Sparse(tuple(arrays), shape=tuple(shape))
         case {"class": [module, name, values]}:
-            return build(module, name, _read(values, block, build))
+            return build(module, name, read(values))
         case {"dict": values}:
-            return {key: _read(value, block, build) for key, value in values.items()}
+            return {key: read(value) for key, value in values.items()}
         case list():
-            return [_read(value, block, build) for value in node]
+            return [read(value) for value in node]
     return node

@@ -9,7 +9,7 @@ from jobrec.tasks.steps.artifacts import Artifacts
 def run(context: StepContext) -> None:
     artifacts = Artifacts(context)
     fits = {
-        direction: train_ensembles(*artifacts.training_folds(direction), context.settings)
+        direction: train_ensembles(*artifacts.training_folds(direction), context.settings, context.threads)
         for direction in artifacts.directions
     }
     store.save(context.folder / "ensembles", fits)

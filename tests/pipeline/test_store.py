@@ -94,3 +94,14 @@ def test_packing_shrinks_row_numbers_and_damage_to_them_is_an_error(tmp_path):
     (tmp_path / "tree.bin").write_bytes(bytes(size))
     with pytest.raises(ValueError, match="cannot be unpacked"):
         store.load(tmp_path / "tree")
+
+
+def test_equal_packed_arrays_are_stored_once_and_read_apart(tmp_path):
+    array = np.random.default_rng(0).integers(256, size=100_000, dtype=np.uint8)
+    nearly = array.copy()
+    nearly[1] ^= 1
+    store.save(tmp_path / "tree", [array, array.copy(), nearly], packed=True)
+    assert (tmp_path / "tree.bin").stat().st_size < 201_000
+    found = store.load(tmp_path / "tree")
+    np.testing.assert_array_equal(found, [array, array, nearly])
+    assert not np.shares_memory(found[0], found[1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,12 +13,13 @@ from jobrec.models.recommenders.fm.batches import Pairs, Periods, TrainingBatch
 from jobrec.models.recommenders.fm.embeddings import Embeddings, FMSide
 from jobrec.models.recommenders.fm.inputs import design, vocabulary
 from jobrec.models.recommenders.fm.loss import sampled_softmax
-from jobrec.models.recommenders.fm.network import Loader, Tower
+from jobrec.models.recommenders.fm.network import Loader, Rows, Tower
 from jobrec.pipeline.data.entities import Entities
 from jobrec.pipeline.data.fold import Fold
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import DAY, Direction
 from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.numeric.blocks import ahead
 from jobrec.pipeline.numeric.sparse import column_counts
 from jobrec.pipeline.settings.models import FMSettings
 
@@ -35,6 +37,15 @@ MAX_TOP_UP_EPOCHS = 2
 Lazy = Callable[[], TrainingBatch]
 
 
+class _Loaded(NamedTuple):
+    """A batch on the device."""
+
+    inputs: dict[FMSide, Rows]  # The queries' side first.
+    offsets: torch.Tensor
+    weights: torch.Tensor
+    pairs: int
+
+
 def train(fold: Fold, training: Training) -> State:
     return Trainer(fold, training).fit()
 
@@ -45,7 +56,7 @@ def train_on_ids(fold: Fold, training: Training) -> State:
 
 class Trainer:
     def __init__(self, fold: Fold, training: Training, with_tokens: bool = True) -> None:
-        torch.set_num_threads(1)  # Sums vary with the number of threads, and batches this small gain little from more.
+        torch.set_num_threads(1)  # Sums vary with the number of threads. A second thread loads the batches.
         self.fold, self.training, self.seed = fold, training, training.seed
         self.settings: FMSettings = training.settings
         self.device = choose_device(self.settings.device)
@@ -147,28 +158,31 @@ class Trainer:
     def _mean_loss(self, batches: list[Lazy], random: np.random.Generator | None) -> float:
         """Learns from the batches too, if given a generator for the dropout."""
         total, pairs = torch.zeros((), dtype=torch.float64, device=self.device), 0
-        for make in batches:
-            total += self._loss(batch := make(), random)
-            pairs += int(np.count_nonzero(batch.weights))
+        for batch in ahead(self._loaded(make(), random) for make in batches):
+            total += self._loss(batch, learns=random is not None)
+            pairs += batch.pairs
         if not np.isfinite(mean := float(total) / max(pairs, 1)):
             raise InputError("The factorization machine diverged. Lower the setting fm.learning_rate.")
         return mean
 
-    def _loss(self, batch: TrainingBatch, random: np.random.Generator | None) -> torch.Tensor:
-        passes, totals = {}, []
+    def _loaded(self, batch: TrainingBatch, random: np.random.Generator | None) -> _Loaded:
+        inputs = {}
         for side, rows in zip(SIDES_OF[batch.direction], (batch.queries, batch.ranked), strict=True):
             hidden = self._hidden(side, rows, batch.starts, random)
-            passes[side] = self.towers[side].forward(self.loaders[side].take(rows.ravel(), hidden.ravel()))
-            totals.append(passes[side].totals.view(*rows.shape, -1))
+            inputs[side] = self.loaders[side].take(rows.ravel(), hidden.ravel())
         offsets, weights = (
             torch.from_numpy(own).to(self.device) for own in (np.where(hidden, *batch.offsets), batch.weights)
         )
-        loss, *gradients = sampled_softmax(totals[0], totals[1], offsets, weights)
-        if random is not None:
+        return _Loaded(inputs, offsets, weights, int(np.count_nonzero(batch.weights)))
+
+    def _loss(self, batch: _Loaded, learns: bool) -> torch.Tensor:
+        passes = {side: self.towers[side].forward(rows) for side, rows in batch.inputs.items()}
+        queries, ranked = (done.totals.unflatten(0, (len(batch.weights), -1)) for done in passes.values())
+        loss, *gradients = sampled_softmax(queries, ranked, batch.offsets, batch.weights)
+        if learns:
+            rate, l2 = self.settings.learning_rate, self.settings.l2
             for (side, done), gradient in zip(passes.items(), gradients, strict=True):
-                self.towers[side].step(
-                    done, done.gradient(gradient.flatten(0, 1)), self.settings.learning_rate, self.settings.l2
-                )
+                self.towers[side].step(done, done.gradient(gradient.flatten(0, 1)), rate, l2)
         return loss
 
     def _hidden(self, side: FMSide, rows: Array, starts: Array, random: np.random.Generator | None) -> Array:
