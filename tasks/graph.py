@@ -184,6 +184,10 @@ class Recommend(Step):
     def kind(self) -> str:
         return registry.kind_of(self.request.settings, self.subject)
 
+    @property
+    def threads(self) -> int:
+        return machine.cores() if registry.spec_of(self.kind).trainer else 1  # It starts last, and would run alone.
+
     def settings_read(self) -> tuple[str, ...]:
         return (f"models.{self.subject}", *LENGTHS)
 
@@ -200,7 +204,7 @@ class Recommend(Step):
 
 
 class Ensemble(_Learning):
-    step, reads = "ensemble", ("use", "ensembles")
+    step, reads, threaded = "ensemble", ("use", "ensembles"), True
 
     def needs(self) -> list[Step]:
         return _recommenders(self)

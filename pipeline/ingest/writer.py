@@ -124,7 +124,7 @@ class _Parts:
         self.waiting = []
         if self.writer is None:
             self.writer = pq.ParquetWriter(
-                next(self.paths), group.schema, compression="lz4", use_dictionary=False, write_statistics=["time"]
+                next(self.paths), group.schema, compression="zstd", use_dictionary=False, write_statistics=["time"]
             )
         # Long texts are read back a row group at a time.
         is_long = marks.long_columns(group.schema)

@@ -60,7 +60,9 @@ def null_where(condition: pa.Array, column: pa.Array) -> pa.Array:
 
 def trimmed(column: pa.Array) -> pa.Array:
     """Without padding, and null where nothing else is left."""
-    column = pc.utf8_trim(column, " \t\r\n\0\u00a0\u3000")
+    text = column.buffers()[2] if isinstance(column, pa.StringArray) else None
+    if not text or np.frombuffer(text, np.int8).min() <= ord(" "):  # Ids need no trimming, which is slow.
+        column = pc.utf8_trim(column, " \t\r\n\0\u00a0\u3000")
     return null_where(pc.equal(pc.binary_length(column), pa.scalar(0, pa.int32())), column)
 
 
