@@ -47,7 +47,7 @@ smoke: $(READY)
 	$(BIN)/jobrec run output/smoke/data --out output/smoke --config smoke --sample 0.5
 
 bench: $(READY)
-	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[bench]"
+	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[dev,bench]"
 	$(BIN)/python -m benchmarks
 
 # Compiled once here, or each of the tests' processes would do it at the same time.

@@ -12,15 +12,17 @@ from jobrec.models import registry
 from jobrec.models.recommenders.spec import Spec, location
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import DIRECTIONS, SIDES, Table
+from jobrec.pipeline.remote.mirror import Mirror
 from jobrec.pipeline.report.facts import BASELINE
 from jobrec.pipeline.sources.files import ExportFile
+from jobrec.tasks.connecting import Connected, Fetch
 from jobrec.tasks.runtime import gate, machine
 from jobrec.tasks.runtime.cache import read_table
 from jobrec.tasks.runtime.execution import run_step
 from jobrec.tasks.runtime.fingerprints import installed_code
 from jobrec.tasks.runtime.provenance import published_now, run_record
 from jobrec.tasks.runtime.release import RUN_RECORD, Release
-from jobrec.tasks.runtime.step import HIDDEN, Step
+from jobrec.tasks.runtime.step import HIDDEN, Step, shared_parameters
 
 LENGTHS = ("jobs.per_user", "push.per_job")
 
@@ -310,6 +312,19 @@ class Gated(Step):
     fail_under = luigi.OptionalFloatParameter(
         default=None, description="The least lift over popularity, as a ratio, that is published.", visibility=HIDDEN
     )
+    is_local = luigi.BoolParameter(description="Use the last fetch, and send the release nowhere.", visibility=HIDDEN)
+
+    @classmethod
+    def create(cls, *args: Any, **kwargs: Any) -> Step:
+        """Under plain Luigi, a run with a database or a bucket is wrapped: its keys depend on what is fetched."""
+        if "request" in kwargs or kwargs.get("is_local"):
+            return super().create(*args, **kwargs)
+        frames = kwargs.pop("frames", None)
+        parameters = dict(cls.get_param_values(cls.get_params(), args, kwargs))
+        request = Fetch(**shared_parameters(parameters), frames=frames).request
+        if request.remote.source or request.remote.destinations:
+            return Connected(cls, parameters, request)
+        return super().create(**parameters, request=request, frames=frames)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -321,7 +336,7 @@ class Pipeline(Gated):
     """The whole run as a Luigi task. It publishes all the outputs together.
 
     Args:
-        data: The folder of exports.
+        data: The folder of exports, or its URL.
         out: The folder for the outputs and the cache.
         config: A TOML file, or the name of a preset.
         overrides: Settings, as in ["fm.factors=64"].
@@ -369,3 +384,5 @@ class Pipeline(Gated):
             run_step(self.modules(), replace(self.context(folder), release=release.current.folder.resolve()))
 
         release.publish(self.labels, complete)
+        if not self.request.remote.source:  # The folder has gone over to files.
+            Mirror(self.request.cache).delete()

@@ -6,7 +6,7 @@ import json
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.tasks import selection
+from jobrec.tasks.connecting import Fetch, Publish
 from jobrec.tasks.errors import GateError, TaskError
 from jobrec.tasks.graph import Pipeline
 from jobrec.tasks.runtime import cluster, events, forgetting, ledger
@@ -21,6 +22,7 @@ from jobrec.tasks.runtime.addresses import local_path, login_of, redacted, unrea
 from jobrec.tasks.runtime.events import TaskEvent
 from jobrec.tasks.runtime.launch import Order, launch
 from jobrec.tasks.runtime.request import Frames
+from jobrec.tasks.runtime.step import Step
 from jobrec.tasks.updating import Update
 
 if TYPE_CHECKING:
@@ -36,7 +38,8 @@ class Result:
 
     Attributes:
         out: The output folder, as an absolute path. It holds recommendations.csv, report.html and the other outputs.
-        ran: The names of the tasks that ran. Empty if everything was cached.
+        ran: The names of the tasks that ran. Empty if everything was cached, except for Fetch, which
+            asks a database or a bucket every time.
         changed: The input files that changed after they were read. The next run picks up the change.
         unread: The data files in the input folder that belong to no table. Empty for a run on data frames.
         why_full_run: Why an update made a full run, if it did.
@@ -81,10 +84,10 @@ def run(
 ) -> Result:
     """Train and test the models, and publish the lists, the report and the saved model. Cached tasks are reused.
 
-    If it raises, the earlier outputs stay as they were.
+    If it raises, the earlier outputs stay as they were, unless only sending the new ones to `[publish]` failed.
 
     Args:
-        data: The folder of exports, or pandas frames by table name: "users", "items" and "interactions", and
+        data: The folder of exports or its URL, or pandas frames by table name: "users", "items" and "interactions", and
             optionally "impressions", "target_users", "target_items", "blocked" and "sent". Frames are read
             as files are, and a named index counts as a column. They are not modified. As with files, the cache and the
             model keep their ids, events and feature columns; your umask decides who may read those.
@@ -163,6 +166,9 @@ class _Options(NamedTuple):
     dask_address: str | None = None
     verbose: bool = False
 
+    def order(self, wanted: Sequence[Step]) -> Order:
+        return Order(wanted, self.workers, self.memory, self.scheduler_url, self.verbose)
+
 
 def _execute(
     kind: type[Pipeline | Update],
@@ -172,19 +178,43 @@ def _execute(
     listener: Callable[[TaskEvent], None],
 ) -> Result:
     folder, frames = _inputs(data)
-    with forgetting.postponed(local_path(out)), ExitStack() as held:
-        root = kind(
-            **selection.root_parameters(folder, out, options.config, options.settings, options.sample, options.as_of),
-            frames=frames,
-            fail_under=None if options.fail_under is None else float(options.fail_under),
-            dask_address=options.dask_address or "",
+    asked, forced = (options.task or "").lower(), (options.force or "").lower()
+    with forgetting.postponed(local_path(out)):
+        parameters = selection.root_parameters(
+            folder, out, options.config, options.settings, options.sample, options.as_of
         )
+        fetch = Fetch(**parameters, recent=kind.fetches_recent and forced != "fetch", frames=frames)
+        remote, result = fetch.request.remote, Result(fetch.request.out, [], [], [])
+        ends = {"fetch"} if remote.source else set()
+        ends |= {"publish"} if remote.destinations else set()
+        is_whole = asked in ("", "pipeline", "refresh")
+        if options.scheduler_url:
+            _check_scheduler(options.scheduler_url)
+        ran = []
+        # A single task is rerun on the data that it had.
+        if remote.source and (is_whole or "fetch" in (asked, forced) or not (asked in ends or fetch.has_copy)):
+            ran += _build(fetch, options.order([fetch]), listener)
+        if asked not in ends:
+            root = kind(
+                **parameters,
+                request=fetch.request,
+                frames=frames,
+                fail_under=None if options.fail_under is None else float(options.fail_under),
+                dask_address=options.dask_address or "",
+            )
+            result = _make_lists(root, options._replace(force=None) if forced in ends else options, listener)
+        ran += result.ran
+        if remote.destinations and (is_whole or asked == "publish"):
+            ran += _send(Publish(**parameters, again=forced == "publish", request=fetch.request), options, listener)
+    return replace(result, ran=ran)
+
+
+def _make_lists(root: Pipeline | Update, options: _Options, listener: Callable[[TaskEvent], None]) -> Result:
+    with ExitStack() as held:
         root.is_forced, publisher = bool(options.force), root.publisher()
         named, forced = selection.named(publisher, options.task), selection.forced(publisher, options.force)
         wanted = [root if task is publisher else task for task in named]
-        order = Order(wanted, options.workers, options.memory, options.scheduler_url, options.verbose)
-        if options.scheduler_url:
-            _check_scheduler(options.scheduler_url)
+        order = options.order(wanted)
         with refusing_os_errors(root.request.out):
             if root.stage():  # An update with nothing to do must not push an earlier run out of the cache.
                 held.enter_context(publisher.held())
@@ -201,6 +231,17 @@ def _execute(
     return Result(request.out, ran, list(filter(request.has_changed, request.stamps)), request.unread, why or None)
 
 
+def _send(task: Publish, options: _Options, listener: Callable[[TaskEvent], None]) -> list[str]:
+    order = options.order([task])
+    try:
+        return _build(task, order, listener)
+    except InputError as error:
+        if not (task.request.out / "current").exists():
+            raise
+        hint = _rerun_hint(task, order, task.name)
+        raise InputError(f"{error}\n  The outputs are in {task.request.out}. To send them: {hint}") from None
+
+
 def _inputs(data: str | Path | Mapping[str, pd.DataFrame]) -> tuple[str | Path, Frames | None]:
     """DATA, and the frames if any. With frames, DATA is the current folder, where block lists are looked for."""
     if isinstance(data, str | PathLike):
@@ -214,11 +255,11 @@ def _inputs(data: str | Path | Mapping[str, pd.DataFrame]) -> tuple[str | Path, 
     return Path.cwd(), pack_frames(data)
 
 
-def _build(root: Pipeline | Update, order: Order, listener: Callable[[TaskEvent], None]) -> list[str]:
+def _build(root: Step, order: Order, listener: Callable[[TaskEvent], None]) -> list[str]:
     seen: list[TaskEvent] = []
 
     def announce() -> None:
-        if why := root.publisher().why:
+        if isinstance(root, Pipeline | Update) and (why := root.publisher().why):
             listener({"event": "full_run", "cause": why})
         listener({"event": "due", "tasks": [task.name for task in order.due()]})
 
@@ -260,7 +301,7 @@ def _check_scheduler(url: str) -> None:
         raise unreachable("luigid", url, error, "--scheduler-url") from None
 
 
-def _raise_failure(seen: Sequence[TaskEvent], root: Pipeline | Update, order: Order) -> None:
+def _raise_failure(seen: Sequence[TaskEvent], root: Step, order: Order) -> None:
     for kind, error in (("refused", InputError), ("gated", GateError)):
         if causes := dict.fromkeys(event["cause"] for event in seen if event["event"] == kind):
             raise error("\n".join(causes))
@@ -272,7 +313,7 @@ def _raise_failure(seen: Sequence[TaskEvent], root: Pipeline | Update, order: Or
         raise TaskError("\n".join(lines))
 
 
-def _rerun_hint(root: Pipeline | Update, order: Order, task: str) -> str:
+def _rerun_hint(root: Step, order: Order, task: str) -> str:
     command = "update" if isinstance(root, Update) else "run"
     if root.request.from_frames:  # No command can pass frames.
         return f"call {command} again with the same frames and arguments. To run only this task, add task={task!r}."
@@ -282,7 +323,7 @@ def _rerun_hint(root: Pipeline | Update, order: Order, task: str) -> str:
         *(("--set", override) for override in root.overrides),
         ("--scheduler-url", order.scheduler_url),
         ("--dask-address", root.dask_address),
-        ("--fail-under", root.fail_under),
+        ("--fail-under", getattr(root, "fail_under", None)),
         ("--task", task),
     ]
     words = [str(word) for option in options if option[1] not in (None, "") for word in option]

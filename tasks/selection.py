@@ -1,11 +1,13 @@
 """Turns the options of a command into its tasks."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.secrets import is_url
 from jobrec.pipeline.settings.loading import PRESETS, as_overrides, suggest_choice
 from jobrec.tasks.graph import Pipeline
 from jobrec.tasks.runtime.addresses import local_path
@@ -21,7 +23,7 @@ def pipeline(
     as_of: datetime | str | None = None,
     **parameters: object,
 ) -> Pipeline:
-    return Pipeline(**root_parameters(data, out, config, settings, sample, as_of), **parameters)
+    return Pipeline(**root_parameters(data, out, config, settings, sample, as_of), is_local=True, **parameters)
 
 
 def root_parameters(
@@ -40,8 +42,14 @@ def root_parameters(
         overrides += as_overrides({"as_of": as_of})
     if config and Path(config).is_file() and not (PRESETS / f"{config}.toml").is_file():
         config = Path(config).absolute()
-    folders = {"data": str(local_path(data)), "out": str(local_path(out))}
+    folders = {"data": data_name(data), "out": str(local_path(out))}
     return folders | {"config": str(config or ""), "overrides": overrides}
+
+
+def data_name(data: str | Path) -> str:
+    """A URL, or an absolute path. `Path` has turned a URL's two slashes into one."""
+    name = re.sub(r"^(?!file:)([a-z][a-z0-9+.-]+):/(?!/)", r"\1://", re.sub("^file:/+", "file:///", str(data)))
+    return name if is_url(name) else str(local_path(data))
 
 
 def named(root: Pipeline, name: str | None) -> list[Step]:

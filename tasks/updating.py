@@ -49,7 +49,7 @@ class Update(Gated):
     """A nightly update as a Luigi task. It falls back to `Pipeline` when the published model cannot be kept.
 
     Args:
-        data: The folder of exports.
+        data: The folder of exports, or its URL.
         out: The folder for the outputs and the cache.
         config: A TOML file, or the name of a preset.
         overrides: Settings, as in ["fm.factors=64"].
@@ -59,13 +59,15 @@ class Update(Gated):
             new one only if it does.
     """
 
+    fetches_recent = True
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._full_runs: dict[str, Pipeline] = {}  # By their reason.
 
     @cached_property
     def refresh(self) -> Refresh:
-        return Refresh(**self.param_kwargs, request=self.request)
+        return Refresh(**self.param_kwargs | {"is_local": True}, request=self.request)
 
     def modules(self) -> list[str]:
         return []
@@ -97,7 +99,7 @@ class Update(Gated):
         """The task that will publish, as far as is known."""
         if not self._has_no_news and (why := self.why_full_run()):
             if why not in self._full_runs:
-                self._full_runs[why] = Pipeline(**self.param_kwargs, why=why, request=self.request)
+                self._full_runs[why] = Pipeline(**self.param_kwargs | {"is_local": True}, why=why, request=self.request)
             return self._full_runs[why]
         return self.refresh
 

@@ -13,10 +13,12 @@ import chardet
 from pydantic import BaseModel, ValidationError
 
 from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.secrets import conceal, concealed
 from jobrec.pipeline.settings.schema import Settings
 
 Layer = dict[str, Any]
 PRESETS = Path(str(resources.files("jobrec.configs")))
+ADDRESSES = ("data.sql.url", "publish.sql", "publish.url")
 
 
 def preset(name: str) -> Layer:
@@ -31,7 +33,21 @@ def user_layers(data: Path | None, config: str | None, overrides: Sequence[str])
         if config not in presets and not Path(config).is_file():
             raise InputError(f"{config}: no such file, and the presets are {', '.join(presets)}.")
         layers.append(preset(config) if config in presets else _read(Path(config)))
-    return layers + [_override(text) for text in overrides]
+    return layers + [_concealed(_override(text)) for text in overrides]
+
+
+def parse(raw: bytes, place: object) -> Layer:
+    try:
+        return dict(_concealed(tomllib.loads(raw.decode(chardet.detect(raw)["encoding"] or "utf-8"))))
+    except (UnicodeError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def _concealed(value: Any, path: tuple[str, ...] = ()) -> Any:
+    """No layer holds a password, so nothing that is made from the settings can."""
+    if isinstance(value, dict):
+        return {key: _concealed(own, (*path, key)) for key, own in value.items()}
+    return conceal(name, value) if (name := ".".join(path)) in ADDRESSES and isinstance(value, str) else value
 
 
 def as_overrides(settings: Mapping[str, object]) -> list[str]:
@@ -54,7 +70,7 @@ def combine(layers: Iterable[Layer]) -> Settings:
             raise InputError(
                 f"Unknown setting {'.'.join(path)}.{suggest_choice(path[-1], _names(path[:-1]))}"
             ) from None
-        raise InputError(f"Setting {'.'.join(path)} = {first['input']!r}: {first['msg']}.") from None
+        raise InputError(f"Setting {'.'.join(path)} = {concealed(repr(first['input']))}: {first['msg']}.") from None
 
 
 def suggest_choice(name: str, known: Iterable[str]) -> str:
@@ -74,16 +90,15 @@ def _names(path: list[str]) -> Iterable[str]:
 
 def _read(path: Path) -> Layer:
     try:
-        raw = path.read_bytes()
-        return tomllib.loads(raw.decode(chardet.detect(raw)["encoding"] or "utf-8"))
-    except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+        return parse(path.read_bytes(), path)
+    except OSError as error:
         raise InputError(f"{path}: {error}") from None
 
 
 def _override(text: str) -> Layer:
     key, equals, raw = text.partition("=")
     if not equals:
-        raise InputError(f"--set {text}: write it as key=value.")
+        raise InputError(f"--set {concealed(text)}: write it as key=value.")
     try:
         value = tomllib.loads(f"value = {raw}")["value"]
     except tomllib.TOMLDecodeError:

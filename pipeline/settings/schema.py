@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from jobrec.pipeline.names import Direction, Event
 from jobrec.pipeline.settings.audit import AuditSettings
 from jobrec.pipeline.settings.base import Section
-from jobrec.pipeline.settings.inputs import DataSettings, FeatureSettings
+from jobrec.pipeline.settings.inputs import FeatureSettings
 from jobrec.pipeline.settings.models import (
     ClassifierSettings,
     EnsembleSettings,
@@ -17,6 +17,7 @@ from jobrec.pipeline.settings.models import (
     ModelSettings,
     RankerSettings,
 )
+from jobrec.pipeline.settings.remote import PublishSettings, SourceSettings
 from jobrec.pipeline.settings.rules import RuleSettings
 from jobrec.pipeline.settings.text import TextSettings
 
@@ -115,7 +116,7 @@ class Settings(Section):
         description="The time for which lists are made. By default now, or the end of an [old log](time.md#the-clock).",
     )
     use: list[str] = Field([], min_length=1, description="The recommenders to run.")
-    data: DataSettings = DataSettings()
+    data: SourceSettings = SourceSettings()
     features: FeatureSettings = FeatureSettings()
     text: TextSettings = TextSettings()
     checks: CheckSettings = CheckSettings()
@@ -132,6 +133,7 @@ class Settings(Section):
     live: LiveSettings = LiveSettings()
     classifier: ClassifierSettings = ClassifierSettings()
     audit: AuditSettings = AuditSettings()
+    publish: PublishSettings = Field(PublishSettings(), exclude=True)
 
     @field_validator("as_of", mode="before")
     @classmethod

@@ -11,19 +11,21 @@ import typer
 from typer import Argument, Option
 
 from jobrec.pipeline.errors import InputError, refusing_os_errors
+from jobrec.pipeline.secrets import concealed, is_url
 from jobrec.pipeline.sources.files import entries_of, files_of
 from jobrec.tasks import runner, selection
 from jobrec.tasks.cli import forget_command, serving_commands, terminal
-from jobrec.tasks.cli.status import status_of
+from jobrec.tasks.cli.status import statuses
+from jobrec.tasks.connecting import Fetch
 from jobrec.tasks.errors import GateError, TaskError
-from jobrec.tasks.runtime import forgetting, ledger
+from jobrec.tasks.runtime import destinations, forgetting, ledger
 from jobrec.tasks.runtime.addresses import local_path
 from jobrec.tasks.runtime.cache import read_table
 from jobrec.tasks.runtime.disk import keeping_private, private_bits
 from jobrec.tasks.runtime.release import RUN_RECORD, Release, history_of
 
 EXIT_CODES = {TaskError: 1, InputError: 2, GateError: 3}
-Data = Annotated[Path, Argument(help="The folder with users.csv, items.csv and interactions.csv.")]
+Data = Annotated[str, Argument(help="The folder with users.csv, items.csv and interactions.csv, or its URL.")]
 Out = Annotated[Path, Option(help="The folder for outputs and the cache.")]
 Config = Annotated[str | None, Option(help="A TOML file, or the name of a preset.")]
 Overrides = Annotated[list[str] | None, Option("--set", help="A setting, as key=value. May be repeated.")]
@@ -36,7 +38,7 @@ Only = Annotated[str | None, Option(help="Run only this task, and the uncached t
 Force = Annotated[str | None, Option(help="Rebuild this task, and what depends on it.")]
 Ignored = Annotated[str | None, Option(hidden=True)]
 app = typer.Typer(
-    help="Jobs for each user and candidates for each job, from a job board's CSV exports.",
+    help="Jobs for each user and candidates for each job, from a job board's exports or database.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -124,10 +126,9 @@ def show_status(
     dask_address: Ignored = None,
 ) -> None:
     """Show whether each task is cached, failed or due, and why. Takes the options of `run`, and changes nothing."""
-    root = selection.pipeline(data, out, config, settings or [], sample, as_of)
-    tasks = {name: each for top in selection.named(root, task) for name, each in top.graph.items()}
-    forced = {each.name for each in selection.forced(root, force)}
-    terminal.show_statuses(status_of(each, forced) for each in tasks.values())
+    terminal.show_statuses(
+        statuses(selection.root_parameters(data, out, config, settings or [], sample, as_of), task, force)
+    )
 
 
 @app.command("history")
@@ -143,8 +144,14 @@ def rollback(out: Out = Path("output")) -> None:
     """Publish the release before the current one again. A running service follows."""
     with refusing_os_errors(out), forgetting.postponed(local_path(out)):
         release = Release(local_path(out)).roll_back()
+        sent, faults = destinations.resend(local_path(out))
     published = read_table(release / RUN_RECORD).get("published")
     terminal.console.print(f"The outputs in {out} are again those published at {published}.", soft_wrap=True)
+    for target in sent:
+        terminal.console.print(f"So are those in {target}.", soft_wrap=True)
+    if faults:
+        faults.append("That may still have the newer lists. Send the older with `jobrec run DATA --task Publish`.")
+        raise InputError("\n".join(faults))
 
 
 @app.command()
@@ -168,18 +175,28 @@ def tune(
     """Search model and ensemble settings on the validation folds. Run it again to continue the search."""
     from jobrec.tasks import tuning
 
-    written = tuning.tune(data, out, config, settings or [], minutes * 60, trials, terminal.console.print)
-    command = shlex.join(["jobrec", "run", str(data), "--out", str(out), "--config", str(written)])
+    if Fetch(**selection.root_parameters(data, out, config, settings or [], None, None)).request.remote.source:
+        runner.run(data, out, config=config, settings=settings or [], task="Fetch")  # Once, for all the trials.
+    written = tuning.tune(Path(data), out, config, settings or [], minutes * 60, trials, terminal.console.print)
+    command = shlex.join(["jobrec", "run", concealed(data), "--out", str(out), "--config", str(written)])
     terminal.console.print(f"Use the best settings with: {command}", soft_wrap=True)
 
 
 @app.command()
-def init(data: Data) -> None:
+def init(
+    data: Annotated[str, Argument(help="The folder of exports, its URL, or a database's URL.")],
+    into: Annotated[Path, Option(help="With a URL, the folder for jobrec.toml.")] = Path(),
+) -> None:
     """Write a commented DATA/jobrec.toml that shows how each file and column is read."""
+    if is_url(data):
+        from jobrec.pipeline.remote.init import write_remote_config
+
+        terminal.console.print(write_remote_config(data, into), soft_wrap=True)
+        return
     from jobrec.pipeline.ingest.init import write_config
 
-    with keeping_private(private_bits(files_of(filter(Path.exists, entries_of(local_path(data)))), data)):
-        terminal.console.print(f"Wrote {write_config(data)}", soft_wrap=True)
+    with keeping_private(private_bits(files_of(filter(Path.exists, entries_of(local_path(data)))), Path(data))):
+        terminal.console.print(f"Wrote {write_config(Path(data))}", soft_wrap=True)
 
 
 @app.command()

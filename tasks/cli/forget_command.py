@@ -26,4 +26,8 @@ def forget(
         print(f"Erased {len(result.found):,} {'user' if len(result.found) == 1 else 'users'} from {out}.")
     if result.unknown:
         print(f"Not found in any release or in the journal: {listed(result.unknown)}.")
+    for target in result.sent:
+        print(f"The lists in {target} are without them too.")
+    for target in result.former:
+        print(f"jobrec: lists were once sent to {target}, which was not changed. Delete them there.", file=sys.stderr)
     print("Runs and the service will leave out every id that you gave. The exports are not changed.")

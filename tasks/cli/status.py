@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from jobrec.tasks import selection
+from jobrec.tasks.connecting import Fetch, Publish
 from jobrec.tasks.graph import Pipeline
 from jobrec.tasks.runtime.fingerprints import differences
 from jobrec.tasks.runtime.step import Step
@@ -19,16 +21,43 @@ class Status:
     why: str = ""
 
 
+def statuses(parameters: dict[str, Any], name: str | None, force: str | None) -> Iterator[Status]:
+    """No database is asked, so the tasks after Fetch are judged by the last fetch."""
+    fetch, asked, forced = Fetch(**parameters), (name or "").lower(), (force or "").lower()
+    remote, is_current = fetch.request.remote, True
+    if remote.source and asked != "publish":
+        why = "each run looks for new data; the rest is as of the last fetch" if fetch.has_copy else "no copy is cached"
+        yield _failed(fetch) or Status(fetch.name, "due", why)
+        if asked == "fetch" or not fetch.has_copy:
+            return
+    if not (remote.destinations and asked == "publish"):
+        root = Pipeline(**parameters, request=fetch.request)
+        tasks = {own: each for top in selection.named(root, name) for own, each in top.graph.items()}
+        rebuilt = {each.name for each in selection.forced(root, None if forced in ("fetch", "publish") else force)}
+        yield from (status_of(each, rebuilt) for each in tasks.values())
+        is_current = root.name not in rebuilt and root.complete()
+    if remote.destinations and asked in ("", "pipeline", "publish"):
+        publish = Publish(**parameters, again=forced == "publish", request=fetch.request)
+        if is_current and publish.complete():
+            yield Status(publish.name, "cached")
+        else:
+            yield _failed(publish) or Status(publish.name, "due", "forced" if publish.again else "not sent yet")
+
+
 def status_of(task: Step, forced: Collection[str] = ()) -> Status:
     if task.name in forced:
         return Status(task.name, "due", "forced")
     if task.complete():
         return Status(task.name, "cached")
-    if cause := task.failure():
-        return Status(task.name, "failed", f"{cause} (log: {task.entry.log})")
+    if failed := _failed(task):
+        return failed
     reasons = list(_reasons(task))
     more = [f"and {len(reasons) - MOST_REASONS} more"] if len(reasons) > MOST_REASONS else []
     return Status(task.name, "due", "; ".join(reasons[:MOST_REASONS] + more))
+
+
+def _failed(task: Step) -> Status | None:
+    return Status(task.name, "failed", f"{cause} (log: {task.entry.log})") if (cause := task.failure()) else None
 
 
 def _reasons(task: Step) -> Iterator[str]:

@@ -14,6 +14,7 @@ from jobrec.pipeline.names import RECENT_DAYS
 from jobrec.pipeline.report import history
 from jobrec.tasks.cli.status import Status
 from jobrec.tasks.runner import Result
+from jobrec.tasks.runtime import destinations
 from jobrec.tasks.runtime.events import TaskEvent
 from jobrec.tasks.runtime.release import RUN_RECORD, history_of
 
@@ -96,12 +97,15 @@ def show_result(result: Result) -> None:
         elif lists["empty"]:
             notes.append(f"{TITLES[direction]}: {lists['empty']:,} of {lists['targets']:,} lists are empty. {EMPTY}")
     notes += [f"{path} changed after it was read. Run again to take in the change." for path in result.changed]
-    if result.ran and (replaced := [own for own in entries[:-1] if not own.rolled_back]):
+    is_new = bool(set(result.ran) - {"Fetch", "Publish"})
+    if is_new and (replaced := [own for own in entries[:-1] if not own.rolled_back]):
         notes += [_hindsight(direction, own) for direction, own in replaced[-1].scores.items() if own.are_telling]
-    if result.why_full_run and not result.ran:
+    if result.why_full_run and not is_new:
         notes.append(f"A full run was called for, since {result.why_full_run}.")
     notes.append(f"The log ends at {summary['log_end']}. {CLOCKS[summary['clock']].format(summary['as_of'])}")
-    notes.append(f"{'Outputs are' if result.ran else 'Nothing to do: the outputs are current,'} in {result.out}")
+    notes.append(f"{'Outputs are' if is_new else 'Nothing to do: the outputs are current,'} in {result.out}")
+    if "Publish" in result.ran:
+        notes += [f"They were sent to {target}" for target in destinations.holding(result.out)]
     console.print("\n".join(notes), soft_wrap=True)
 
 

@@ -10,7 +10,7 @@ def local_path(given: str | Path) -> Path:
     """The absolute path. A URL is refused, since it would become a local folder called `s3:`."""
     if scheme := re.match(r"([a-z][a-z0-9+.-]+):/", str(given), re.IGNORECASE):
         raise InputError(
-            f"{scheme[1]}://...: jobrec reads and writes local folders only. Use one, and copy from there."
+            f"{scheme[1]}://...: this takes local folders only. To upload the outputs, see the setting publish.url."
         )
     return Path(given).absolute()
 

@@ -20,7 +20,7 @@ RECORD = "record.json"
 ENTRY_OR_COMPANION = re.compile(r"([A-Z][\w.-]*-[0-9a-f]{20})(\.scratch|\.lock|\.log)?")
 BOOKKEEPING = re.compile(
     r"runs(\.lock)?|forg(et|otten)\.lock|(hashes|history)\.json|embeddings\.(lock|sqlite(-journal)?)"
-    r"|tuning\.journal|\.?(lock|next)"
+    r"|tuning\.journal|fetched(\.lock)?|\.?(lock|next)"
 )
 
 

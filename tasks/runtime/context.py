@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jobrec.pipeline.names import Layout, Progress, Table
+from jobrec.pipeline.remote.mirror import FOLDER, TABLES
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.sources.files import ExportFile
 
@@ -41,4 +42,6 @@ class StepContext:
 
 
 def input_name(path: Path, data: Path) -> str:
+    if path.parts[-4:-1] == ("cache", FOLDER, TABLES):  # A query's rows.
+        return f"{TABLES}/{path.name}"
     return str(path.relative_to(data) if path.is_relative_to(data) else path)

@@ -10,14 +10,16 @@ import fcntl
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from filelock import FileLock
 
 from jobrec.pipeline.errors import InputError, refusing_os_errors
+from jobrec.pipeline.remote.mirror import Mirror
 from jobrec.pipeline.sources.forgotten import FORGOTTEN, Forgotten
+from jobrec.tasks.runtime import destinations
 from jobrec.tasks.runtime.addresses import local_path
 from jobrec.tasks.runtime.replacing import replace_text, take_after
 
@@ -37,11 +39,15 @@ class ForgetResult:
         found: The ids that a release or the service's journal had.
         unknown: The others. They may be mistyped, or forgotten before.
         removed: Files of releases that were too damaged to be searched, and so were deleted.
+        sent: The databases and buckets of `[publish]`, which now have the lists without them.
+        former: Those that `[publish]` named before. They were not changed.
     """
 
     found: list[str]
     unknown: list[str]
     removed: list[Path]
+    sent: list[str] = field(default_factory=list)
+    former: list[str] = field(default_factory=list)
 
 
 def forget(
@@ -60,7 +66,8 @@ def forget(
         Which of the ids were found.
 
     Raises:
-        InputError: An id is blank, `out` is no output folder, or a file in it cannot be read or replaced.
+        InputError: An id is blank, `out` is no output folder, or a file in it cannot be read or replaced. Or a
+            database or bucket of `[publish]` cannot be reached; the folder is then already erased.
     """
     from jobrec.models.serving.arguments import read_ids  # A cached run is spared the import.
 
@@ -80,10 +87,15 @@ def forget(
             on_wait()
             fcntl.flock(lock, fcntl.LOCK_EX)
         erased = _erase(folder)
-    if erased.journal_fault:
-        raise InputError(erased.journal_fault)
+        sent, faults = destinations.resend(folder)
+    if faults:
+        faults.append(f"They are erased from {out}, but may still be there. Run the same command again.")
+    if erased.journal_fault or faults:
+        raise InputError("\n".join(filter(None, [erased.journal_fault, *faults])))
     found = [name for name in ids if name in erased.found]
-    return ForgetResult(found, [name for name in ids if name not in erased.found], erased.removed)
+    return ForgetResult(
+        found, [name for name in ids if name not in erased.found], erased.removed, sent, destinations.former(folder)
+    )
 
 
 @contextmanager
@@ -117,6 +129,8 @@ def _finish(out: Path, lock: IO[bytes]) -> None:
 def _erase(out: Path) -> Erased:
     from jobrec.tasks.runtime.erasure import erase  # Slow, so only once the ids are recorded.
 
+    if Forgotten.read(out).is_pending:
+        Mirror(out / "cache").delete()
     erased = erase(out, forgotten := Forgotten.read(out))
     _change(out, lambda known: replace(known, erased=len(forgotten)))
     return erased

@@ -26,7 +26,7 @@ def run_record(root: Step) -> dict[str, Any]:
     return {
         "published": published_now(),
         "expires": min(filter(None, expiries), default=None),
-        "data": "data frames" if request.from_frames else str(request.data),
+        "data": "data frames" if request.from_frames else request.remote.data_name,
         "layout": request.layout,
         "inputs": input_digests(request),
         "unread": request.unread,

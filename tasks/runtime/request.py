@@ -13,7 +13,10 @@ from jobrec.models import registry
 from jobrec.models.ensembles.wiring import wiring
 from jobrec.pipeline.errors import InputError, refusing_os_errors
 from jobrec.pipeline.names import Layout, Table
+from jobrec.pipeline.remote import buckets
+from jobrec.pipeline.remote.mirror import Mirror
 from jobrec.pipeline.report.origin import generated_note
+from jobrec.pipeline.secrets import Address, is_url
 from jobrec.pipeline.settings import loading
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.sources.files import ExportFile, PackedFrame, find_files
@@ -27,6 +30,7 @@ from jobrec.tasks.runtime.device import automatic_device
 from jobrec.tasks.runtime.disk import private_bits
 from jobrec.tasks.runtime.fingerprints import Memo, file_digests, stamp
 from jobrec.tasks.runtime.last_release import LastRelease
+from jobrec.tasks.runtime.remote import Remote
 
 HASHES = "cache/hashes.json"
 Frames = dict[Table, PackedFrame]
@@ -34,10 +38,10 @@ Frames = dict[Table, PackedFrame]
 
 @dataclass(frozen=True)
 class Request:
-    data: Path  # DATA. For a run on data frames, the current folder, where block lists are looked for.
+    data: Path  # DATA. For a run on data frames, the current folder, for block lists. For a URL, its copy.
     out: Path
     layout: Layout
-    exports: dict[str, ExportFile]  # By the subject of their Ingest task.
+    exports: dict[str, ExportFile]  # By the subject of their Ingest task. An outline has none.
     unread: list[str]  # The other data files in DATA.
     settings: Settings
     now: int  # The real clock, read once.
@@ -46,6 +50,8 @@ class Request:
     digests: dict[Path, str]
     memo: Memo
     forgotten: Forgotten
+    remote: Remote
+    layers: Sequence[loading.Layer] = ()  # The user's settings, in an outline.
     base: LastRelease | None = None  # In an update, the release that it starts from.
 
     @property
@@ -54,7 +60,7 @@ class Request:
 
     @property
     def from_frames(self) -> bool:
-        return any(export.frame for export in self.exports.values())
+        return self.remote.has_frames
 
     @property
     def generated(self) -> str | None:
@@ -75,23 +81,45 @@ class Request:
 
     def remember_hashes(self) -> None:
         # Not atomic: if the file is left half-written, the next run just hashes the inputs again.
-        if read_table(self.out / HASHES) != self.memo:
+        if self.exports and read_table(self.out / HASHES) != self.memo:
             (self.out / HASHES).write_text(json.dumps(self.memo))
 
 
-def resolve(
-    data: Path, out: Path, config: str | None, overrides: Sequence[str], frames: Frames | None = None
+def outline(
+    data: str, out: Path, config: str | None, overrides: Sequence[str], frames: Frames | None = None
 ) -> Request:
-    data, out = local_path(data), local_path(out)
-    if not data.is_dir():
-        raise InputError(f"{data}: no such folder.")
-    default, layers = loading.preset("default"), loading.user_layers(None if frames else data, config, overrides)
-    reading = loading.combine([default, *layers]).data
+    """The request as far as it is known before any export is looked at. That is enough to fetch, and to send."""
+    out, bucket = local_path(out), Address("DATA", data) if is_url(data) else None
+    folder = Mirror(out / "cache").objects if bucket else local_path(data)
+    if not bucket and not folder.is_dir():
+        raise InputError(f"{folder}: no such folder.")
+    layers = loading.user_layers(None if frames or bucket else folder, config, overrides)
+    # Never copied, since it may hold passwords and forgotten users' ids.
+    if bucket and (own := buckets.read_bytes(bucket, "jobrec.toml")):
+        layers = [loading.parse(own, f"jobrec.toml in {bucket.target}"), *loading.user_layers(None, config, overrides)]
+    settings, forgotten = loading.combine([loading.preset("default"), *layers]), Forgotten.read(out)
+    if frames and settings.data.sql.url:
+        raise InputError("The setting data.sql cannot be used with data frames.")
+    remote = Remote.of(bucket, Path.cwd() if bucket else folder, config, settings, forgotten, bool(frames))
+    now = int(time.time())
+    return Request(folder, out, "plain", {}, [], settings, now, 0, {}, {}, {}, forgotten, remote, layers)
+
+
+def resolve(request: Request, frames: Frames | None = None) -> Request:
+    """Adds the exports to an outline. Those of a database or a bucket are the copies from the last fetch."""
+    data, out, remote, mirror = request.data, request.out, request.remote, Mirror(request.cache)
+    default, layers, reading = loading.preset("default"), request.layers, request.settings.data
+    fetched = mirror.manifest().get("files")
+    if remote.source and not mirror.holds(remote.source):
+        raise InputError(f"{out} has no whole copy of this data. Run again, or run the task Fetch first.")
+    queried = {name: str(mirror.table(name)) for name in reading.sql.queries}
+    reading = reading.model_copy(update={"files": reading.files | queried})
     if frames:
         files, layout = {}, layout_of(lambda table: frames[table].header, reading)
     else:
-        files = find_files(data, reading)
-        layout = detect_layout(files, reading)
+        with remote.naming(mirror):
+            files = find_files(data, reading)
+            layout = detect_layout(files, reading)
     layers = [default, {} if layout == "plain" else loading.preset(layout), *layers]
     settings = loading.combine(layers)
     for name in (*settings.use, *settings.models):
@@ -102,11 +130,13 @@ def resolve(
         settings = loading.combine([*layers, *loading.user_layers(None, None, devices)])
     block_lists = settings.rules.block.files(data)
     paths = [path for own in files.values() for path in own] + block_lists
-    with refusing_os_errors(data):
-        unread = [] if frames else unread_files(data, files, block_lists, out, reading)
+    with refusing_os_errors(data), remote.naming(mirror):
+        unread = [] if frames else unread_files(data, files, [*block_lists, *remote.own_files()], out, reading)
         stamps = {path: stamp(path) for path in paths}
         digests, memo = file_digests(paths, read_table(out / HASHES))
-        private = private_bits(paths, out)
+        private = private_bits((path for path in paths if not path.is_relative_to(mirror.folder)), out)
+    if remote.source and mirror.manifest().get("files") != fetched:
+        raise InputError(f"Another run in {out} has just fetched newer data. Run again.")
     exports = _exports(files, data)
     for table, frame in (frames or {}).items():
         name = f"the {table} frame"
@@ -115,7 +145,7 @@ def resolve(
     forgotten, now = Forgotten.read(out), int(time.time())
     exports = {subject: replace(export, forgotten=forgotten) for subject, export in exports.items()}
     settings = forgotten.cleared(settings)
-    return Request(data, out, layout, exports, unread, settings, now, private, stamps, digests, memo, forgotten)
+    return Request(data, out, layout, exports, unread, settings, now, private, stamps, digests, memo, forgotten, remote)
 
 
 def _exports(files: dict[Table, list[Path]], data: Path) -> dict[str, ExportFile]:

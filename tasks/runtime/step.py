@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, reduce
 from operator import attrgetter
@@ -17,6 +17,8 @@ from luigi.parameter import ParameterVisibility
 from luigi.task_register import Register
 
 from jobrec.pipeline.errors import InputError
+from jobrec.pipeline.remote.mirror import Mirror
+from jobrec.pipeline.secrets import conceal, reveal
 from jobrec.pipeline.settings.loading import as_overrides
 from jobrec.pipeline.sources.forgotten import FORGOTTEN
 from jobrec.tasks.errors import GateError
@@ -27,7 +29,7 @@ from jobrec.tasks.runtime.disk import keeping_private, tighten
 from jobrec.tasks.runtime.execution import keyed_view, run_step
 from jobrec.tasks.runtime.fingerprints import code_digests, digest, library_versions
 from jobrec.tasks.runtime.release import HIDDEN_RELEASES, RELEASES
-from jobrec.tasks.runtime.request import Frames, Request, resolve
+from jobrec.tasks.runtime.request import Frames, Request, outline, resolve
 
 HIDDEN = ParameterVisibility.HIDDEN  # luigid names a task by its other parameters.
 KILLED = "its process was killed, perhaps for lack of memory"
@@ -36,14 +38,26 @@ KILLED = "its process was killed, perhaps for lack of memory"
 class _Uncached(Register):  # type: ignore[misc]
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         # Luigi would hand back an earlier instance with these parameters, whose key is from before the files changed.
-        return type.__call__(cls, *args, **kwargs)
+        return cls.create(*args, **kwargs)
+
+
+class _Data(luigi.Parameter):  # type: ignore[misc]
+    """Luigi logs parameters and sends them to luigid, so they hold no password. This process remembers it."""
+
+    def normalize(self, value: str) -> str:
+        return conceal("DATA", value) if isinstance(value, str) else value
+
+
+class _Overrides(luigi.ListParameter):  # type: ignore[misc]
+    def normalize(self, value: Sequence[str]) -> tuple[str, ...]:
+        return tuple(conceal("--set", own) for own in value)
 
 
 class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
-    data = luigi.Parameter(description="The folder of exports.", visibility=HIDDEN)
+    data = _Data(description="The folder of exports, or its URL.", visibility=HIDDEN)
     out = luigi.Parameter(default="output", description="The folder for outputs and the cache.")
     config = luigi.Parameter(default="", description="A TOML file, or the name of a preset.", visibility=HIDDEN)
-    overrides = luigi.ListParameter(default=(), description='Settings, as in ["fm.factors=64"].', visibility=HIDDEN)
+    overrides = _Overrides(default=(), description='Settings, as in ["fm.factors=64"].', visibility=HIDDEN)
     as_of = luigi.Parameter(default="", description="The time for which lists are made, or now.", visibility=HIDDEN)
     subject = luigi.Parameter(default="", description="The model or file that the task is about.")
     dask_address = luigi.Parameter(default="", description="The scheduler of a Dask cluster.", visibility=HIDDEN)
@@ -52,6 +66,13 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
     reads: ClassVar[tuple[str, ...]] = ()  # The settings that it reads, beyond those read upstream.
     threaded: ClassVar[bool] = False  # Whether it takes all the cores.
     reads_clock: ClassVar[bool] = False  # Whether its result depends on the current time. Its step says until when.
+    reads_exports: ClassVar[bool] = True  # If not, an outline is all of the request that it needs.
+    fetches_recent: ClassVar[bool] = False  # For a root: whether the fetch before it may keep unchanged days.
+
+    @classmethod
+    def create(cls, *args: Any, **kwargs: Any) -> Step:
+        """What calling the class does."""
+        return cast(Step, type.__call__(cls, *args, **kwargs))
 
     def __init__(
         self,
@@ -66,12 +87,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
         `frames` replace the files; no Luigi parameter can hold them.
         """
         super().__init__(*args, **kwargs)
-        overrides = [*self.overrides, *as_overrides({"as_of": self.as_of} if self.as_of else {})]
-        self.request: Request = (
-            sibling.request
-            if sibling
-            else self.for_graph(request or resolve(Path(self.data), Path(self.out), self.config, overrides, frames))
-        )
+        self.request: Request = sibling.request if sibling else self.for_graph(self._resolved(request, frames))
         self.root: Step = sibling.root if sibling else self
         self.family: dict[tuple[type, str], Step] = sibling.family if sibling else {}
         self.name = f"{self.task_family}:{self.subject}" if self.subject else str(self.task_family)
@@ -84,6 +100,13 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
     def __hash__(self) -> int:
         return hash(self.task_id)
 
+    def _resolved(self, request: Request | None, frames: Frames | None) -> Request:
+        if request is None:
+            overrides = [reveal("--set", own) for own in self.overrides]
+            overrides += as_overrides({"as_of": self.as_of} if self.as_of else {})
+            request = outline(reveal("DATA", str(self.data)), Path(self.out), self.config, overrides, frames)
+        return resolve(request, frames) if self.reads_exports and not request.exports else request
+
     def for_graph(self, request: Request) -> Request:
         """The request that a root task shares with all that it needs."""
         return request
@@ -94,8 +117,7 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
 
     def need[Task: Step](self, task: type[Task], subject: str = "") -> Task:
         if (task, subject) not in self.family:
-            shared: dict[str, Any] = {name: self.param_kwargs[name] for name, _ in Step.get_params()}
-            shared["subject"] = subject
+            shared: dict[str, Any] = shared_parameters(self.param_kwargs) | {"subject": subject}
             self.family[task, subject] = task(**shared, sibling=self)
         return cast(Task, self.family[task, subject])
 
@@ -219,7 +241,8 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
                 self.entry.log.unlink(missing_ok=True)
                 self.build()
         except (InputError, GateError) as error:
-            self.fail("gated" if isinstance(error, GateError) else "refused", str(error))
+            cause = self.request.remote.renamed(str(error), Mirror(self.request.cache))
+            self.fail("gated" if isinstance(error, GateError) else "refused", cause)
             raise
         except Exception as error:
             self.fail("failed", f"{type(error).__name__}: {error}"[:500], traceback.format_exc())
@@ -275,6 +298,11 @@ class Step(luigi.Task, metaclass=_Uncached):  # type: ignore[misc]
                 report(value)
             except luigi.RPCError:  # The work can go on without it.
                 setattr(self, reporter, None)
+
+
+def shared_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that every task has."""
+    return {name: parameters[name] for name, _ in Step.get_params() if name in parameters}
 
 
 @Step.event_handler(luigi.Event.PROCESS_FAILURE)  # type: ignore[untyped-decorator]

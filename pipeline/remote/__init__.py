@@ -1,0 +1,1 @@
+"""Databases and buckets: fetching local copies of their tables, and sending releases to them."""
