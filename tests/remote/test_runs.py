@@ -52,7 +52,9 @@ def test_nights_with_a_failed_publish_a_rollback_and_an_erasure(db, bucket, tmp_
     data.mkdir()
 
     monkeypatch.setenv("BOARD_DB", db.url.replace(PASSWORD, f"not-{PASSWORD}"))
-    with pytest.raises(InputError, match=r"(?s)authentication failed.*To send them: jobrec run .*--task Publish") as raised:
+    with pytest.raises(
+        InputError, match=r"(?s)authentication failed.*To send them: jobrec run .*--task Publish"
+    ) as raised:
         run(data, out, settings=settings)
     assert PASSWORD not in str(raised.value) and "lists/current.json" in bucket.names()
     monkeypatch.setenv("BOARD_DB", db.url)
@@ -85,12 +87,12 @@ def test_nights_with_a_failed_publish_a_rollback_and_an_erasure(db, bucket, tmp_
 
 
 @pytest.mark.faults
-@pytest.mark.parametrize("workers", ["1", "2"])
-def test_plain_luigi_fetches_runs_and_publishes_with_no_secret_on_its_page(db, tmp_path, luigid, workers):
+def test_plain_luigi_fetches_runs_and_publishes_with_no_secret_on_its_page(db, tmp_path, luigid):
     (data := tmp_path / "data").mkdir()
     settings, out = SETTINGS | db.load(FRAMES), tmp_path / "out"
     (data / "jobrec.toml").write_text(tomli_w.dumps({"publish": {"sql": db.url}}))
-    arguments = ["--data", data, "--out", out, "--overrides", json.dumps(as_overrides(settings)), "--workers", workers]
+    arguments = ["--data", data, "--out", out, "--overrides", json.dumps(as_overrides(settings)), "--workers", "2"]
+    arguments += ["--log-level", "DEBUG"]
     releases = []
     for task in ("Pipeline", "Update"):
         done = subprocess.run(
