@@ -7,9 +7,22 @@ from typing import Literal, get_args
 DAY = 86_400
 
 Layout = Literal["plain", "xing2016", "xing2017"]
-Table = Literal["users", "items", "interactions", "impressions", "target_users", "target_items", "blocked", "sent"]
+Table = Literal[
+    "users",
+    "items",
+    "interactions",
+    "impressions",
+    "target_users",
+    "target_items",
+    "blocked",
+    "sent",
+    "user_details",
+    "item_details",
+]
 SideName = Literal["users", "items"]
 SIDES: tuple[SideName, ...] = get_args(SideName)
+# The tables with several rows for each user or posting.
+DETAILS: dict[SideName, Table] = {"users": "user_details", "items": "item_details"}
 FieldKind = Literal["category", "list", "number", "coordinates", "text", "vector"]
 EventName = Literal["impression", "click", "bookmark", "apply", "delete", "recruiter"]
 

@@ -59,7 +59,7 @@ class Ingest(Step):
         return self.request.exports[self.subject]
 
     def files_read(self) -> list[Path]:
-        return [self.export.path]
+        return self.export.paths
 
     def settings_read(self) -> tuple[str, ...]:
         side = self.export.table  # Users and postings keep only the columns that features or rules use.
@@ -285,7 +285,7 @@ class Audit(Step):
 
     def files_read(self) -> list[Path]:
         audited = [side for side in SIDES if getattr(self.request.settings.audit, side)]
-        return [export.path for export in self.request.exports.values() if export.table in audited]
+        return [path for own in self.request.exports.values() if own.table in audited for path in own.paths]
 
 
 class Export(Step):

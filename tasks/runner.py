@@ -87,8 +87,8 @@ def run(
     If it raises, the earlier outputs stay as they were, unless only sending the new ones to `[publish]` failed.
 
     Args:
-        data: The folder of exports or its URL, or pandas frames by table name: "users", "items" and "interactions", and
-            optionally "impressions", "target_users", "target_items", "blocked" and "sent". Frames are read
+        data: The folder of exports or its URL, or pandas frames by table name: "users", "items", "interactions" and
+            the other tables of docs/inputs.md, such as "impressions" or "user_details". Frames are read
             as files are, and a named index counts as a column. They are not modified. As with files, the cache and the
             model keep their ids, events and feature columns; your umask decides who may read those.
             With frames, no jobrec.toml is read unless `config` names it, the setting data.files is ignored, and

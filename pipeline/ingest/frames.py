@@ -14,13 +14,13 @@ import pyarrow.parquet as pq
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.ingest.convert import Converter
+from jobrec.pipeline.ingest.sieve import without_forgotten
 from jobrec.pipeline.messages import listed, quoted
 from jobrec.pipeline.names import Layout, Table
-from jobrec.pipeline.schema.columns import check_mapped, our_names
 from jobrec.pipeline.settings.inputs import DataSettings
 from jobrec.pipeline.sources.batch import Batch, Source
-from jobrec.pipeline.sources.files import REQUIRED_TABLES, STEMS, PackedFrame
-from jobrec.pipeline.sources.reader import file_source
+from jobrec.pipeline.sources.files import STEMS, ExportFile, PackedFrame
+from jobrec.pipeline.sources.reader import file_source, named_source
 from jobrec.pipeline.sources.typed import batch_rows, column_names, number_text, text_batch, text_batches, time_text
 
 
@@ -29,7 +29,7 @@ def frame_source(frame: pd.DataFrame, table: Table, settings: DataSettings) -> S
     # Times are read row by row, so that a row's meaning does not depend on the other rows of the call.
     rows, label = _record_batch(frame, table, each_alone=True), _label(table)
     batch = text_batch(rows, label)
-    return Source(our_names(column_names(rows.schema), table, settings, label), lambda: iter([batch]))
+    return named_source(column_names(rows.schema), lambda: iter([batch]), table, settings, label, complete=False)
 
 
 def pack_frames(frames: Mapping[str, object]) -> dict[Table, PackedFrame]:
@@ -40,17 +40,22 @@ def pack_frames(frames: Mapping[str, object]) -> dict[Table, PackedFrame]:
         if not isinstance(frame, pd.DataFrame):
             kind = f"{type(frame).__module__}.{type(frame).__name__}".removeprefix("builtins.")
             raise InputError(f"The {name} table must be a pandas DataFrame, not {kind}.")
-    for table in REQUIRED_TABLES:
-        if table not in frames:
-            raise InputError(f"{_label(table)} is missing. A run needs {listed(REQUIRED_TABLES)}.")
+    if "interactions" not in frames:
+        raise InputError(f"{_label('interactions')} is missing.")
     return {table: _pack(frames[table], table) for table in STEMS if table in frames}
 
 
 def packed_source(frame: PackedFrame, table: Table, settings: DataSettings) -> Source:
     """A whole table for a run. Like an export file, it must have every column that the settings name."""
     label = _label(table)
-    check_mapped(frame.header, table, settings, label)
-    return Source(our_names(frame.header, table, settings, label), partial(_unpack, frame, label))
+    return named_source(frame.header, partial(_unpack, frame, label), table, settings, label)
+
+
+def export_source(export: ExportFile, layout: Layout, settings: DataSettings) -> Source:
+    """A file or a frame of a run, without the rows of forgotten users."""
+    table, frame = export.table, export.frame
+    source = packed_source(frame, table, settings) if frame else file_source(export.path, table, layout, settings)
+    return without_forgotten(source, table, export.forgotten)
 
 
 def read_file(path: Path, table: Table, layout: Layout, settings: DataSettings) -> pa.Table:

@@ -12,16 +12,16 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from jobrec.pipeline.ingest.convert import Converter
-from jobrec.pipeline.ingest.frames import packed_source
+from jobrec.pipeline.ingest.derived import derived_source
+from jobrec.pipeline.ingest.details import with_details
+from jobrec.pipeline.ingest.frames import export_source
 from jobrec.pipeline.ingest.profiles import stripped
-from jobrec.pipeline.ingest.sieve import without_forgotten
 from jobrec.pipeline.names import SIDES, Event, Layout, Progress, no_progress
 from jobrec.pipeline.schema import marks
 from jobrec.pipeline.schema.columns import squeezed
 from jobrec.pipeline.schema.fields import find_long_columns
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.sources.files import ExportFile
-from jobrec.pipeline.sources.reader import file_source
 
 PART_ROWS = 4_000_000
 _GROUP_BYTES = 16 << 20
@@ -52,8 +52,9 @@ def ingest(
 
 def converter_of(export: ExportFile, layout: Layout, settings: Settings) -> Converter:
     table, data = export.table, settings.data
-    source = packed_source(export.frame, table, data) if export.frame else file_source(export.path, table, layout, data)
-    source = without_forgotten(source, table, export.forgotten)
+    source = derived_source(export, layout, data) if export.events else export_source(export, layout, data)
+    if export.details:
+        source = with_details(source, export, layout, data)
     blocked = getattr(settings.rules.block, table) if table in SIDES else ()
     return Converter(source, table, layout, data, lenient=blocked, verbatim=blocked)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.messages import listed, quoted, suggestion
-from jobrec.pipeline.names import Table
+from jobrec.pipeline.names import DETAILS, Table
 from jobrec.pipeline.schema.limits import MAX_COLUMNS
 from jobrec.pipeline.settings.inputs import DataSettings
 
@@ -20,6 +20,8 @@ REQUIRED: dict[Table, tuple[str, ...]] = {
     "target_items": ("item_id",),
     "blocked": ("user_id", "item_id"),
     "sent": ("user_id", "item_id", "created_at"),
+    "user_details": ("user_id",),
+    "item_details": ("item_id",),
 }
 OPTIONAL: dict[Table, tuple[str, ...]] = {
     "users": ("active",),
@@ -50,13 +52,14 @@ def squeezed(name: str) -> str:
 
 
 def id_column(table: Table) -> str | None:
-    """`user_id` or `item_id`, for a table that has a row per user or per posting."""
+    """`user_id` or `item_id`, for a table whose rows are each about one user or one posting."""
     return REQUIRED[table][0] if len(REQUIRED[table]) == 1 else None
 
 
 def match_columns(header: Sequence[str], table: Table, settings: DataSettings) -> dict[str, int]:
     """The position of each column that has a meaning in this table or a name in the settings."""
     positions = {squeezed(name): position for position, name in reversed(list(enumerate(header)))}
+    positions = {name: positions[name] for name in positions.keys() - _of_profiles(table, settings)}
     mapped = _mapped(table, settings)
     found = {ours: positions[squeezed(theirs)] for ours, theirs in mapped.items() if squeezed(theirs) in positions}
     weekly = WEEKLY if table == "impressions" else ()
@@ -81,7 +84,7 @@ def missing_columns(found: dict[str, int], table: Table) -> list[str]:
 
 
 def our_names(header: Sequence[str], table: Table, settings: DataSettings, place: str) -> list[str]:
-    """Our name for each column; empty for one with no name."""
+    """Our name for each column; empty for one with no name, or that belongs to another table."""
     if len(header) > MAX_COLUMNS:
         raise InputError(f"{place}: {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
     names = [normalise(name) for name in header]
@@ -93,6 +96,8 @@ def our_names(header: Sequence[str], table: Table, settings: DataSettings, place
             f"{place}: no {missing[0]} column among {listed(header)}. "
             f"Name yours in the setting data.columns.{table}.{missing[0]}. For files, `jobrec init` can suggest it."
         )
+    of_profiles = _of_profiles(table, settings)
+    names = ["" if squeezed(name) in of_profiles else name for name in names]
     ours = {position: "id" if name == id_column(table) else name for name, position in found.items()}
     return [
         ours.get(position, f"original_{name}" if name in ours.values() else name) for position, name in enumerate(names)
@@ -112,6 +117,12 @@ def check_mapped(header: Sequence[str], table: Table, settings: DataSettings, pl
             raise InputError(f"data.columns.{table}.{ours}: {table} have no such column." + suggestion(ours, known))
 
 
+def _of_profiles(table: Table, settings: DataSettings) -> set[str]:
+    """In a wide file, a posting's `type` or `rating` is not the event's."""
+    names = (name for own in settings.from_events.values() for name in own)
+    return set(map(squeezed, names)) if table == "interactions" else set()
+
+
 def _mapped(table: Table, settings: DataSettings) -> dict[str, str]:
     same = {"id": id_column(table) or "id", "active_during_test": "active"}
     given = settings.columns.get(table, {})
@@ -120,7 +131,7 @@ def _mapped(table: Table, settings: DataSettings) -> dict[str, str]:
 
 def _spellings(ours: str, table: Table, settings: DataSettings) -> list[str]:
     spellings = [ours, *_ALIASES.get(ours, ())]
-    if ours == id_column(table):
+    if ours == id_column(table) and table not in DETAILS.values():  # There, `id` numbers the rows.
         spellings.append("id")
     if (table, ours) == ("sent", "created_at"):
         spellings = ["sent_at", *spellings, "sent", "time", "timestamp", "date"]

@@ -146,15 +146,20 @@ def _judge(
         sample = real
     kind, words_of_name = chosen.get(name), name.replace(".", "_")
     if kind is None or kind == "ignore":
-        if personal.is_personal(name, sample, side):
+        # A nested column has a line for each of the rows that were folded into it.
+        entries = kinds.lines(sample) if "." in name else sample
+        if personal.is_personal(name, entries, side):
             return f"it looks personal; list it in features.{side} to use it"
-        if kinds.is_date(words_of_name, sample):
+        if kinds.is_date(words_of_name, entries):
             hint = "; name a posting or closing date in data.columns.items as created_at or closes_at"
             return DATES + (hint if side == "items" else "")
         kind = kinds.infer_kind(words_of_name, sample)
-        if kind == "category" and kinds.is_unique(column):
+        is_folded = len(entries) > len(sample) and kind not in ("vector", "coordinates")
+        if is_folded:
+            kind = "text" if kinds.infer_kind(words_of_name, entries) == "text" else "list"
+        if kinds.is_unique(entries) if is_folded and kind == "list" else kind == "category" and kinds.is_unique(column):
             # A link may carry a secret, and nobody filters by one.
-            is_private = side == "items" and (kinds.are_links(sample) or personal.has_email(column))
+            is_private = side == "items" and (kinds.are_links(entries) or personal.has_email(column))
             return UNIQUE + (", and it holds links or e-mail addresses" if is_private else "")
     size = mean_bytes(sample)
     tokenizer: Tokenizer = "subword" if size <= SHORT_BYTES else "words"

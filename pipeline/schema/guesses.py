@@ -1,22 +1,28 @@
 """What unfamiliar names probably mean. `jobrec init` writes each guess down for review; a run never applies one."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from jobrec.pipeline.messages import BadValue
 from jobrec.pipeline.names import EventName, Table
 from jobrec.pipeline.schema import kinds
 from jobrec.pipeline.schema.columns import id_column, normalise, squeezed
+from jobrec.pipeline.schema.status import live_by_name
 
 _USER = "user|candidate|member|seeker|applicant|profile|person|people|talent"
 _ITEM = "item|job(?!seeker)|vacanc(?:y|ies)|posting|position|listing|opening|advert"
-_EVENT = "interaction|event|activit|action|click|histor|tracking|(^|_)logs?(_|$)"
+_EVENT = "interaction|event|activit|action|click|histor|tracking|(^|_)views?(_|$)|(^|_)logs?(_|$)"
 _KEY = "(id|ref|reference|no|nr|num|number|key|code|uuid|#)"
 
 # In order: `job_clicks` holds events and `job_seekers` users, though both mention jobs.
 _FILES: dict[Table, str] = {"impressions": "impression", "interactions": _EVENT, "users": _USER, "items": _ITEM}
+_HAS: dict[Table, str] = {
+    "users": "e?mail|firstname|lastname|resume|^cv$|headline|desired|experience|education|signup|registered",
+    "items": "title|description|company|employer|salary|posted|deadline|employment",
+}
 _COLUMNS = {
     "user_id": rf"^(job)?({_USER}){_KEY}?\.?$|^uid$",
     "item_id": rf"^({_ITEM}|ad){_KEY}?\.?$",
@@ -35,19 +41,36 @@ _EVENTS: dict[EventName, str] = {
 _NOT_DONE = r"(^|_)(un|remov|withdr|cancel|start|abandon|fail|reject)"
 
 
+def is_set_aside(name: str) -> bool:
+    """Whether a file's name says that it is a copy, or a list of whom to include or leave out."""
+    return bool(re.search("backup|copy|old$|target|block|opt(ed)?_?out|unsubscr|suppress|banned", normalise(name)))
+
+
+def guess_side(header: Sequence[str]) -> Table | None:
+    """By the columns that profiles or postings tend to have."""
+    counts = {table: sum(bool(re.search(words, squeezed(name))) for name in header) for table, words in _HAS.items()}
+    return _only([table for table, count in counts.items() if count == max(counts.values())])
+
+
+def guess_id(ours: str, names: Iterable[str]) -> str | None:
+    """The one column whose name says that it holds the user's or the posting's id, such as `Applicant.ID`."""
+    fits = [
+        name for name in names if re.search(_COLUMNS[ours], _letters(name)) and re.search(f"{_KEY}$", _letters(name))
+    ]
+    return _only([name for name in fits if squeezed(name) == squeezed(ours)] or fits)
+
+
 def guess_table(name: str) -> Table | None:
-    if re.search("backup|copy|old$|target|block", normalise(name)):
+    if is_set_aside(name):
         return None
     return next((table for table, pattern in _FILES.items() if re.search(pattern, normalise(name))), None)
 
 
-def guess_column(ours: str, table: Table, columns: Mapping[str, pa.Array], ids: pa.Array | None) -> str | None:
-    """The one column that fits by name, else by content. `ids` are the known values of an id column."""
-    fits = [name for name in columns if ours in _COLUMNS and re.search(_COLUMNS[ours], squeezed(name))]
-    if ours == "closes_at" or (ours == "created_at" and table == "items"):
+def guess_column(ours: str, table: Table, columns: Mapping[str, pa.Array]) -> str | None:
+    """The one column that fits by name, else by content."""
+    fits = [name for name in columns if ours in _COLUMNS and re.search(_COLUMNS[ours], _letters(name))]
+    if ours in ("closes_at", "created_at"):
         fits = [name for name in fits if kinds.is_date("date", columns[name])]
-    elif ours == "created_at":
-        fits = [name for name, values in columns.items() if kinds.is_date("date", values)]
     elif ours == id_column(table):
         # Beside `Advert ID`, a column called `Position` is the title.
         keyed = [name for name in fits if re.search(rf"{_KEY}\.?$", squeezed(name))]
@@ -55,9 +78,14 @@ def guess_column(ours: str, table: Table, columns: Mapping[str, pa.Array], ids: 
         fits = keyed or distinct or [name for name in columns if re.fullmatch(_KEY, squeezed(name))]
     elif ours == "interaction_type" and not fits:
         fits = [name for name, values in columns.items() if are_event_names(values)]
-    elif ids is not None and not fits:
-        fits = [name for name, values in columns.items() if pc.is_in(values, ids).true_count > 0.8 * len(values)]
     return _only(fits)
+
+
+def is_posting_status(name: str, values: pa.Array) -> bool:
+    """Whether a column of a log holds closing dates, or flags or words that say if a posting is open."""
+    with suppress(BadValue):
+        return kinds.is_date("date", values) or live_by_name(values, normalise(name), "items", False) is not None
+    return False
 
 
 def guess_event(name: str) -> EventName | None:
@@ -69,6 +97,11 @@ def guess_event(name: str) -> EventName | None:
 def are_event_names(values: pa.Array) -> bool:
     names = values.unique()[:21].to_pylist()
     return 0 < len(names) <= 20 and 2 * sum(guess_event(name) is not None for name in names) >= len(names)
+
+
+def _letters(name: str) -> str:
+    """R writes `Job ID` as `Job.ID`."""
+    return squeezed(name).replace(".", "")
 
 
 def _only[T](options: list[T]) -> T | None:

@@ -45,7 +45,7 @@ def are_links(sample: pa.Array) -> bool:
 
 
 def is_date(name: str, sample: pa.Array) -> bool:
-    if has_date_name(name) and share(sample, r"^(1\d{9}|1\d{12}|(19|20)\d{6})(\.\d+)?$") > 0.8:
+    if has_date_name(name) and share(sample, r"^(1\d{9}(\d{3}){0,3}|(19|20)\d{6})(\.\d+)?$") > 0.8:
         return True
     return bool(look_like_dates(sample).true_count > 0.8 * len(sample))
 
@@ -77,6 +77,11 @@ def infer_kind(name: str, sample: pa.Array) -> FieldKind:
         return "list"
     varied = pc.count_distinct(sample).as_py() > 0.5 * len(sample)
     return "text" if _mean_words(sample) >= (2 if varied and len(sample) >= _ENOUGH_ROWS else 6) else "category"
+
+
+def lines(sample: pa.Array) -> pa.Array:
+    found = trimmed(pc.split_pattern(sample, "\n").flatten()).drop_null()
+    return found if len(found) else sample
 
 
 def list_separator(sample: pa.Array) -> str:

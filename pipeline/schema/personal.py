@@ -12,13 +12,13 @@ from jobrec.pipeline.schema.kinds import is_code, share
 
 _ROLES = (
     "ceo|cto|cfo|coo|(co_?)?founder|president|director|owner|author|poster|recruiter|interviewer|supervisor|boss"
-    "|manager|contact|hr|agent|consultant|referee|person|employee|user|candidate|member|applicant|seeker"
+    "|manager|contact|hr|agent|consultant|referee|reference|person|employee|user|candidate|member|applicant|seeker"
 )
 _ON_BOTH_SIDES = (
     r"(^|_)(e_?mails?|(tele|cell)?phones?|telefono?n?|tel|fax|whatsapp|salutation|ssn|passport|password"
     r"|gender|sex[eo]?|sesso|genero|geschlecht|geslacht|plec|birth[a-z]*|dob|born|ethnicity|race|religion|marital"
     r"|disability|surname|forename|nickname|vorname|nachname|prenom|apellidos?|cognome|voornaam|achternaam)(_|$|\d)"
-    rf"|(^|_)(first|last|middle|full|given|family|maiden|{_ROLES})_?(first|last|full)?_?name|(^|_)name_of_({_ROLES})"
+    rf"|(^|_)(first|last|middle|full|given|family|maiden|{_ROLES})_?s?_?(first|last|full)?_?name|(^|_)name_of_({_ROLES})"
     r"|(^|_)(ceo|(co_?)?founders?)$|^(recruiter|author|poster|interviewer|supervisor)$|(posted|created|updated)_?by"
     r"|(dateof|yearof|placeof)birth|emailaddress|phonenumber|hiring_?manager|contact_?person|ansprechpartner"
 )
@@ -56,11 +56,11 @@ _PHONE = rf"[+(]\d({_GAP}\d){{7,}}|\b0({_GAP}\d){{9,}}|\b\d{{3}}[-. ]?\d{{3}}[-.
 
 
 def has_personal_name(name: str, side: SideName) -> bool:
-    plain = unicodedata.normalize("NFKD", name.casefold().replace(".", "_")).encode("ascii", "ignore").decode()
-    if side == "items":
-        return bool(re.search(f"{_ON_BOTH_SIDES}|{_OF_POSTINGS}", plain))
-    is_own_name = re.search(_NAME, plain) and not re.search(_THINGS, plain)
-    return bool(is_own_name or re.search(f"{_ON_BOTH_SIDES}|{_OF_USERS}", plain))
+    """A nested column, such as `past_jobs.supervisor`, is also judged by its last part alone."""
+    dotted = unicodedata.normalize("NFKD", name.casefold()).encode("ascii", "ignore").decode()
+    plain, pattern = dotted.replace(".", "_"), f"{_ON_BOTH_SIDES}|{_OF_POSTINGS if side == 'items' else _OF_USERS}"
+    is_own_name = side == "users" and re.search(_NAME, plain) and not re.search(_THINGS, plain)
+    return bool(is_own_name or re.search(pattern, plain) or re.search(pattern, dotted.rpartition(".")[2]))
 
 
 def is_personal(name: str, sample: pa.Array, side: SideName) -> bool:

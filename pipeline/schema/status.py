@@ -81,6 +81,12 @@ def flag_meaning(name: str, side: SideName) -> bool | None:
     return None
 
 
+def may_end(name: str, side: SideName) -> bool:
+    """Whether a column of this name may say that a row is no longer live."""
+    is_date = is_ending_date(name, side) or (side == "items" and is_deadline(name))
+    return is_date or flag_meaning(name, side) is not None or _is(_STATUS, name)
+
+
 def check_live_columns(names: Sequence[str], side: SideName, settings: DataSettings) -> None:
     """Refuse a setting for a column that is not there: after a typo, the rows that it rules out would be listed."""
     for name in settings.live.get(side, {}):

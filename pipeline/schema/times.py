@@ -26,8 +26,9 @@ _MONTHS = (
     *("july", "august", "september", "october", "november", "december"),
 )
 _CLOCK = (
-    r"(?:(?:,? +|t)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)? *(?P<half>[ap]m)?"
-    r" *(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d?)(?::?(?P<zone_minute>[0-5]\d))?)?"
+    r"(?:(?:,? +|t)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?[ \x{202f}]*(?P<half>[ap]m)?"
+    # JavaScript names the zone after its offset, in the reader's language.
+    r" *(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d?)(?::?(?P<zone_minute>[0-5]\d))?(?: \(.*\))?)?"
     r"| ?(?P<day_sign>[+-])(?P<day_zone_hour>\d\d):?(?P<day_zone_minute>[0-5]\d)|z)?"  # A zone with no time of day.
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -68,12 +69,17 @@ def without_zero_dates(seconds: pa.Array) -> pa.Array:
 
 
 def parse_times(
-    column: pa.Array, name: str, order: Callable[[], DateOrder | None], end_of_day: bool, lenient: bool = False
+    column: pa.Array,
+    name: str,
+    order: Callable[[], DateOrder | None],
+    end_of_day: bool,
+    lenient: bool = False,
+    unreadable: Literal["error", "blank"] | None = None,
 ) -> pa.Array:
     """Nullable int64 seconds. `order` is called only for dates such as 03/04/2026.
 
     With `end_of_day`, a date without a time means that day's last second. With `lenient`, text that cannot be read is
-    null, and no error.
+    null, and no error. For a posting's dates, `unreadable` is the setting data.unreadable_dates.
     """
     if column.null_count == len(column):
         return pa.nulls(len(column), pa.int64())
@@ -105,8 +111,10 @@ def parse_times(
     if not lenient:
         cause = 'could be day first or month first. Set data.date_order to "day_first" or "month_first"'
         refuse(pa.array(unclear), column, name, cause)
-        unread = pa.array(~read & mask(column.is_valid()))
-        refuse(unread, column, name, "is not a date. Write it as 2026-01-31 14:30:00 or as Unix seconds")
+        if unreadable != "blank":
+            cause = "is not a date. Write it as 2026-01-31 14:30:00 or as Unix seconds"
+            advice = ', or set data.unreadable_dates = "blank"' if unreadable else ""
+            refuse(pa.array(~read & mask(column.is_valid())), column, name, cause + advice)
     return pa.array(seconds, mask=~read | unclear)
 
 

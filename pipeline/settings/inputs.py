@@ -20,6 +20,14 @@ class DataSettings(Section):
     columns: dict[Table, dict[str, str]] = Field(
         {}, description='Our name for a column, then yours, per table: `items.item_id = "Job Ref"`.'
     )
+    from_events: dict[SideName, list[str]] = Field(
+        {},
+        description="For a table that has no file, its columns in the interactions: "
+        '`items = ["title", "company"]`. With `[]` it has only ids.',
+    )
+    sheets: dict[Table, str] = Field(
+        {}, description="A table's sheet in a workbook. By default the one with its name or its columns."
+    )
     events: dict[str, EventName | Literal["ignore"]] = Field(
         {}, description='Your name for an event, then ours or `ignore`: `shortlisted = "bookmark"`.'
     )
@@ -37,6 +45,12 @@ class DataSettings(Section):
     encoding: str | None = Field(None, description="The text encoding of the files. By default it is detected.")
     date_order: Literal["day_first", "month_first"] | None = Field(
         None, description="How to read 03/04/2026, if no other date in the column shows the order."
+    )
+    unreadable_dates: Literal["error", "blank"] = Field(
+        "error", description="What a posting's date that cannot be read is: an `error`, or `blank`."
+    )
+    backslash_escapes: bool = Field(
+        False, description="Whether a backslash in a text file escapes the next character, as in MySQL's exports."
     )
 
 

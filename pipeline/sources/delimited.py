@@ -6,7 +6,9 @@ or may have misread is parsed again by the standard library's strict reader.
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -23,6 +25,8 @@ from jobrec.pipeline.sources.header import Header
 from jobrec.pipeline.sources.text import open_text
 
 BLOCK_LENGTH = 1 << 22
+# Both parsers take the character after a backslash as it is. These are the pairs to which MySQL gives another meaning.
+_ESCAPES = {"\\N": "", "\\0": "", "\\Z": "", "\\b": "", "\\r": "", "\\n": "\\\n", "\\t": "\\\t"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class DelimitedFile:
     encoding: str
     header: Header
     last_field_optional: bool = False
+    backslash_escapes: bool = False
 
     def batches(self) -> Iterator[Batch]:
         with open_text(self.path, self.encoding) as (text, share):
@@ -48,27 +53,42 @@ class DelimitedFile:
                 if (cells := self._parse_fast(self._utf8(block, line))) is not None:
                     yield Batch(cells, partial(self._place_in_block, block, line), share())
                 else:
-                    starts, rows, count = self._parse_strictly(chain(io.StringIO(block), lines), line, count)
+                    with self._suspecting_escapes(block):
+                        starts, rows, count = self._parse_strictly(chain(io.StringIO(block), lines), line, count)
                     if rows:
                         cells = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
                         yield Batch(cells, partial(self._place, starts), share())
                 line += count
 
+    @contextmanager
+    def _suspecting_escapes(self, block: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if self.backslash_escapes or not any(f"\\{own}" in block for own in ('"', "\n", self.header.separator)):
+                raise
+            raise InputError(f"{error} If MySQL wrote the file, set data.backslash_escapes = true.") from None
+
     def _parse_fast(self, block: bytes) -> list[pa.Array] | None:
         if b'"' in block.rpartition(b"\n")[2]:  # The file may have been cut inside its last quoted field.
+            return None
+        escaped = self.backslash_escapes and b"\\" in block
+        if escaped:
+            block = _literal_escapes(block.decode()).encode()
+        elif b"\\" in block and b'\\"' in block:  # If that is an escaped quote, pyarrow would garble the value.
             return None
         names = [str(position) for position in range(len(self.header.names))]
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(block),
                 pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
-                pyarrow.csv.ParseOptions(delimiter=self.header.separator),
+                pyarrow.csv.ParseOptions(delimiter=self.header.separator, escape_char=escaped and "\\"),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
             )
         except pa.ArrowInvalid:
             return None
         cells = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
-        quoted = b'"' in block
+        quoted = escaped or b'"' in block
         for column in cells:
             if (pc.max(pc.binary_length(column)).as_py() or 0) > MAX_FIELD_LENGTH:
                 return None
@@ -80,7 +100,10 @@ class DelimitedFile:
     def _parse_strictly(self, lines: Iterable[str], first: int, count: int) -> tuple[list[int], list[list[str]], int]:
         """The records that start in the first `count` lines: the line of each, its cells, and the lines used."""
         csv.field_size_limit(MAX_FIELD_LENGTH)
-        reader = csv.reader(lines, delimiter=self.header.separator, skipinitialspace=True, strict=True)
+        escape, lines = ("\\", map(_literal_escapes, lines)) if self.backslash_escapes else (None, lines)
+        reader = csv.reader(
+            lines, delimiter=self.header.separator, escapechar=escape, skipinitialspace=True, strict=True
+        )
         width = len(self.header.names)
         starts, rows = [], []
         while reader.line_num < count:
@@ -120,6 +143,10 @@ class DelimitedFile:
 
     def _error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {cause}.")
+
+
+def _literal_escapes(text: str) -> str:
+    return re.sub(r"\\.", lambda pair: _ESCAPES.get(pair[0], pair[0]), text)
 
 
 def _csv_cause(error: csv.Error, one_line: bool) -> str:

@@ -3,14 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from glob import glob
 from pathlib import Path
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.messages import listed, quoted, suggestion
-from jobrec.pipeline.names import Table
+from jobrec.pipeline.names import DETAILS, SideName, Table
 from jobrec.pipeline.schema.columns import squeezed
 from jobrec.pipeline.settings.inputs import DataSettings
 from jobrec.pipeline.sources import series
@@ -26,14 +26,17 @@ STEMS: dict[Table, tuple[str, ...]] = {
     "target_items": ("targetitems", "targetjobs"),
     "blocked": ("blocked",),
     "sent": ("sent",),
+    "user_details": ("userdetails",),
+    "item_details": ("itemdetails", "jobdetails"),
 }
+_WIDE = "If the interactions hold the postings' columns, list those in the setting data.from_events.items"
 # In these tables a repeated row counts once, so no file replaces another.
 _LOGS = (*STEMS["interactions"], *STEMS["impressions"], *STEMS["sent"])
-_EXTENSION = re.compile(r"(\.(csv|tsv|txt)(\.gz|\.zip)?|\.gz|\.zip|\.parquet)$", re.IGNORECASE)
+_EXTENSION = re.compile(r"(\.(csv|tsv|txt|jsonl|ndjson)(\.gz|\.zip)?|\.gz|\.zip|\.parquet|\.xlsx)$", re.IGNORECASE)
 # Formats that jobrec does not read, compressed or not. The last group is rotated logs and unfinished downloads.
 OTHER_FORMS = re.compile(
-    r"\.(jsonl?|ndjson|xls[xmb]?|ods|xml|avro|orc|feather|arrow|pq|tab|psv|dat|db|sqlite3?|bz2|xz|zstd?|lz4|snappy|7z"
-    r"|rar|tar|tgz|gpg|pgp|(csv|tsv)\.(\d+|part|crdownload))(\.gz|\.zip)?$",
+    r"\.(json|xls[mb]?|xlsx(?=\.)|ods|xml|avro|orc|feather|arrow|pq|tab|psv|dat|db|sqlite3?|bz2|xz|zstd?|lz4|snappy|7z"
+    r"|rar|tar|tgz|gpg|pgp|(csv|tsv|jsonl)\.(\d+|part|crdownload))(\.gz|\.zip)?$",
     re.IGNORECASE,
 )
 
@@ -56,6 +59,37 @@ class ExportFile:
     in_series: bool = False
     frame: PackedFrame | None = None  # If set, `path` is only a name: there is no such file.
     forgotten: Forgotten = field(default_factory=Forgotten, repr=False)  # Their rows are not read.
+    events: tuple["ExportFile", ...] = ()  # If set, the rows come from these, and `path` is only a name.
+    details: tuple["ExportFile", ...] = ()  # Their rows are folded into further columns.
+
+    @property
+    def paths(self) -> list[Path]:
+        """All that the rows depend on."""
+        return [own.path for own in (*(self.events or [self]), *self.details)]
+
+
+def assembled(exports: dict[str, ExportFile], settings: DataSettings, data: Path) -> dict[str, ExportFile]:
+    """What there is to ingest. Users and postings with no file come from the events, and both get their details."""
+
+    result = {subject: export for subject, export in exports.items() if export.table not in DETAILS.values()}
+    return result | assembled_side("users", exports, settings, data) | assembled_side("items", exports, settings, data)
+
+
+def assembled_side(
+    side: SideName, exports: dict[str, ExportFile], settings: DataSettings, data: Path
+) -> dict[str, ExportFile]:
+    def of(table: Table) -> tuple[ExportFile, ...]:
+        return tuple(export for export in exports.values() if export.table == table)
+
+    files = {subject: export for subject, export in exports.items() if export.table == side}
+    if files and side in settings.from_events:
+        raise InputError(f"{of(side)[0].name} and the setting data.from_events.{side} both give the {side}.")
+    if not files:
+        if side == "items" and side not in settings.from_events:
+            raise InputError(f"The items frame is missing. {_WIDE}.")
+        name, events = f"the {side} in the events", of("interactions")
+        files[name] = ExportFile(data / name, side, name, forgotten=events[0].forgotten, events=events)
+    return {subject: replace(export, details=of(DETAILS[side])) for subject, export in files.items()}
 
 
 def find_files(data: Path, settings: DataSettings) -> dict[Table, list[Path]]:
@@ -65,15 +99,21 @@ def find_files(data: Path, settings: DataSettings) -> dict[Table, list[Path]]:
     files = {}
     for table in STEMS:
         paths = named.get(table) or usual_files(data, table, taken, settings.unused)
-        if not paths and table in REQUIRED_TABLES:  # One file may serve two tables.
+        is_required = table == "interactions" or (table == "items" and table not in settings.from_events)
+        if not paths and (
+            is_required or (table == "users" and table not in settings.from_events)
+        ):  # One file may serve two tables.
             paths = usual_files(data, table, set(), settings.unused)
         if paths:
-            files[table] = series.in_order(paths, data, settings.date_order, matters=table in ("users", "items"))
-        elif table in REQUIRED_TABLES:
+            files[table] = series.in_order(
+                paths, data, settings.date_order, matters=table in (*DETAILS, *DETAILS.values())
+            )
+        elif is_required:
             present = listed(sorted(path.name for path in entries_of(data))) or "nothing"
             raise InputError(
-                f"{data / table}.csv: no such file (CSV, TSV, gzip, zip or Parquet). The folder holds {present}. "
-                f"Name yours in the setting data.files.{table}, or run `jobrec init`."
+                f"{data / table}.csv: no such file (CSV, TSV, JSON Lines, xlsx or Parquet). "
+                f"The folder holds {present}. Name yours in the setting data.files.{table}, or run `jobrec init`."
+                + (f" {_WIDE}." if table == "items" else "")
             )
     return files
 
@@ -112,6 +152,12 @@ def exports(data: Path) -> list[tuple[str, list[Path]]]:
 def files_of(entries: Iterable[Path]) -> list[Path]:
     """The given files, and the exports inside the given folders."""
     return [path for entry in entries for path in (_files_under(entry) if entry.is_dir() else [entry])]
+
+
+def bare_name(path: Path) -> str:
+    """Without its ending, date or number. A part such as `skills/part-0001.parquet` has its folder's name."""
+    names = (series.SUFFIX.sub("", name) for name in (_stem(path), *reversed(path.parent.parts)))
+    return next((name for name in names if name and not re.match(r"part\b|\d+(\W|$)|.*=", name)), _stem(path))
 
 
 def is_readable(path: Path) -> bool:

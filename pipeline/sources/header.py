@@ -15,10 +15,10 @@ from jobrec.pipeline.names import Table
 from jobrec.pipeline.schema.columns import REQUIRED, TARGETS, match_columns, missing_columns
 from jobrec.pipeline.schema.limits import MAX_TITLE_ROWS
 from jobrec.pipeline.settings.inputs import DataSettings
-from jobrec.pipeline.sources.text import detect_encoding, is_parquet, open_text
+from jobrec.pipeline.sources.text import detect_encoding, is_json, is_parquet, is_workbook, open_text
 
 _SEPARATORS = ",\t;|"
-_HEAD_LENGTH = 1 << 17
+_HEAD_LENGTH, _HEAD_ROWS = 1 << 17, 1000
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,14 @@ def read_header(path: Path, table: Table | None, settings: DataSettings) -> Head
 
         with open_parquet(path) as file:
             return Header(column_names(file.schema_arrow))
+    if is_workbook(path):
+        from jobrec.pipeline.sources.workbook import open_sheet
+
+        return open_sheet(path, table, settings).header
+    if is_json(path):
+        from jobrec.pipeline.sources.json_lines import JsonLines
+
+        return Header(JsonLines(path).names(_HEAD_ROWS))
     with open_text(path, settings.encoding or detect_encoding(path, head_only=True)) as (text, _):
         head = text.read(_HEAD_LENGTH)
     header = find_header(head, table, settings)
@@ -46,9 +54,9 @@ def read_header(path: Path, table: Table | None, settings: DataSettings) -> Head
     return header
 
 
-def find_header(head: str, table: Table | None, settings: DataSettings) -> Header | None:
+def find_header(head: str, table: Table | None, settings: DataSettings, separators: str = _SEPARATORS) -> Header | None:
     """The first row that holds the table's required columns, under the separator that splits it most."""
-    rows = {separator: list(_rows(head, separator)) for separator in _SEPARATORS}
+    rows = {separator: list(_rows(head, separator)) for separator in separators}
     tables = [body for split in rows.values() if (body := _without_titles(split))]
     if not tables:
         return None

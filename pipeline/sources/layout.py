@@ -1,6 +1,7 @@
 """Tells XING's two layouts from a plain export."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from jobrec.pipeline.names import Layout, Table
@@ -22,6 +23,7 @@ def layout_of(header: Callable[[Table], list[str]], settings: DataSettings) -> L
 
     if settings.layout is not None:
         return settings.layout
-    if (users := columns("users")) >= xing.USER_COLUMNS and (items := columns("items")) >= xing.ITEM_COLUMNS:
-        return "xing2017" if xing.ONLY_IN_2017 & (users | items) else "xing2016"
+    with suppress(KeyError):  # A table that comes from the events has no header.
+        if (users := columns("users")) >= xing.USER_COLUMNS and (items := columns("items")) >= xing.ITEM_COLUMNS:
+            return "xing2017" if xing.ONLY_IN_2017 & (users | items) else "xing2016"
     return "plain"

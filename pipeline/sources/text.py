@@ -1,10 +1,11 @@
 """A file as text, whatever its compression and encoding."""
 
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO, TextIO
@@ -21,7 +22,20 @@ _NO_EVIDENCE = 0.02
 
 
 def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() == ".parquet"
+    """By its name, or else by the four bytes that it starts and ends with."""
+    if path.suffix.lower() == ".parquet":
+        return True
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(4) == b"PAR1" and file.seek(-4, io.SEEK_END) > 0 and file.read() == b"PAR1"
+    return False
+
+
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() == ".xlsx"
+
+
+def is_json(path: Path) -> bool:
+    return bool(re.search(r"\.(jsonl?|ndjson)(\.gz|\.zip)?$", path.name, re.IGNORECASE))
 
 
 @contextmanager

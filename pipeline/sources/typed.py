@@ -14,10 +14,9 @@ from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.messages import quoted
 from jobrec.pipeline.schema.cells import map_distinct, null_where
 from jobrec.pipeline.schema.columns import normalise
-from jobrec.pipeline.schema.limits import MAX_FIELD_LENGTH
 from jobrec.pipeline.schema.personal import has_personal_name
 from jobrec.pipeline.schema.times import LAST_DAY
-from jobrec.pipeline.sources.batch import Batch
+from jobrec.pipeline.sources.batch import THOUSANDS_OR_FRACTION, Batch, check_lengths
 
 BATCH_ROWS, BATCH_BYTES = 1 << 17, 32 << 20
 # Seconds at the starts of 1800 and of 2262. A time outside them stands for "missing" or for "never".
@@ -65,15 +64,14 @@ def text_batch(rows: pa.RecordBatch, source: str, before: int = 0, share: float 
             text = _as_text(column)
         except pa.ArrowException:
             raise InputError(f"{source}: column {quoted(name)} holds {column.type}, which cannot be read.") from None
-        if (row := pc.index(pc.greater(pc.utf8_length(text), MAX_FIELD_LENGTH), True).as_py()) >= 0:
-            raise InputError(f"{place(row)}: a field is longer than the limit of {MAX_FIELD_LENGTH:,} characters.")
+        check_lengths(text, place)
         cells.append(text)
     return Batch(cells, place, share)
 
 
 def number_text(text: pa.Array) -> pa.Array:
     """12.345 as 12.3450, whose point cannot be taken for a thousands separator."""
-    return pc.replace_substring_regex(text, r"^(-?[1-9]\d{0,2}\.\d{3})$", r"\10")
+    return pc.replace_substring_regex(text, THOUSANDS_OR_FRACTION, r"\10")
 
 
 def _place(source: str, before: int, row: int) -> str:

@@ -12,6 +12,7 @@ from jobrec.pipeline.schema.columns import match_columns, missing_columns, squee
 from jobrec.pipeline.settings.inputs import DataSettings
 from jobrec.pipeline.sources.files import OTHER_FORMS, STEMS, entries_of, is_readable, is_unused, visible_files
 from jobrec.pipeline.sources.header import read_header
+from jobrec.pipeline.sources.text import is_json, is_workbook
 
 _MOST_FAULTS = 10
 # Spark and Hive name their parts without an extension.
@@ -38,7 +39,7 @@ def unread_files(
                 advice = (
                     f"List the table's files in data.files.{table}"
                     if _has_header(path)
-                    else "Save it as CSV or Parquet"
+                    else "Save it as CSV, JSON Lines, xlsx or Parquet"
                 )
                 faults.append(
                     f"{path}: looks like part of the {table} table, but would not be read. "
@@ -92,13 +93,25 @@ def _table_of(path: Path, data: Path, files: Mapping[Table, list[Path]], setting
     return None
 
 
+def _may_be_users(path: Path, header: list[str], settings: DataSettings) -> bool:
+    """Without this check, a users file under another name would be passed over, and closed accounts get lists."""
+    from jobrec.pipeline.schema.guesses import guess_table  # Too slow an import for a cached run.
+
+    return guess_table(path.stem) == "users" or match_columns(header, "blocked", settings).keys() == {"user_id"}
+
+
 def _fits(path: Path, table: Table, is_named: bool, known: list[Path] | None, settings: DataSettings) -> bool:
     """Whether a file's header fits the table. It must have the required columns.
 
     For users and items it must also have over half of the table's columns if named like the table, or else the same.
     """
-    with suppress(InputError):
+    try:
         names = read_header(path, table, settings).names
+    except InputError:  # A damaged or empty workbook or JSON file has only its name to go by.
+        return is_named and (is_workbook(path) or is_json(path))
+    if table == "users" and not known and table not in settings.from_events:
+        return _may_be_users(path, names, settings)
+    with suppress(InputError):
         if missing_columns(match_columns(names, table, settings), table):
             return False
         if table == "interactions" or (is_named and table not in ("users", "items")):

@@ -19,7 +19,7 @@ from jobrec.pipeline.report.origin import generated_note
 from jobrec.pipeline.secrets import Address, is_url
 from jobrec.pipeline.settings import loading
 from jobrec.pipeline.settings.schema import Settings
-from jobrec.pipeline.sources.files import ExportFile, PackedFrame, find_files
+from jobrec.pipeline.sources.files import ExportFile, PackedFrame, assembled, find_files
 from jobrec.pipeline.sources.forgotten import Forgotten
 from jobrec.pipeline.sources.layout import detect_layout, layout_of
 from jobrec.pipeline.sources.unread import unread_files
@@ -144,6 +144,7 @@ def resolve(request: Request, frames: Frames | None = None) -> Request:
         digests[data / name] = hashlib.sha256(json.dumps(frame.header).encode() + frame.parquet).hexdigest()
     forgotten, now = Forgotten.read(out), int(time.time())
     exports = {subject: replace(export, forgotten=forgotten) for subject, export in exports.items()}
+    exports = assembled(exports, reading, data)
     settings = forgotten.cleared(settings)
     return Request(data, out, layout, exports, unread, settings, now, private, stamps, digests, memo, forgotten, remote)
 

@@ -72,7 +72,7 @@ def test_events_under_an_unfamiliar_header_do_not_pass_as_clicks(tmp_path):
 
 def test_what_is_unclear_is_marked_and_stays_valid_toml(tmp_path):
     files = {
-        "users.csv": 'a,"b\n""x"" = \x7f"\n1,2\n',
+        "users.csv": 'a,"b\n""x"" = \x7f"\n7,8\n',
         "interactions.csv": 'user_id,item_id,type,created_at\n1,1,"po\nke\\",03/04/2026\n1,1,unsaved,03/04/2026\n',
     }
     text, settings = configure(tmp_path, files)

@@ -36,8 +36,8 @@ def test_more_events_are_read(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "text", "table"),
     [
-        ("events-2027-01-03.jsonl", "{}", "interactions"),
-        ("events-2.jsonl.gz", "", "interactions"),
+        ("events-2027-01-03.json", "{}", "interactions"),
+        ("events-2.jsonl.bz2", "", "interactions"),
         ("events.csv.1", EVENTS, "interactions"),
         ("events.log", EVENTS, "interactions"),
         ("_events_late.csv", EVENTS, "interactions"),
@@ -47,7 +47,8 @@ def test_more_events_are_read(tmp_path, name):
         ("blocked_pairs.csv", "user_id,item_id\n", "blocked"),
         ("new_users.csv", USERS, "users"),
         ("more.csv", ITEMS, "items"),
-        ("jobs.xlsx", "", "items"),
+        ("jobs.xls", "", "items"),
+        ("new_jobs.xlsx", "", "items"),
     ],
 )
 def test_what_looks_like_part_of_a_table_stops_the_run_until_it_is_listed_as_unused(tmp_path, name, text, table):
@@ -82,6 +83,14 @@ def test_other_data_files_are_named(tmp_path):
         "users_backup.csv",
         "users_skills.csv",
     ]
+
+
+@pytest.mark.parametrize(("name", "text"), [("seekers.csv", "ref,city\n"), ("cvs.csv", "user_id,skill\n")])
+def test_users_come_from_the_events_only_if_no_file_may_hold_them(tmp_path, name, text):
+    assert "users" not in looked_at(tmp_path, {"items.csv": ITEMS, "events.csv": EVENTS})[0]
+    with pytest.raises(InputError, match=rf"{name}: looks like part of the users"):
+        looked_at(tmp_path, {name: text})
+    assert looked_at(tmp_path, {}, from_events={"users": []})[1] == [name]
 
 
 def test_a_programs_log_is_only_named(tmp_path):
