@@ -141,10 +141,10 @@ class _Learning(Step):
 class ReadRelease(_Learning):
     """Only in an update. Its key has the published model's checksum, and so has that of every task that uses it."""
 
-    step, reads = "read_release", ("use", "models", "live")
+    step, reads = "read_release", ("use", "models", "live", "jobs.sent_days")
 
     def needs(self) -> list[Step]:
-        return [self.need(Split)]
+        return [self.need(Split), *_ingests(self, "sent")]
 
     def key_parts(self) -> dict[str, Any]:
         return super().key_parts() | {"release": self.request.base and self.request.base.checksum}
@@ -351,6 +351,10 @@ class Pipeline(Gated):
     def needs(self) -> list[Step]:
         return [self.need(Export), self.need(Report)]
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.replaces = self.request.base.folder if self.request.base else (self.request.out / "current").resolve()
+
     def publisher(self) -> "Pipeline":
         return self
 
@@ -372,6 +376,7 @@ class Pipeline(Gated):
     def origin(self) -> dict[str, Any]:
         """For run.json: how the outputs were made, and what later updates must know of the last full run."""
         full_run = {"published": published_now(), "log_end": self.log_end, "code": installed_code()}
+        full_run["text_model"] = self.request.settings.text.fingerprint()
         return {"kind": "run", "why_full_run": self.why or None, "full_run": full_run}
 
     def build(self) -> None:
@@ -379,6 +384,9 @@ class Pipeline(Gated):
         self.check_gate()
 
         def complete(folder: Path) -> None:
+            if (self.why or self.request.base) and release.current.folder.resolve() != self.replaces:
+                # Or this would undo a rollback.
+                raise InputError(f"The outputs in {self.request.out} were replaced during the update. Run it again.")
             record = self.origin() | run_record(self) | {"nightly": nightly}
             (folder / RUN_RECORD).write_text(json.dumps(record, indent=2) + "\n")
             run_step(self.modules(), replace(self.context(folder), release=release.current.folder.resolve()))

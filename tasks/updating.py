@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from jobrec.pipeline.errors import InputError
 from jobrec.tasks.graph import Export, Gated, Pipeline, ReadRelease
 from jobrec.tasks.runtime import gate
 from jobrec.tasks.runtime.cache import read_table
@@ -34,8 +33,6 @@ class Refresh(Pipeline):
         """Nothing was trained, so there is no new test score. `Update` applies the bound to the published model."""
 
     def origin(self) -> dict[str, Any]:
-        if self.output().current.folder.resolve() != self.base.folder:  # Or this would undo a rollback.
-            raise InputError(f"The outputs in {self.request.out} were replaced during the update. Run it again.")
         return {"kind": "update", "full_run": self.base.run["full_run"]}
 
     def has_no_news(self) -> bool:
@@ -100,6 +97,7 @@ class Update(Gated):
         if not self._has_no_news and (why := self.why_full_run()):
             if why not in self._full_runs:
                 self._full_runs[why] = Pipeline(**self.param_kwargs | {"is_local": True}, why=why, request=self.request)
+            self._full_runs[why].replaces = self.refresh.replaces
             return self._full_runs[why]
         return self.refresh
 

@@ -1,6 +1,7 @@
 """Whether models that were fitted on one export may go on to rank the next."""
 
 import numpy as np
+import pyarrow as pa
 
 from jobrec.models.ranker.global_stats import has_places, shared_fields
 from jobrec.pipeline.data.entities import Entities
@@ -16,7 +17,7 @@ SETTLING_DAYS = 3
 MOST_REMOVED = 0.25
 
 
-def why_retrain(old: Fold, new: Fold, trained_until: int) -> str | None:
+def why_retrain(old: Fold, new: Fold, trained_until: int, crawlers: pa.Array) -> str | None:
     """`old` is the published model's fold, and `trained_until` the log's end at the last full run."""
     if new.cutoff < old.cutoff - SETTLING_DAYS * DAY:
         return f"the log ends at {utc(new.cutoff)}, before the published one did"
@@ -27,7 +28,7 @@ def why_retrain(old: Fold, new: Fold, trained_until: int) -> str | None:
             return f"the {side}' column {min(changed)[1]} is new, is gone or has changed its kind"
     if has_places(old) != has_places(new) or set(shared_fields(old)) - set(shared_fields(new)):
         return "the postings' places, or the values that they share with profiles, have changed"
-    return _why_events_differ(old, new)
+    return _why_events_differ(old, new, crawlers)
 
 
 def _columns(entities: Entities) -> set[tuple[str, str]]:
@@ -36,26 +37,22 @@ def _columns(entities: Entities) -> set[tuple[str, str]]:
     return {(kind, name) for kind, names in kinds.items() for name in names}
 
 
-def _why_events_differ(old: Fold, new: Fold) -> str | None:
-    """Compares the settled events of the users and postings that both exports have."""
-    settled, start = old.cutoff - SETTLING_DAYS * DAY, _start(new)
-    # An export of the last so many days loses its oldest events as fast as it gains new ones.
-    if start - _start(old) > new.cutoff - settled:
-        return f"older events were removed: the log now starts at {utc(start)}"
+def _why_events_differ(old: Fold, new: Fold, crawlers: pa.Array) -> str | None:
+    """Compares the settled events of the users and postings that both exports have. A new crawler counts as gone."""
     users, jobs = new.users.ids.rows(old.users.ids.ids), new.jobs.ids.rows(old.jobs.ids.ids)
-    before = _settled(old, users, jobs, start, settled)
-    if len(before) < (1 - MOST_REMOVED) * old.users.events.since(start).before(settled).sizes.sum():
+    users[np.isin(users, new.users.ids.rows(crawlers))] = -1
+    settled = old.cutoff - SETTLING_DAYS * DAY
+    old_times, before = _settled(old, users, jobs, settled)
+    if len(before) < (1 - MOST_REMOVED) * old.users.events.before(settled).sizes.sum():
         return "older events were removed, with their users or postings"
-    shared = _only(users, len(new.users)), _only(jobs, len(new.jobs))
-    now = _settled(new, *shared, start, settled)
-    if len(now) != len(before) or now.sum() != before.sum():
+    new_times, now = _settled(new, _only(users, len(new.users)), _only(jobs, len(new.jobs)), settled)
+    # An export of the last so many days loses its oldest events as fast as it gains new ones.
+    is_kept = old_times >= (start := new_times.min(initial=settled))
+    if not is_kept.all() and np.ptp(old_times[~is_kept]) > new.cutoff - settled:
+        return f"older events were removed: the log now starts at {utc(start)}"
+    if len(now) != is_kept.sum() or now.sum() != before[is_kept].sum():
         return f"older events were edited, added or removed (from before {utc(settled)})"
     return None
-
-
-def _start(fold: Fold) -> int:
-    events = fold.users.events
-    return int(events.time[events.start[events.sizes > 0]].min(initial=fold.cutoff))
 
 
 def _only(rows: Array, size: int) -> Array:
@@ -65,9 +62,9 @@ def _only(rows: Array, size: int) -> Array:
     return numbers
 
 
-def _settled(fold: Fold, users: Array, jobs: Array, start: int, end: int) -> Array:
-    """A hash of each event in the period, with its user and job renumbered. Those numbered -1 are left out."""
-    events = fold.users.events.since(start).before(end)
+def _settled(fold: Fold, users: Array, jobs: Array, end: int) -> tuple[Array, Array]:
+    """The time and a hash of each earlier event, with its user and job renumbered. Those numbered -1 are left out."""
+    events = fold.users.events.before(end)
     rows, entries = events.entries()
     user, job = users[rows], jobs[events.other[entries]]
     known = (user >= 0) & (job >= 0)
@@ -75,4 +72,4 @@ def _settled(fold: Fold, users: Array, jobs: Array, start: int, end: int) -> Arr
     for column in (user, job, events.kind[entries], events.time[entries]):
         hashes = (hashes ^ column[known].astype(np.uint64)) * np.uint64(GOLDEN)
         hashes ^= hashes >> np.uint64(32)
-    return hashes
+    return events.time[entries][known], hashes

@@ -39,14 +39,21 @@ class Hindsight:
         self.sets = EvalSets(FOLD, dataset, replace(timeline, horizon=self.until - cutoff), rules, settings)
         self.popular = registry.class_of(BASELINE)(registry.model_settings(settings, BASELINE))
 
-    def scores(self, direction: Direction, lists: Lists) -> Scores:
-        """Only the queries that had a list count. A job that went up later is a miss, for popularity too."""
+    def scores(self, direction: Direction, lists: Lists, sent: Sparse | None) -> Scores:
+        """Only the queries that had a list count. A job that went up later is a miss, for popularity too.
+
+        `sent` has the users' jobs that their lists had to leave out. Those pairs count for neither.
+        """
         truth, pair_filter = self.sets.ground_truth, self.sets.pair_filter
-        pool = self.sets.final_rows(direction)[1]
         if direction == "push":
-            truth, pair_filter = truth.T.tocsr(), pair_filter.transposed()
+            truth, pair_filter, pool = truth.T.tocsr(), pair_filter.transposed(), self.sets.final_rows(direction)[1]
         else:
-            pool = pool[self.sets.availability.is_open(self.fold.cutoff)[pool]]
+            pool = np.flatnonzero(self.sets.availability.is_open(self.fold.cutoff))
+            if self.dataset.target_items is not None:
+                pool = np.intersect1d(pool, self.dataset.target_items)
+            if sent is not None:
+                truth = truth - truth * sent.sign()
+                pair_filter = replace(pair_filter, pairs=(pair_filter.pairs + sent).sorted_indices())
         had_event = np.diff(truth.indptr)[lists.queries] > 0
         queries, best = lists.queries[had_event], lists.best[had_event]
         activity = self.popular.rows({}, self.fold.sides(direction)[1])[pool, 0]

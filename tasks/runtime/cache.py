@@ -19,7 +19,7 @@ from jobrec.pipeline.checksums import crc32
 RECORD = "record.json"
 ENTRY_OR_COMPANION = re.compile(r"([A-Z][\w.-]*-[0-9a-f]{20})(\.scratch|\.lock|\.log)?")
 BOOKKEEPING = re.compile(
-    r"runs(\.lock)?|forg(et|otten)\.lock|(hashes|history)\.json|embeddings\.(lock|sqlite(-journal)?)"
+    r"runs(\.lock)?|forg(et|otten)\.lock|(hashes|rolled-back-history)\.json|embeddings\.(lock|sqlite(-journal)?)"
     r"|tuning\.journal|fetched(\.lock)?|\.?(lock|next)"
 )
 

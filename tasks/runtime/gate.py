@@ -13,6 +13,8 @@ from jobrec.tasks.errors import GateError
 from jobrec.tasks.runtime.cache import read_table
 from jobrec.tasks.runtime.request import Request
 
+MIN_HITS = 20
+
 
 def check(exported: Path, report: Path, bound: float) -> None:
     """Raise unless the published lists, with caps applied, score `bound` times the popularity baseline in the test."""
@@ -37,11 +39,11 @@ def test_misses(exported: Path, bound: float) -> str:
 
 
 def recent_misses(scores: Mapping[Direction, Any], bound: float) -> str:
-    """From the published lists' scores on the events since. Too few of those say nothing either way."""
+    """From the published lists' scores on the events since. A few hits say nothing either way."""
     misses = (
         _miss(direction, own["final"]["points"], own["popular"]["points"], bound)
         for direction, own in scores.items()
-        if own["acted"] >= MIN_TEST_TARGETS
+        if own["final"]["in_top_10"] + own["popular"]["in_top_10"] >= MIN_HITS
     )
     return "; ".join(filter(None, misses))
 

@@ -31,7 +31,7 @@ class LastRelease:
 
     def why_full_run(self, settings: Settings, now: int) -> str | None:
         if not self.folder.exists():
-            return "no model is published yet"
+            return "the folder had no model"
         if self.run and self.run.get("full_run", {}).get("code") != installed_code():
             return "the code of jobrec, or of a library that it uses, has changed"
         if not Entry(self.folder).exists():
@@ -40,6 +40,8 @@ class LastRelease:
         free = {"as_of", "jobs.sent_days", *registry.device_settings()}
         if changed := [name for name in self.changed_settings(settings) if name not in free]:
             return f"the setting {changed[0]} has changed"
+        if self.run["full_run"]["text_model"] != settings.text.fingerprint():
+            return "the text model has changed"
         if settings.classifier.enabled:
             return "only a full run makes the classifier's lists"
         if now - datetime.fromisoformat(self.run["full_run"]["published"]).timestamp() > FULL_RUN_DAYS * DAY:

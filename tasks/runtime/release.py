@@ -21,6 +21,7 @@ from jobrec.tasks.runtime.fingerprints import digest
 RELEASES, RUN_RECORD, REPORT = "releases", "run.json", "report.html"
 # Where version 0.1 kept its releases. It was renamed because `cp -r out/*` skips hidden folders.
 HIDDEN_RELEASES = ".releases"
+ROLLED_BACK = "rolled-back-history.json"
 
 
 class Release(luigi.Target):  # type: ignore[misc]
@@ -71,7 +72,7 @@ class Release(luigi.Target):  # type: ignore[misc]
             self._switch(release.folder, names)
             # The replaced release stays, for a rollback and for readers who are partway through it.
             self._sweep(replaced, release.folder.name)
-            (releases / history.FILE).unlink(missing_ok=True)  # The new release's own history has it all.
+            (releases / ROLLED_BACK).unlink(missing_ok=True)  # The new release's own history has it all.
 
     def roll_back(self) -> Path:
         """Publishes the release before the current one again, and returns its folder."""
@@ -90,7 +91,7 @@ class Release(luigi.Target):  # type: ignore[misc]
             upcoming.unlink(missing_ok=True)
             history.write(upcoming, history_of(self.out))
             sync(upcoming)
-            upcoming.replace(self.out / RELEASES / history.FILE)
+            upcoming.replace(self.out / RELEASES / ROLLED_BACK)
             self._switch(previous, names)
         return previous
 
@@ -98,8 +99,9 @@ class Release(luigi.Target):  # type: ignore[misc]
         """A kept release that is newer than the current one was rolled back, or never got to be published."""
         kept = (path for name in (RELEASES, HIDDEN_RELEASES) for path in (self.out / name).glob("Outputs-*"))
         built = {path: Entry(path).record().get("built", math.inf) for path in kept if not path.suffix}
-        current = self.current.record().get("built", 0)
-        return max((path for path in built if built[path] < current), key=built.__getitem__, default=None)
+        current = self.current.record().get("built", math.inf)
+        earlier = (path for path in built if built[path] < current and path.name != self.current.folder.resolve().name)
+        return max(earlier, key=built.__getitem__, default=None)
 
     def _sweep(self, *kept: str) -> None:
         for folder in filter(Path.is_dir, (self.out / RELEASES, self.out / HIDDEN_RELEASES)):
@@ -148,7 +150,7 @@ def history_of(out: Path) -> list[history.Entry]:
     """Oldest first. The current release cannot know of later ones, so a rollback leaves those in releases/."""
     entries = {own.release: own for own in history.read(out / "current" / history.FILE)}
     current = (out / "current").resolve().name
-    for own in history.read(out / RELEASES / history.FILE):
+    for own in history.read(out / RELEASES / ROLLED_BACK):
         if own.release == current or own.release not in entries:
             entries[own.release] = replace(own, rolled_back=own.release != current)
     return list(entries.values())

@@ -152,9 +152,11 @@ class _Rewrite:
         settings = self.run.get("settings", {})
         if (cleared := self.sieve.forgotten.cleared_table(settings)) != settings:
             (self.copy / RUN_RECORD).write_text(json.dumps(self.run | {"settings": cleared}, indent=2) + "\n")
-        if (self.found or self.damaged) and (self.release / REPORT).is_file():
+        # An update carries the last full run's report, which may show someone whom its model no longer has.
+        if (self.found or self.damaged or self.run.get("kind") == "update") and (self.release / REPORT).is_file():
             page = (self.release / REPORT).read_text("utf-8", errors="replace")
-            (self.copy / REPORT).write_text(without_people(page), "utf-8")
+            if (cleaned := without_people(page)) != page:
+                (self.copy / REPORT).write_text(cleaned, "utf-8")
 
     def _record(self) -> None:
         """A deleted file stays in it, so that the release counts as damaged."""

@@ -1,6 +1,7 @@
 """A release's lists, read back in today's row numbers, and their scores on the events since."""
 
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -11,15 +12,18 @@ import pyarrow.parquet as pq
 from jobrec.models.ranking.hindsight import Hindsight, Lists
 from jobrec.pipeline.data.dataset import Dataset
 from jobrec.pipeline.data.ids import IdMap
+from jobrec.pipeline.messages import utc
 from jobrec.pipeline.names import DIRECTIONS, Direction
-from jobrec.pipeline.numeric.arrays import Array
+from jobrec.pipeline.numeric.arrays import Array, Sparse
 from jobrec.pipeline.outputs.writers import FILE_STEMS, ID_COLUMNS
 from jobrec.pipeline.report.history import Scores
+from jobrec.pipeline.rules.sent import read_sent
 from jobrec.tasks.runtime.cache import read_table
 from jobrec.tasks.steps.artifacts import Artifacts
 
 
 def log_end_of(release: Path) -> int | None:
+    """The manifest calls it `as_of`, and has it in every model format."""
     moment = read_table(release / "model" / "manifest.json").get("as_of")
     return None if moment is None else int(datetime.fromisoformat(moment).timestamp())
 
@@ -52,4 +56,13 @@ def scores_since(artifacts: Artifacts, release: Path) -> dict[Direction, Scores]
     if cutoff is None or cutoff >= artifacts.timeline.log_end:
         return {}
     hindsight = Hindsight(dataset, artifacts.timeline, artifacts.rules, artifacts.settings, cutoff)
-    return {direction: hindsight.scores(direction, own) for direction, own in read_lists(release, dataset).items()}
+    sent = _sent_before(artifacts, read_table(release / "summary.json").get("as_of", utc(cutoff)))
+    return {name: hindsight.scores(name, own, sent) for name, own in read_lists(release, dataset).items()}
+
+
+def _sent_before(artifacts: Artifacts, as_of: str) -> Sparse | None:
+    ingested, days = artifacts.context.ingested(), artifacts.settings.jobs.sent_days
+    if "sent" not in ingested or not days:
+        return None
+    then = replace(artifacts.timeline, clock="fixed", as_of=int(datetime.fromisoformat(as_of).timestamp()))
+    return read_sent(ingested, artifacts.id_maps, artifacts.rules.reposts, then, days).pairs

@@ -39,10 +39,12 @@ def run(context: StepContext) -> None:
 
 def _why_full_run(artifacts: Artifacts, saved: SavedModel, release: Path) -> str | None:
     fold, trained_until = artifacts.fold("final"), read_table(release / RUN_RECORD)["full_run"]["log_end"]
-    if why := continuity.why_retrain(saved.catalogue.fold, fold, trained_until):
+    if why := continuity.why_retrain(saved.catalogue.fold, fold, trained_until, artifacts.load("Plan", "crawlers")):
         return why
+    if artifacts.timeline.clock == "fixed" and artifacts.timeline.as_of < saved.catalogue.fold.cutoff - 1:
+        return "the published model has seen events from after --as-of"
     if artifacts.directions != [direction for direction, own in saved.lists.items() if own.evaluated]:
-        return "a target file was added or removed"
+        return "the target files ask for other kinds of list"
     left_out = read_table(release / "summary.json")["left_out"]
     for name in artifacts.settings.use:
         if bool(artifacts.recommender(name).missing_input(fold)) != (name in left_out):

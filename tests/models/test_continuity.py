@@ -1,5 +1,6 @@
 """Which changes between two exports an update takes in, and which call for a full run."""
 
+import pyarrow as pa
 import pytest
 
 from jobrec.models.ranking.continuity import why_retrain
@@ -8,6 +9,7 @@ from tests.worlds import EVENTS, build, csv, day
 JOBS = [(f"j{n}", ("cook", "nurse", "welder")[n % 3], day(0)) for n in range(12)]
 USERS = [(f"u{n}", ("cook", "nurse", "welder")[n % 3]) for n in range(9)]
 LOG = [(f"u{n % 9}", f"j{n % 12}", "click", day(n / 4)) for n in range(104)]
+NOBODY = pa.array([], pa.string())
 OLD = 100  # The published model saw this many of the events: one day less.
 
 
@@ -38,7 +40,7 @@ def old():
     ],
 )
 def test_an_update_takes_in_what_a_night_brings(old, change):
-    assert why_retrain(old, fold_of(**change), old.cutoff) is None
+    assert why_retrain(old, fold_of(**change), old.cutoff, NOBODY) is None
 
 
 @pytest.mark.parametrize(
@@ -59,4 +61,12 @@ def test_an_update_takes_in_what_a_night_brings(old, change):
     ],
 )
 def test_other_changes_call_for_a_full_run(old, change, why):
-    assert why in why_retrain(old, fold_of(**change), old.cutoff)
+    assert why in why_retrain(old, fold_of(**change), old.cutoff, NOBODY)
+
+
+def test_the_first_user_may_leave_and_an_account_may_turn_out_to_be_a_crawler(old):
+    early = fold_of([("early", "j0", "click", day(-9)), *LOG[:OLD]], [*USERS, ("early", "cook")])
+    assert why_retrain(early, fold_of(), early.cutoff, NOBODY) is None
+    without = fold_of([event for event in LOG if event[0] != "u1"])
+    assert why_retrain(old, without, old.cutoff, pa.array(["u1"])) is None
+    assert why_retrain(old, without, old.cutoff, NOBODY)

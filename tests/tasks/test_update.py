@@ -10,8 +10,9 @@ import jobrec.models
 from jobrec.models.serving.formats.folder import read_folder
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.names import DAY
+from jobrec.pipeline.report.erasure import without_people
 from jobrec.pipeline.settings.loading import as_overrides
-from jobrec.tasks import GateError, Update, run, update
+from jobrec.tasks import GateError, Update, forget, run, update
 from jobrec.tasks.runtime import last_release
 from jobrec.tasks.runtime.release import Release, history_of
 from tests.tasks import boards
@@ -33,7 +34,7 @@ def nights(tmp_path_factory):
     """The outputs of a first night, and of the update two days later, with that update's result."""
     folder = tmp_path_factory.mktemp("nights")
     first = update(boards.export(folder / "data", night(2)), folder / "first", settings=SETTINGS)
-    assert first.why_full_run == "no model is published yet"
+    assert first.why_full_run == "the folder had no model"
     second = shutil.copytree(first.out, folder / "second", symlinks=True)
     return first.out, second, update(boards.export(folder / "data", night(0)), second, settings=SETTINGS)
 
@@ -168,7 +169,7 @@ def test_a_rollback_restores_the_outputs_and_stays_in_the_history(nights, second
     assert done.returncode == 0 and lists(second) == lists(nights[0])
     assert [own.rolled_back for own in history_of(second)] == [False, True]
     shown = command("history", "--out", second).stdout
-    assert "rolled back" in shown and "no model is published yet" in shown
+    assert "rolled back" in shown and "the folder had no model" in shown
     with pytest.raises(InputError, match="keeps no release from before"):
         Release(second).roll_back()
     assert update(data, second, settings=SETTINGS).ran == ["Refresh"]
@@ -187,8 +188,9 @@ def test_a_rollback_refuses_a_damaged_release_or_an_empty_folder(second, tmp_pat
         Release(tmp_path / "none").roll_back()
 
 
-def test_an_update_that_began_before_a_rollback_does_not_undo_it(nights, second, data):
-    boards.export(data, night(0) | {"interactions": FRAMES["interactions"][:-1]})
+@pytest.mark.parametrize("dropped", [899, pytest.param(300, id="as a full run", marks=pytest.mark.faults)])
+def test_an_update_that_began_before_a_rollback_does_not_undo_it(nights, second, data, dropped):
+    boards.export(data, FRAMES | {"interactions": FRAMES["interactions"].drop(dropped)})
 
     def roll_back(event):
         if (event.get("task"), event["event"]) == ("ReadRelease", "done"):
@@ -197,3 +199,26 @@ def test_an_update_that_began_before_a_rollback_does_not_undo_it(nights, second,
     with pytest.raises(InputError, match="were replaced during the update"):
         update(data, second, settings=SETTINGS, listener=roll_back)
     assert lists(second) == lists(nights[0])
+
+
+def test_jobs_that_were_sent_or_have_closed_since_do_not_tilt_the_scores(nights, first, data):
+    earlier = night(2)["interactions"]
+    since = FRAMES["interactions"][len(earlier) :]
+
+    def scores(**tables):
+        boards.export(data, FRAMES | tables)
+        update(data, first, settings=SETTINGS, task="ReadRelease")
+        verdict = plan(data, first).refresh.upstream["ReadRelease"].entry.folder / "verdict.json"
+        return json.loads(verdict.read_text())["scores"]["jobs"]
+
+    closed = scores(items=FRAMES["items"].assign(closes_at=END - pd.Timedelta(seconds=1)))
+    assert closed["popular"]["points"] == history_of(nights[1])[0].scores["jobs"].popular.points
+    sent = since[["user_id", "item_id"]][:30].assign(sent_at=earlier["created_at"].max() - pd.Timedelta(hours=1))
+    others = since.merge(sent, how="left", on=["user_id", "item_id"]).query("sent_at.isna()")
+    assert scores(sent=sent)["acted"] == others["user_id"].nunique() < closed["acted"]
+
+
+def test_forgetting_someone_who_has_left_the_exports_clears_the_report_that_an_update_carries(second):
+    before = (second / "report.html").read_text()
+    assert forget("someone who left", second).found == []
+    assert (second / "report.html").read_text() == without_people(before) != before

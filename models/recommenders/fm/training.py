@@ -104,7 +104,8 @@ class Trainer:
 
     def _catch_up(self, earlier: State, periods: Periods) -> State:
         """Tops a recent state up with the pairs since. Only the vectors of those pairs' features move."""
-        since, moving = earlier["cutoff"], {}
+        # Where events have only a date, the rest of the old log's last day has the time of its last event.
+        since, moving = earlier["cutoff"] - ((earlier["cutoff"] - 1) % DAY == 0), {}
         is_new = periods.times >= since
         for (side, own), rows in zip(self.sides.items(), (periods.users, periods.jobs), strict=True):
             keys = self.keys[side]
