@@ -49,6 +49,9 @@ class Replay:
         opens, everyone = posting_dates(dataset.created, dataset.by_job), np.ones(len(whole.users), bool)
         jobs = Availability(opens, dataset.closes, np.ones(len(opens), bool), rules.jobs.blocked, rules.max_age_days)
         self.board = Board(whole, dataset.vocabulary, rules, jobs, everyone)
+        if dataset.jobs_from_events:  # Until its first event, a posting is in the data only because it will get one.
+            first_seen = posting_dates(np.full(len(opens), np.nan), dataset.by_job)
+            self.board.listed_from = np.fmax(self.board.listed_from, first_seen)
         self.board.listed_from += 1  # A job that goes up in a request's own second is not known to it.
         self.choices = self._choices(whole)
 

@@ -46,7 +46,9 @@ class Catalogue:
         ingested: Ingested,
         settings: DataSettings,
     ) -> Catalogue:
-        names = settings.model_dump(include={"columns", "events", "live", "encoding"})
+        names = settings.model_dump(
+            include={"columns", "from_events", "events", "live", "encoding", "backslash_escapes", "unreadable_dates"}
+        )
         fold = Fold.of(dataset, timeline, "final")
         return cls(
             fold=fold,

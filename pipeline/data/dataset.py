@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -39,6 +39,13 @@ class Joined:
     active_users: Array | None
     target_users: Array | None
     target_items: Array | None
+    jobs_from_events: bool = field(default=False, kw_only=True)  # There was no table of postings.
+
+    def created_as_known(self, past: History) -> Array:
+        """If postings come from the events, an old one with no event so far is known only because it will get one."""
+        if not self.jobs_from_events:
+            return self.created
+        return np.where((past.sizes == 0) & (self.created < past.now), np.nan, self.created)
 
 
 @dataclass(frozen=True)

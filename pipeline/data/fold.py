@@ -33,7 +33,7 @@ class Fold:
         cutoff = timeline.cutoffs[name]
         by_user, by_job = dataset.by_user.before(cutoff), dataset.by_job.before(cutoff)
         impressions = dataset.impressions.before(cutoff).since(cutoff - IMPRESSION_DAYS * DAY)
-        posted = posting_dates(dataset.created, by_job)
+        posted = posting_dates(dataset.created if name == "final" else dataset.created_as_known(by_job), by_job)
         if name == "final" and timeline.clock != "history":
             # A scheduled posting is listed only once it is up, so the models should see it as new and not as future.
             posted = within(posted, cutoff, DAY)

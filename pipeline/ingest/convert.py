@@ -188,7 +188,8 @@ class Converter:
                 self.date_orders[name] = decide_order(self._whole_column(name)) or self.settings.date_order
             return self.date_orders[name]
 
-        return parse_times(text, name, order, end_of_day)
+        unreadable = self.settings.unreadable_dates if self.table == "items" else None
+        return parse_times(text, name, order, end_of_day, unreadable=unreadable)
 
     def _events(self, columns: Columns, keep: pa.Array) -> tuple[Columns, pa.Array]:
         count = len(keep)

@@ -106,6 +106,7 @@ def join(
         active_users=active["users"],
         target_users=targets.get("users"),
         target_items=targets.get("items"),
+        jobs_from_events="items" in settings.data.from_events,
     )
     store.save(folder / "joined", joined)
     pq.write_table(aside, folder / "set_aside.parquet")

@@ -87,7 +87,7 @@ def availability_in(fold: str, dataset: Dataset, timeline: Timeline, rules: Rule
     else:
         cutoff = timeline.cutoffs[fold]
         past = dataset.by_job.before(cutoff)
-        posted = posting_dates(dataset.created, past)
+        posted = posting_dates(dataset.created_as_known(past), past)
         opens = np.where(posted < cutoff + look_ahead(dataset, timeline), np.minimum(posted, cutoff), np.inf)
         if dataset.active is not None:
             idle_now = _idle_days(dataset, dataset.by_job)[dataset.active]
