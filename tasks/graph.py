@@ -50,7 +50,12 @@ def _module(name: str) -> str:
 
 
 class Ingest(Step):
-    step, priority = "ingest", 5
+    step = "ingest"
+
+    @property
+    def priority(self) -> int:
+        """The logs take longest, so they start first. Luigi raises the rest to the priority of what needs them."""
+        return {"impressions": 31, "interactions": 30}.get(self.export.table, 5)
 
     @property
     def export(self) -> ExportFile:
