@@ -1,17 +1,26 @@
 """The tasks at the two ends of a run that has a database or a bucket: Fetch and Publish."""
 
+import multiprocessing
+import sys
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 import luigi
+import psutil
+from luigi.worker import TaskProcess, Worker
 
 from jobrec.pipeline.remote.mirror import Mirror
 from jobrec.tasks.runtime import destinations, forgetting
 from jobrec.tasks.runtime.cache import Entry
+from jobrec.tasks.runtime.fingerprints import digest
 from jobrec.tasks.runtime.request import Request
 from jobrec.tasks.runtime.step import HIDDEN, Step, shared_parameters
+
+_builds: WeakKeyDictionary[Worker, float] = WeakKeyDictionary()
 
 
 class _Outside(Step):
@@ -21,7 +30,7 @@ class _Outside(Step):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.asked_at = time.time()
+        self.asked_at = _asked_at()
 
     def modules(self) -> list[str]:
         return []
@@ -86,14 +95,21 @@ class Publish(_Outside):
 class Connected(_Outside):
     """Under plain Luigi: Fetch, then the run whose keys are made from the copies, then Publish."""
 
-    def __init__(self, kind: type[Step], parameters: dict[str, Any], request: Request) -> None:
+    kind = luigi.TaskParameter(description="The run's task.")
+    options = luigi.DictParameter(description="Its further parameters, as text.", visibility=HIDDEN)
+
+    @classmethod
+    def around(cls, kind: type[Step], parameters: dict[str, Any], request: Request) -> "Connected":
         shared = shared_parameters(parameters)
-        super().__init__(**shared, request=request)
-        self.kind = kind
-        self.parameters: dict[str, Any] = parameters | {"is_local": True}
-        self.fetch = Fetch(**shared, recent=kind.fetches_recent, request=request)
-        self.publish = Publish(**shared, request=request)
-        self.task_id += f"-{self.asked_at:.3f}"
+        options = {name: own.serialize(parameters[name]) for name, own in kind.get_params() if name not in shared}
+        return cls(**shared, kind=kind, options=options, request=request)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        shared = shared_parameters(self.param_kwargs)
+        self.fetch = Fetch(**shared, recent=self.kind.fetches_recent, request=self.request)
+        self.publish = Publish(**shared, request=self.request)
+        self.task_id += f"-{digest([self.kind.task_family, self.to_str_params(), self.asked_at])}"
 
     def output(self) -> Entry:
         return Entry(self.request.out / "current")
@@ -109,4 +125,20 @@ class Connected(_Outside):
         yield self.publish
 
     def _local(self) -> Step:
-        return self.kind(**self.parameters, request=self.request)
+        own = {name: getattr(self.kind, name).parse(text) for name, text in self.options.items()}
+        parameters = shared_parameters(self.param_kwargs) | own | {"is_local": True}
+        return cast(Step, self.kind(**parameters, request=self.request))
+
+
+def _asked_at() -> float:
+    """Now, or within a Luigi build, one time for all of it.
+
+    Luigi calls a task's `requires` again and again, and each call must not want a newer fetch. It has no public way to
+    tell which build is asking.
+    """
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if isinstance(worker := frame.f_locals.get("self"), Worker):
+            return _builds.setdefault(worker, time.time())
+    if isinstance(multiprocessing.current_process(), TaskProcess) and (parent := multiprocessing.parent_process()):
+        return float(psutil.Process(parent.pid).create_time())
+    return time.time()

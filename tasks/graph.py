@@ -328,7 +328,7 @@ class Gated(Step):
         parameters = dict(cls.get_param_values(cls.get_params(), args, kwargs))
         request = Fetch(**shared_parameters(parameters), frames=frames).request
         if request.remote.source or request.remote.destinations:
-            return Connected(cls, parameters, request)
+            return Connected.around(cls, parameters, request)
         return super().create(**parameters, request=request, frames=frames)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -16,8 +16,13 @@ from jobrec.pipeline.secrets import Address
 _BATCH_ROWS = 1 << 16
 
 
-def load_lists(address: Address, folder: Path, release: Path, begin: Callable[[], None] = lambda: None) -> None:
-    """A kind of list that the release does not have leaves its table empty. `begin` is called once connected."""
+def load_lists(
+    address: Address, folder: Path, release: Path, begin: Callable[[bool], None] = lambda has_lists: None
+) -> None:
+    """A kind of list that the release does not have leaves its table empty.
+
+    `begin` is called once connected, with whether the tables are already there.
+    """
     summary, tables = json.loads((release / "summary.json").read_bytes()), {}
     for direction, stem in FILE_STEMS.items():
         table = ListTable(*ID_COLUMNS[direction], None)
@@ -25,10 +30,9 @@ def load_lists(address: Address, folder: Path, release: Path, begin: Callable[[]
             rows = _rows(path, table.schema, release.name, datetime.fromisoformat(summary["as_of"]))
             table = ListTable(table.key, table.entry, rows)
         tables[f"jobrec_{stem}"] = table
-    with connected(address, folder, create=True) as database:
-        begin()
-        with address.guarded("replace the lists in"):
-            database.replace(tables)
+    with connected(address, folder, create=True) as database, address.guarded("replace the lists in"):
+        begin(not tables.keys().isdisjoint(database.table_names()))
+        database.replace(tables)
 
 
 def _rows(path: Path, schema: pa.Schema, release: str, as_of: datetime) -> Iterator[pa.RecordBatch]:

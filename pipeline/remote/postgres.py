@@ -30,7 +30,8 @@ _HASHES = dict.fromkeys(("int2", "int4", "int8"), "hashint8extended({}, {})") | 
     "timestamp": "timestamp_hash_extended({}, {})",
     "timestamptz": "timestamp_hash_extended({} at time zone 'UTC', {})",
 }
-_NO_DAY = -(1 << 31)
+# A blank time, or one before 1970 or from the last day on, counts under one day of its own.
+_NO_DAY, _LAST_DAY = -1, 100_000
 
 
 class Postgres(Database):
@@ -133,7 +134,7 @@ class PostgresQuery(Query):
 
     def rows(self, since: tuple[int, int] | None = None) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
         """`since` is the position of a time column, and the first day to read."""
-        where = f"where c{since[0]} >= {self._start(*since)}" if since else ""
+        where = f"where {self._since(*since)}" if since else ""
         with self._database.cursors.enter_context(self._database.connection.cursor()) as cursor:
             cursor.adbc_statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(_BATCH_BYTES)})
             cursor.execute(f"select {self._columns}, {self._hash} from {self._source} {where}")
@@ -157,7 +158,7 @@ class PostgresQuery(Query):
             days = values if kind == "date" else values // (DAY * 10**6)
         else:
             days = np.where(values < 10**11, values, values // 1000) // DAY
-        is_known = times.is_valid().to_numpy(zero_copy_only=False) & (days >= 0) & (days < 100_000)
+        is_known = times.is_valid().to_numpy(zero_copy_only=False) & (days >= 0) & (days < _LAST_DAY)
         return np.where(is_known, days, _NO_DAY)
 
     def day_sums(self, position: int) -> DaySums:
@@ -173,16 +174,18 @@ class PostgresQuery(Query):
         days = found["day"].cast(pa.int32()) if self._types[position] in _TIMES else found["day"]
         sums: DaySums = {}
         for own, rows, total in zip(days.to_pylist(), *found.select([1, 2]).to_pydict().values(), strict=True):
-            own = own if own is not None and 0 <= own < 100_000 else _NO_DAY
+            own = own if own is not None and 0 <= own < _LAST_DAY else _NO_DAY
             before = sums.get(own, (0, 0))
             sums[own] = before[0] + rows, (before[1] + int(total)) % HASHES
         return sums
 
-    def _start(self, position: int, day: int) -> str:
+    def _since(self, position: int, day: int) -> str:
         """A condition on the bare column, so that an index on it can be used."""
-        if (kind := self._types[position]) in _TIMES:
-            return f"{kind} '{np.datetime64(day, 'D')}{' 00:00+00' if kind == 'timestamptz' else ''}'"
-        return f"{day * DAY} and {_seconds(f'c{position}')} >= {day * DAY}"
+        column, kind, days = f"c{position}", self._types[position], (day, _LAST_DAY)
+        if kind in _TIMES:
+            start, end = (f"{kind} '{np.datetime64(own, 'D')} 00:00+00'" for own in days)
+            return f"{column} >= {start} and {column} < {end}"
+        return f"{column} >= {day * DAY} and {_seconds(column)} between {day * DAY} and {_LAST_DAY * DAY - 1}"
 
 
 def _seconds(column: str) -> str:

@@ -3,6 +3,7 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ class Sqlite(Database):
         self.connection = sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)
 
     def begin_reading(self) -> None:
+        self.connection.setconfig(sqlite3.SQLITE_DBCONFIG_DQS_DML, False)  # Or a missing "column" would be a string.
         self.connection.execute("pragma query_only = on")
         self.connection.execute("begin")
 
@@ -35,13 +37,12 @@ class Sqlite(Database):
         return {self.quoted(name): name for (name,) in found.fetchall()}
 
     def quoted(self, column: str) -> str:
-        """SQLite takes a missing column in double quotes for a string, but refuses one in backticks."""
-        try:
-            if column.isidentifier() and self.connection.execute(f"select {column} from (select 7 as `{column}`)"):
+        """Only if it needs quotes, as a keyword does."""
+        quoted = '"' + column.replace('"', '""') + '"'
+        with suppress(sqlite3.OperationalError):
+            if column.isidentifier() and self.connection.execute(f"select {column} from (select 7 as {quoted})"):
                 return column
-        except sqlite3.OperationalError:  # A keyword.
-            pass
-        return f"`{column.replace('`', '``')}`"
+        return quoted
 
     def replace(self, tables: Mapping[str, ListTable]) -> None:
         execute = self.connection.execute

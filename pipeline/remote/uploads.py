@@ -21,18 +21,18 @@ def upload(
     files: Sequence[str],
     version: str,
     forgotten: int,
-    begin: Callable[[], None] = lambda: None,
+    begin: Callable[[bool], None] = lambda has_lists: None,
 ) -> None:
     """`version` changes with the release's content, so that no folder changes under a reader.
 
     The folder that is replaced stays for readers who are partway through it, unless someone was forgotten since.
-    `begin` is called once the server has answered.
+    `begin` is called once the server has answered, with whether it already has a release.
     """
     name, as_of = f"releases/{release.name}-{version[:8]}", json.loads((release / "summary.json").read_bytes())["as_of"]
     with opened(address, "upload to") as (system, root):
         before = _pointer(system, root, address)
         present = {path: facts["size"] for path, facts in system.find(f"{root}/{name}", detail=True).items()}
-        begin()
+        begin(bool(before))
         for file in files:
             target = f"{root}/{name}/{file}"
             if present.get(target) != (release / file).stat().st_size:

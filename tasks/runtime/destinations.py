@@ -4,7 +4,7 @@ The record has each URL as the settings have it: with `${NAME}`, or with *** for
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from jobrec.pipeline.sources.forgotten import Forgotten
 from jobrec.tasks.runtime.cache import Entry, read_table
 from jobrec.tasks.runtime.disk import keeping_private, private_bits
 from jobrec.tasks.runtime.fingerprints import digest
-from jobrec.tasks.runtime.release import RELEASES
+from jobrec.tasks.runtime.release import RELEASES, RUN_RECORD
 from jobrec.tasks.runtime.remote import Remote
 from jobrec.tasks.runtime.replacing import replace_text
 
@@ -31,6 +31,7 @@ def is_sent(out: Path, remote: Remote) -> bool:
         return all(
             (own := record.get(address.place, {})).get("sent") == version
             and (own["url"], own["target"]) == (address.shown, _target(address, remote.folder))
+            and own["out"] == str(out.resolve())
             for address in remote.destinations
         )
     except InputError:  # A variable is not set.
@@ -41,7 +42,12 @@ def send(out: Path, remote: Remote, again: bool = False) -> None:
     """One that fails does not hold back the other. Unless `again`, one that has this release is left alone."""
     if not (out / "current").exists():
         raise InputError(f"Nothing is published in {out}, so there is nothing to send. Run without --task first.")
-    origin = {"folder": str(remote.folder), "data": remote.data_name, "config": remote.config}
+    origin = {
+        "out": str(out.resolve()),
+        "folder": str(remote.folder),
+        "data": remote.data_name,
+        "config": remote.config,
+    }
     if faults := _send(out, [(address, origin) for address in remote.destinations], again)[1]:
         raise InputError("\n".join(faults))
 
@@ -55,6 +61,8 @@ def resend(out: Path) -> tuple[list[str], list[str]]:
         if MASK in own["url"]:
             _recall_passwords(own)
         try:
+            if own["out"] != str(out.resolve()):  # A trial on a copy must not change what the site reads.
+                raise InputError(f"{place}: the lists in {own['target']} were sent from {own['out']}, not from here.")
             if (target := _target(address := Address.of(place, own["url"]), Path(own["folder"]))) != own["target"]:
                 raise InputError(f"{place}: {own['url']} is now {target}, but the lists went to {own['target']}.")
             wanted.append((address, own))
@@ -81,41 +89,47 @@ def _send(out: Path, wanted: Sequence[tuple[Address, dict[str, Any]]], again: bo
     sent, faults = [], []
     # With this lock, `current` stays as it is. So the last sender always sends the latest.
     with FileLock(out / RELEASES / ".lock"):
-        record, version, release = read_table(out / RECORD), _version(out), Entry((out / "current").resolve())
         for address, origin in wanted:
             try:
-                folder, before = Path(origin["folder"]), record.get(address.place, {})
-                target = _target(address, folder)
-                own = origin | {"url": address.shown, "target": target, "sent": version}
-                if again or (before.get("sent"), before.get("target")) != (version, target):
-                    if not release.exists():
-                        raise InputError(f"{address.place}: the release in {out} is damaged, so it was not sent.")
-
-                    def begin(place: str = address.place, own: dict[str, Any] = own) -> None:
-                        _note(out, record, place, own | {"sent": None})  # After a kill, `forget` must know of it.
-
-                    _deliver(address, folder, release, version, len(Forgotten.read(out)), begin)
-                _note(out, record, address.place, own)
-                sent.append(target)
+                sent.append(_send_one(out, address, origin, again))
             except InputError as error:
                 faults.append(str(error))
     return sent, faults
 
 
-def _deliver(
-    address: Address, folder: Path, release: Entry, version: str, forgotten: int, begin: Callable[[], None]
-) -> None:
-    """`begin` is called once the place has answered, so that a mistyped one is never recorded."""
+def _send_one(out: Path, address: Address, origin: dict[str, Any], again: bool) -> str:
     from jobrec.pipeline.remote import lists, uploads  # A cached run is spared the import.
 
-    with keeping_private(private_bits([release.folder / "summary.json"], folder)):
-        if address.place == "publish.sql":
-            lists.load_lists(address, folder, release.folder, begin)
-        else:
-            uploads.upload(address, release.folder, list(release.record()["files"]), version, forgotten, begin)
+    folder, version, release = Path(origin["folder"]), _version(out), Entry((out / "current").resolve())
+    target, before = _target(address, folder), _recorded(out).get(address.place, {})
+    own = origin | {"url": address.shown, "target": target, "sent": version}
+    is_known = (before.get("target"), before.get("out")) == (target, origin["out"])
+
+    def begin(has_lists: bool) -> None:
+        """Called once the place has answered, so that a mistyped one is never recorded."""
+        is_sample = read_table(release.folder / RUN_RECORD).get("settings", {}).get("sample", 1) < 1
+        if is_sample and has_lists and not (is_known or again):
+            raise InputError(
+                f"{address.place}: {target} has another folder's lists, and these are for only a sample of the users. "
+                f"To leave it alone, pass --set {address.place}=. To replace them, pass --force Publish."
+            )
+        _note(out, address.place, own | {"sent": None})  # After a kill, `forget` must know of it.
+
+    if again or not is_known or before["sent"] != version:
+        if not release.exists():
+            raise InputError(f"{address.place}: the release in {out} is damaged, so it was not sent.")
+        with keeping_private(private_bits([release.folder / "summary.json"], folder)):
+            if address.place == "publish.sql":
+                lists.load_lists(address, folder, release.folder, begin)
+            else:
+                files, forgotten = list(release.record()["files"]), len(Forgotten.read(out))
+                uploads.upload(address, release.folder, files, version, forgotten, begin)
+    _note(out, address.place, own)
+    return target
 
 
-def _note(out: Path, record: dict[str, Any], place: str, own: dict[str, Any]) -> None:
+def _note(out: Path, place: str, own: dict[str, Any]) -> None:
+    record = read_table(out / RECORD)
     earlier = {*record.get("former", []), record.get(place, own)["target"]} - {own["target"]}
     record |= {place: own, "former": sorted(earlier)}
     replace_text(out / RECORD, json.dumps(record, indent=2) + "\n", like=out / RELEASES)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 # Runs share it, and an erasure needs it alone.
 LOCK = "cache/forget.lock"
-_SIGNS = ("cache/runs", "current", "releases", ".releases", "journal", FORGOTTEN)
+_SIGNS = ("cache/runs", "cache/fetched", "current", "releases", ".releases", "journal", FORGOTTEN)
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def forget(
         erased = _erase(folder)
         sent, faults = destinations.resend(folder)
     if faults:
-        faults.append(f"They are erased from {out}, but may still be there. Run the same command again.")
+        faults.append(f"They are erased from {out}, but may still be there. Repeat this, or run --task Publish.")
     if erased.journal_fault or faults:
         raise InputError("\n".join(filter(None, [erased.journal_fault, *faults])))
     found = [name for name in ids if name in erased.found]

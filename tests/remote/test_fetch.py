@@ -1,5 +1,6 @@
 import tomllib
 
+import luigi
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -111,6 +112,26 @@ def test_a_sqlite_column_may_mix_types(data, out):
     rows = "select 1 as user_id, null as pay union all select '007', 12.345 union all select 3.0, 'much'"
     mirror = fetch(data, out, {"data.sql.url": "sqlite:///board.db", "data.sql.users": rows})
     assert cells(mirror.table("users")) == [("007", "12.3450"), ("1", None), ("3", "much")]
+
+
+def test_a_missing_sqlite_column_is_no_string(data, out):
+    (data / "board.db").touch()
+    with pytest.raises(InputError, match=r"data\.sql\.users: .*no such column"):
+        fetch(data, out, {"data.sql.url": "sqlite:///board.db", "data.sql.users": 'select 1 as user_id, "city"'})
+
+
+def test_each_luigi_build_fetches_once_however_often_it_asks(data, out, rows_read):
+    (data / "board.db").touch()
+    overrides = as_overrides({"data.sql.url": "sqlite:///board.db", "data.sql.users": "select 1 as user_id"})
+
+    class Nightly(luigi.WrapperTask):
+        def requires(self):
+            return Pipeline(data=str(data), out=str(out), overrides=overrides).requires()
+
+    for _ in range(2):
+        rows_read.clear()
+        with luigi.worker.Worker(force_multiprocessing=False) as worker:  # Forking here is not safe.
+            assert worker.add(Nightly()) and worker.run() and rows_read == {"users": 1}
 
 
 def test_all_tables_come_from_one_snapshot(any_db, data, out, monkeypatch):
@@ -250,7 +271,6 @@ def test_only_changed_objects_are_fetched_again(bucket, out):
 def test_forgotten_users_leave_the_copies_and_stay_out(any_db, data, out):
     settings = any_db.load(traces.frames())
     fetch(data, out, settings)
-    (out / "cache" / "runs").mkdir()
     assert traces.holders(out)
     forget(traces.ID, out)
     assert traces.holders(out) == []
@@ -266,7 +286,6 @@ def test_forgotten_users_stay_out_of_a_buckets_copies(bucket, out):
     bucket.put("data/target_users.csv", f"{traces.ID}\nseeker1\n")
     settings = {"rules.block.users.user_id": "opted-out.csv"}
     fetch(url, out, settings)
-    (out / "cache" / "runs").mkdir()
     forget(traces.ID, out)
     mirror = fetch(url, out, settings)
     assert traces.holders(out) == []

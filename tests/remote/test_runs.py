@@ -1,8 +1,10 @@
 """Whole runs that start and end in a database or a bucket."""
 
 import json
+import shutil
 import subprocess
 from contextlib import closing
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -11,8 +13,9 @@ from typer.testing import CliRunner
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.settings.loading import as_overrides
-from jobrec.tasks import forget, run, update
+from jobrec.tasks import Publish, forget, run, update
 from jobrec.tasks.cli.commands import app
+from jobrec.tasks.runtime.cache import Entry
 from tests.erasure import traces
 from tests.remote.servers import PASSWORD
 from tests.remote.tables import Board
@@ -70,6 +73,9 @@ def test_nights_with_a_failed_publish_a_rollback_and_an_erasure(db, bucket, tmp_
     assert [name for name in result.ran if "Ingest" in name] == ["Ingest:sql/interactions.parquet"]
     assert_sent(out, db, bucket)
 
+    copy = shutil.copytree(out, tmp_path / "copy", symlinks=True)
+    assert "not from here" in str(CliRunner().invoke(app, ["rollback", "--out", str(copy)]).exception)
+    assert_sent(out, db, bucket)
     assert CliRunner().invoke(app, ["rollback", "--out", str(out)]).exit_code == 0
     assert (out / "current").resolve() == first
     assert_sent(out, db, bucket)
@@ -84,6 +90,20 @@ def test_nights_with_a_failed_publish_a_rollback_and_an_erasure(db, bucket, tmp_
     assert_sent(out, db, bucket)
     bucket.system.get(bucket.name, str(tmp_path / "uploaded"), recursive=True)
     assert traces.holders(tmp_path / "uploaded") == traces.holders(out, [*traces.TRACES, PASSWORD]) == []
+
+
+def test_a_sample_does_not_replace_another_folders_lists(board, tmp_path):
+    data, out = board
+    settings = as_overrides({"publish.sql": f"sqlite:///{tmp_path}/site.db"})
+    Publish(data=str(data), out=str(out), overrides=settings).run()
+    trial = shutil.copytree(out, tmp_path / "trial", symlinks=True)
+    record = json.loads((trial / "run.json").read_text())
+    (trial / "run.json").write_text(json.dumps(record | {"settings": {"sample": 0.5}}))
+    with mock.patch.object(Entry, "exists", return_value=True):  # Its checksum is now wrong.
+        with pytest.raises(InputError, match="only a sample"):
+            Publish(data=str(data), out=str(trial), overrides=settings).run()
+        (forced := Publish(data=str(data), out=str(trial), overrides=settings, again=True)).run()
+    assert forced.complete()
 
 
 @pytest.mark.faults
