@@ -30,7 +30,7 @@ from jobrec.pipeline.sources.files import ExportFile, assembled_side, exports, f
 from jobrec.pipeline.sources.header import read_header
 from jobrec.pipeline.sources.layout import detect_layout
 from jobrec.pipeline.sources.reader import file_source
-from jobrec.pipeline.sources.series import in_order
+from jobrec.pipeline.sources.series import batch_of, in_order
 from jobrec.pipeline.sources.text import is_workbook
 from jobrec.pipeline.sources.unread import unread_files
 from jobrec.pipeline.sources.workbook import filled_sheets
@@ -274,8 +274,14 @@ class _Survey:
             free = {name: sample.values[name] for name in columns["items"]}
             present = match_columns(list(free), "items", self.settings)
             with self._section("data.columns.items"):
+                for ours, names in (
+                    self.matching.known.columns.get("items", {}) if self.matching.known else {}
+                ).items():
+                    if theirs := next((name for name in names if name in free), None):
+                        self._map("items", ours, theirs)
                 for ours in ("created_at", "closes_at"):
-                    if ours not in present and (theirs := guess_column(ours, "items", free)):
+                    is_settled = ours in present or ours in self.settings.columns.get("items", {})
+                    if not is_settled and (theirs := guess_column(ours, "items", free)):
                         self._map("items", ours, theirs)
                 if not any(may_end(name, "items") for name in free):
                     self._note("No column says which postings have closed. See rules.max_age_days below.")
@@ -396,6 +402,8 @@ def _assignment(key: str, value: object) -> str:
 def _pattern(name: str, entries: list[Path]) -> str:
     """A series gets a pattern, which tomorrow's file will match too."""
     first = entries[0].name
-    if len(entries) == 1:
+    if len(entries) == 1 and not (batch_of(first) and batch_of(name) == ""):
         return first
+    if not all(re.search(r"\d", path.name.removeprefix(name)) for path in entries):
+        return glob.escape(name) + "*"
     return glob.escape(name + re.split(r"\d", first.removeprefix(name))[0]) + "[0-9]*"

@@ -59,7 +59,7 @@ def id_column(table: Table) -> str | None:
 def match_columns(header: Sequence[str], table: Table, settings: DataSettings) -> dict[str, int]:
     """The position of each column that has a meaning in this table or a name in the settings."""
     positions = {squeezed(name): position for position, name in reversed(list(enumerate(header)))}
-    positions = {name: positions[name] for name in positions.keys() - _of_profiles(table, settings)}
+    positions = {name: positions[name] for name in positions.keys() - _of_profiles(header, table, settings)}
     mapped = _mapped(table, settings)
     found = {ours: positions[squeezed(theirs)] for ours, theirs in mapped.items() if squeezed(theirs) in positions}
     weekly = WEEKLY if table == "impressions" else ()
@@ -96,7 +96,7 @@ def our_names(header: Sequence[str], table: Table, settings: DataSettings, place
             f"{place}: no {missing[0]} column among {listed(header)}. "
             f"Name yours in the setting data.columns.{table}.{missing[0]}. For files, `jobrec init` can suggest it."
         )
-    of_profiles = _of_profiles(table, settings)
+    of_profiles = _of_profiles(header, table, settings)
     names = ["" if squeezed(name) in of_profiles else name for name in names]
     ours = {position: "id" if name == id_column(table) else name for name, position in found.items()}
     return [
@@ -107,8 +107,9 @@ def our_names(header: Sequence[str], table: Table, settings: DataSettings, place
 def check_mapped(header: Sequence[str], table: Table, settings: DataSettings, place: str) -> None:
     """Refuse a setting that names a column which is not there: a typo would otherwise lose the column."""
     found = match_columns(header, table, settings)
+    wide = {squeezed(name) for own in settings.from_events.values() for name in own if table == "interactions"}
     for ours, theirs in _mapped(table, settings).items():
-        if ours not in found:
+        if ours not in found or squeezed(header[found[ours]]) in wide:
             raise InputError(
                 f"{place}: no column {quoted(theirs)}, which the setting data.columns.{table}.{ours} names."
                 + suggestion(theirs, header)
@@ -117,10 +118,16 @@ def check_mapped(header: Sequence[str], table: Table, settings: DataSettings, pl
             raise InputError(f"data.columns.{table}.{ours}: {table} have no such column." + suggestion(ours, known))
 
 
-def _of_profiles(table: Table, settings: DataSettings) -> set[str]:
-    """In a wide file, a posting's `type` or `rating` is not the event's."""
-    names = (name for own in settings.from_events.values() for name in own)
-    return set(map(squeezed, names)) if table == "interactions" else set()
+def _of_profiles(header: Sequence[str], table: Table, settings: DataSettings) -> set[str]:
+    """In a wide file, a posting's `type` or `created_at` is not the event's.
+
+    But a live event may come under our names. Without the export's own column for it, `created_at` is then its time.
+    """
+    if table != "interactions" or not settings.from_events:
+        return set()
+    present = set(map(squeezed, header))
+    ours = {squeezed(ours) for ours, theirs in _mapped(table, settings).items() if squeezed(theirs) not in present}
+    return {squeezed(name) for own in settings.from_events.values() for name in own} - ours
 
 
 def _mapped(table: Table, settings: DataSettings) -> dict[str, str]:

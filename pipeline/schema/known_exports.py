@@ -30,7 +30,8 @@ KNOWN_EXPORTS = (
                 "user_id": ("user_id", "user_pseudo_id"),  # The first is blank for a visitor who has not signed in.
                 "item_id": ("items.item_id", "item_id"),
                 "created_at": ("event_timestamp",),
-            }
+            },
+            "items": {"title": ("items.item_name", "item_name"), "company": ("items.item_brand", "item_brand")},
         },
         events={
             "view_item_list": "impression",

@@ -59,7 +59,9 @@ def has_personal_name(name: str, side: SideName) -> bool:
     """A nested column, such as `past_jobs.supervisor`, is also judged by its last part alone."""
     dotted = unicodedata.normalize("NFKD", name.casefold()).encode("ascii", "ignore").decode()
     plain, pattern = dotted.replace(".", "_"), f"{_ON_BOTH_SIDES}|{_OF_POSTINGS if side == 'items' else _OF_USERS}"
-    is_own_name = side == "users" and re.search(_NAME, plain) and not re.search(_THINGS, plain)
+    # `user_skills.name` is a skill's, but `job_seekers.name` is a person's.
+    subject = re.sub(r"^[^.]*_(?=[^.]*\.)|jobseeker", "", dotted)
+    is_own_name = side == "users" and re.search(_NAME, plain) and not re.search(_THINGS, subject)
     return bool(is_own_name or re.search(pattern, plain) or re.search(pattern, dotted.rpartition(".")[2]))
 
 

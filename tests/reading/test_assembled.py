@@ -10,10 +10,11 @@ from jobrec.pipeline.ingest.frames import read_file
 from jobrec.pipeline.ingest.tables import read_rows
 from jobrec.pipeline.ingest.writer import ingest
 from jobrec.pipeline.schema.fields import infer_fields
+from jobrec.pipeline.schema.personal import has_personal_name
 from jobrec.pipeline.settings.schema import Settings
 from jobrec.pipeline.sources import delimited
 from jobrec.pipeline.sources.files import ExportFile, assembled, find_files
-from tests.reading.exports import seconds, write
+from tests.reading.exports import read_frame, seconds, write
 
 WIDE = """user_id,item_id,created_at,event,title,type,views,status
 u2,b,2026-01-03,click,Head cook,Full time,9,filled
@@ -63,6 +64,12 @@ def test_a_postings_columns_are_not_taken_for_the_events(tmp_path):
     assert ingested(tmp_path, {"events.csv": text}, "items", **data)["created_at"].to_pylist() == [seconds(2026, 1, 2)]
     event = read_file(tmp_path / "data/events.csv", "interactions", "plain", Settings(data=data).data).to_pylist()[0]
     assert (event["time"], event["kind"], event["rating"]) == (seconds(2026, 1, 9), 1, None)
+    live = pd.DataFrame({"user_id": ["u"], "item_id": ["a"], "created_at": ["2026-01-10"]})
+    assert read_frame(live, "interactions", settings=Settings(data=data).data)["time"][0].as_py() == seconds(
+        2026, 1, 10
+    )
+    with pytest.raises(InputError, match="no column 'seen'"):
+        ingested(tmp_path, {"events.csv": text.replace("seen", "sen")}, "items", **data)
 
 
 def test_neither_the_order_of_rows_nor_their_split_changes_the_postings(tmp_path, monkeypatch):
@@ -132,6 +139,19 @@ def test_folded_columns_are_judged_by_their_entries(tmp_path):
     fields, left_out = infer_fields(users, "users", "plain", Settings().features)
     assert {field.name: field.kind for field in fields} == {"past.title": "text", "past.sector_id": "list"}
     assert all(users[name].null_count == 30 for name in left_out) and len(left_out) == 4
+
+
+def test_a_name_among_details_is_personal_unless_it_is_a_things():
+    for name in ("job_seekers.name", "jobseekers.name", "job_references.name", "cv.login"):
+        assert has_personal_name(name, "users")
+    for name in ("user_skills.name", "experience.employer.name", "cv.company_name"):
+        assert not has_personal_name(name, "users")
+
+
+def test_empty_details_and_an_empty_log_give_empty_columns(tmp_path):
+    assert with_details(tmp_path / "a", {"skills.csv": "user_id,skill\n"})["skills.skill"].null_count == 2
+    files = {"events.csv": "user_id,item_id,created_at,title\n"}
+    assert not len(ingested(tmp_path / "b", files, "items", from_events={"items": ["title"]}))
 
 
 @pytest.mark.parametrize(

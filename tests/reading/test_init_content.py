@@ -58,6 +58,7 @@ def test_ga4(tmp_path, signed_in, user):
     assert columns == {"user_id": user, "item_id": "items.item_id", "created_at": "event_timestamp"}
     assert data["events"] == {"page_view": "ignore", "view_item": "click", "view_item_list": "impression"}
     assert data["from_events"]["items"] == ["items.item_name", "items.item_category"]
+    assert data["columns"]["items"] == {"title": "items.item_name"}
 
 
 def test_amazon_personalize(tmp_path):
