@@ -68,7 +68,7 @@ def _sample_tables(address: Address, folder: Path) -> dict[str, str]:
     with connected(address, Path.cwd()) as database, address.guarded("read"):
         database.begin_reading()
         for table, bare in database.table_names().items():
-            file = f"{re.sub(r'[^\w -]', '_', bare)}.parquet"
+            file = f"{re.sub(r'[^\w -]', '_', bare).lstrip('_ -')}.parquet"
             if file in queries or bare.startswith("jobrec_"):
                 continue
             names = database.query(f"select * from {table}").schema.names
@@ -87,10 +87,13 @@ def _with_queries(survey: str, url: str, queries: dict[str, str]) -> str:
     """The survey's section on files becomes one on queries."""
 
     def line(text: str) -> str:
-        with suppress(tomllib.TOMLDecodeError, ValueError):
-            ((table, file),) = tomllib.loads(text.removeprefix("# ")).items()
-            if isinstance(file, str) and file in queries:
-                return tomli_w.dumps({table: queries[file]}).strip() + "  # GUESS" * text.endswith("GUESS")
+        with suppress(tomllib.TOMLDecodeError, ValueError, KeyError):
+            ((table, files),) = tomllib.loads(text.removeprefix("# ")).items()
+            remark = "  # GUESS" * text.endswith("GUESS")
+            if isinstance(files, list):
+                named = (tomli_w.dumps({Path(file).stem: queries[file]}).strip() for file in files)
+                return "\n".join(f"{table}.{own}{remark}" for own in named)
+            return tomli_w.dumps({table: queries[files]}).strip() + remark
         return text.replace("which file is it", "which query gives it").replace(".parquet", "")
 
     def section(found: re.Match[str]) -> str:

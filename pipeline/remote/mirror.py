@@ -28,6 +28,13 @@ class Mirror:
     def table(self, name: str) -> Path:
         return self.folder / TABLES / f"{name}.parquet"
 
+    def part(self, table: str, path: Path) -> Path:
+        """Where one table of an object is kept, if it has several and was split."""
+        return self.objects / ".parts" / table / path.relative_to(self.objects)
+
+    def serving(self, table: str, path: Path) -> Path:
+        return part if path.is_relative_to(self.objects) and (part := self.part(table, path)).exists() else path
+
     def manifest(self) -> Facts:
         try:
             return dict(json.loads(self._manifest.read_bytes()))

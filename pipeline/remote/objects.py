@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,9 @@ import pyarrow as pa
 
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.ingest.sieve import Sieve
+from jobrec.pipeline.names import SIDES, Table
 from jobrec.pipeline.remote.buckets import opened
-from jobrec.pipeline.remote.mirror import Renewal
+from jobrec.pipeline.remote.mirror import Facts, Renewal
 from jobrec.pipeline.remote.people import user_column, without_people
 from jobrec.pipeline.remote.tables import write_parquet
 from jobrec.pipeline.remote.uploads import POINTER
@@ -27,6 +27,7 @@ from jobrec.pipeline.sources.forgotten import Forgotten
 from jobrec.pipeline.sources.header import read_header
 from jobrec.pipeline.sources.layout import detect_layout
 from jobrec.pipeline.sources.reader import open_file
+from jobrec.pipeline.sources.text import is_workbook
 from jobrec.pipeline.synth.folder import MARKER
 
 # What file systems call an object's version, best first.
@@ -36,7 +37,7 @@ Listing = dict[str, dict[str, Any]]
 
 def fetch_objects(address: Address, settings: Settings, forgotten: Forgotten, renewal: Renewal) -> list[str]:
     """Returns the names of those that were downloaded. The others stay empty: their names show that they are unread."""
-    folder, headers = renewal.mirror.objects, []
+    folder, reduced = renewal.mirror.objects, dict[str, Facts]()
     # A copy without forgotten users depends on how the object was read.
     reading = [forgotten.digest, settings.data.model_dump(), settings.rules.block.users] if forgotten else []
     with opened(address, "fetch from") as (system, root):
@@ -44,9 +45,12 @@ def fetch_objects(address: Address, settings: Settings, forgotten: Forgotten, re
         wanted, names = wanted_objects(listing, settings), _digest(sorted(listing))
         versions = {name: _version(listing[name], reading) if name in wanted else "" for name in listing}
 
+        def parts(name: str) -> list[Path]:
+            return [renewal.mirror.part(own, folder / name) for own in renewal.earlier(folder / name).get("parts", ())]
+
         def is_current(name: str) -> bool:
             """A file of which only the header was kept may be needed once others have come or gone."""
-            facts = renewal.earlier(folder / name)
+            facts = renewal.earlier(folder / name) if all(map(renewal.earlier, parts(name))) else {}
             return (
                 versions[name] is not None and facts.get("version") == versions[name] and facts["among"] in ("", names)
             )
@@ -67,14 +71,16 @@ def fetch_objects(address: Address, settings: Settings, forgotten: Forgotten, re
                     (data / name).parent.mkdir(parents=True, exist_ok=True)
                     (data / name).symlink_to(renewal.upcoming(folder / name) if name in due else folder / name)
                 try:
-                    headers = _copy_without(Sieve(forgotten), data, downloads, settings, renewal)
+                    reduced = _copy_without(Sieve(forgotten), data, downloads, settings, renewal)
                 except InputError as error:
                     raise InputError(str(error).replace(outside, address.target.rstrip("/"))) from None
     for name in listing:
         if name in due:
-            renewal.add(folder / name, version=versions[name], among=names if name in headers else "")
+            own = {"among": names, **reduced[name]} if name in reduced else {"among": ""}
+            renewal.add(folder / name, version=versions[name], **own)
         else:
-            renewal.keep(folder / name)
+            for path in (folder / name, *parts(name)):
+                renewal.keep(path)
     return downloads
 
 
@@ -141,37 +147,46 @@ def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
 
 
-def _copy_without(sieve: Sieve, data: Path, names: list[str], settings: Settings, renewal: Renewal) -> list[str]:
+def _copy_without(sieve: Sieve, data: Path, names: list[str], settings: Settings, renewal: Renewal) -> dict[str, Facts]:
     """A file that may name a user becomes Parquet of its cells, under its own name, without the forgotten users' rows.
 
-    Of a file that no table reads, only the header is kept. Returns the names of those.
+    One with several tables is split, and of one that no table reads, only the header is kept. Returns which is which.
     """
-    queried = {name: str(renewal.latest(renewal.mirror.table(name))) for name in settings.data.sql.queries}
-    reading = settings.data.model_copy(update={"files": settings.data.files | queried})
-    files, unread = find_files(data, reading), []
+    mirror, block = renewal.mirror, settings.rules.block
+    reading = settings.data.with_copies(lambda name: renewal.latest(mirror.table(name)))
+    files, facts = find_files(data, reading), dict[str, Facts]()
     layout = detect_layout(files, reading)
+
+    def rewrite(name: str, table: Table, target: Path) -> None:
+        header, batches = open_file(data / name, table, layout, reading)
+        if (user := user_column(header.names, table, reading)) is None:
+            blocked = [squeezed(column) for column, own in block.users.items() if own == name]
+            if data / name in files.get(table, ()):  # Ingest's error comes now, before any user's row is stored.
+                our_names(header.names, table, reading, str(data / name))
+            user = next((n for n, own in enumerate(header.names) if squeezed(own) in blocked), None)
+        named = [position for position, own in enumerate(header.names) if own]
+        rows = (without_people(pa.record_batch(own.cells, header.names), user, sieve) for own in batches())
+        write_parquet((own.select(named) for own in rows), _text_schema(header.names), renewal.upcoming(target))
+
     for name in names:
-        source, target = data / name, renewal.upcoming(renewal.mirror.objects / name)
-        tables = [table for table, paths in files.items() if source in paths and id_column(table) != "item_id"]
-        blocked = [squeezed(column) for column, own in settings.rules.block.users.items() if own == name]
-        if tables or blocked:
-            table = tables[0] if tables else "users"
-            header, batches = open_file(source, table, layout, reading)
-            if (user := user_column(header.names, table, reading)) is None:
-                if tables:  # Its rows cannot be told apart, so the error that Ingest would give comes now.
-                    our_names(header.names, table, reading, name)
-                user = next((n for n, own in enumerate(header.names) if squeezed(own) in blocked), None)
-            named = [position for position, own in enumerate(header.names) if own]
-            rows = (without_people(pa.record_batch(own.cells, header.names), user, sieve) for own in batches())
-            write_parquet((own.select(named) for own in rows), _text_schema(header.names), target)
-        elif name == MARKER or source in chain(settings.rules.block.files(data), *files.values()):
-            shutil.copyfile(source, target)
+        source, target = data / name, mirror.objects / name
+        tables = [table for table, paths in files.items() if source in paths]
+        if not tables:
+            tables.extend([side for side in SIDES if name in getattr(block, side).values()][:1])
+        has_users = is_workbook(source) or any(id_column(table) != "item_id" for table in tables)
+        if name == MARKER or (tables and not has_users):
+            shutil.copyfile(source, renewal.upcoming(target))
+        elif len(tables) == 1:
+            rewrite(name, tables[0], target)
         else:
-            unread.append(name)
+            for table in tables:
+                rewrite(name, table, mirror.part(table, target))
+                renewal.add(mirror.part(table, target))
+            facts[name] = {"parts": tables}
             with suppress(InputError):
                 if not sieve.found(pa.array(first_row := read_header(source, None, reading).names)):
-                    write_parquet((), _text_schema(first_row), target)
-    return unread
+                    write_parquet((), _text_schema(first_row), renewal.upcoming(target))
+    return facts
 
 
 def _text_schema(header: list[str]) -> pa.Schema:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from jobrec.pipeline.ingest.sieve import Sieve
-from jobrec.pipeline.names import Table
+from jobrec.pipeline.names import DETAILS, Table
 from jobrec.pipeline.numeric.arrays import I64
 from jobrec.pipeline.remote.database import HASHES, DaySums, Query, connected
 from jobrec.pipeline.remote.mirror import Renewal
@@ -43,22 +43,27 @@ def fetch_tables(
             database.begin_reading()
         fetches = {}
         for name, text in settings.sql.queries.items():  # All are checked before the long reads.
-            with address.guarded("run this query on", f"data.sql.{name}"):
-                fetches[name] = _Fetch(database.query(text), cast(Table, name), settings, forgotten, renewal)
+            with address.guarded("run this query on", _setting(name)):
+                fetches[name] = _Fetch(database.query(text), name, settings, forgotten, renewal)
         for name, fetch in fetches.items():
-            with address.guarded("fetch all its rows from", f"data.sql.{name}"):
+            with address.guarded("fetch all its rows from", _setting(name)):
                 fetch.run(recent)
     return {name: fetch.rows_read for name, fetch in fetches.items()}
 
 
+def _setting(name: str) -> str:
+    return f"data.sql.{name.replace('/', '.')}"
+
+
 class _Fetch:
     def __init__(
-        self, query: Query, table: Table, settings: SourceSettings, forgotten: Forgotten, renewal: Renewal
+        self, query: Query, name: str, settings: SourceSettings, forgotten: Forgotten, renewal: Renewal
     ) -> None:
-        names = query.schema.names
-        check_mapped(names, table, settings, f"data.sql.{table}")
-        our_names(names, table, settings, f"data.sql.{table}")
-        self.query, self.renewal, self.path = query, renewal, renewal.mirror.table(table)
+        names, table = query.schema.names, cast(Table, name.partition("/")[0])
+        if table not in DETAILS.values():  # Their settings may name a column that only one of them has.
+            check_mapped(names, table, settings, _setting(name))
+        our_names(names, table, settings, _setting(name))
+        self.query, self.renewal, self.path = query, renewal, renewal.mirror.table(name)
         self.sieve, self.user = Sieve(forgotten), user_column(names, table, settings)
         self.time = match_columns(names, table, settings).get("created_at", -1) if table in _LOGS else -1
         is_dated = self.time >= 0 and isinstance(query, DatedQuery) and query.has_days(self.time)

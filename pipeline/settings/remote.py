@@ -1,9 +1,16 @@
 """Settings for a database or a bucket. They say where data is, so they are in no key, run.json or saved model."""
 
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
 from pydantic import Field, model_validator
 
 from jobrec.pipeline.settings.base import Section
 from jobrec.pipeline.settings.inputs import DataSettings
+
+Name = Annotated[str, Field(pattern=r"^[^\W_][\w -]*$")]  # It names a file.
 
 
 class SqlSettings(Section):
@@ -20,6 +27,10 @@ class SqlSettings(Section):
     target_items: str | None = Field(None, description="The query for the jobs that get candidates.")
     blocked: str | None = Field(None, description="The query for the pairs that are never listed.")
     sent: str | None = Field(None, description="The query for what digests have sent.")
+    user_details: str | dict[Name, str] = Field(
+        {}, description='Queries with several rows for each user, by name: `user_details.skills = "select ..."`.'
+    )
+    item_details: str | dict[Name, str] = Field({}, description="The same for postings.")
 
     @model_validator(mode="after")
     def _complete(self) -> "SqlSettings":
@@ -31,13 +42,24 @@ class SqlSettings(Section):
 
     @property
     def queries(self) -> dict[str, str]:
-        return {name: query for name, query in self.model_dump(exclude={"url"}).items() if query}
+        """By the name of their copy: the table's, or one such as `user_details/skills`."""
+        queries: dict[str, str] = {}
+        for table, own in self.model_dump(exclude={"url"}).items():
+            queries |= {f"{table}/{name}": own[name] for name in own} if isinstance(own, dict) else {table: own}
+        return {name: query for name, query in queries.items() if query}
 
 
 class SourceSettings(DataSettings):
     __doc__ = DataSettings.__doc__
 
     sql: SqlSettings = Field(SqlSettings(), exclude=True)
+
+    def with_copies(self, copy_of: Callable[[str], Path]) -> DataSettings:
+        """With each query's local copy as a file of its table."""
+        files: dict[Any, list[str]] = defaultdict(list)
+        for name in self.sql.queries:
+            files[name.partition("/")[0]].append(str(copy_of(name)))
+        return self.model_copy(update={"files": self.files | files})
 
     @model_validator(mode="before")
     @classmethod

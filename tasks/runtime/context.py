@@ -42,6 +42,7 @@ class StepContext:
 
 
 def input_name(path: Path, data: Path) -> str:
-    if path.parts[-4:-1] == ("cache", FOLDER, TABLES):  # A query's rows.
-        return f"{TABLES}/{path.name}"
+    for parent in path.parents[:2]:
+        if parent.parts[-3:] == ("cache", FOLDER, TABLES):  # A query's rows.
+            return str(path.relative_to(parent.parent))
     return str(path.relative_to(data) if path.is_relative_to(data) else path)

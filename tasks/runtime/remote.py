@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -59,9 +60,8 @@ class Remote:
         """Names the object or the query in place of its copy."""
         if self.bucket:
             message = message.replace(str(mirror.objects), self.bucket.shown.rstrip("/"))
-        for path in (mirror.folder / TABLES).glob("*.parquet"):
-            message = message.replace(str(path), f"data.sql.{path.stem}")
-        return message
+        copy = re.escape(f"{mirror.folder / TABLES}/") + r"([\w /-]+)\.parquet"
+        return re.sub(copy, lambda found: f"data.sql.{found[1].replace('/', '.')}", message)
 
     @contextmanager
     def naming(self, mirror: Mirror) -> Iterator[None]:

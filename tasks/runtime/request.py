@@ -108,17 +108,17 @@ def outline(
 def resolve(request: Request, frames: Frames | None = None) -> Request:
     """Adds the exports to an outline. Those of a database or a bucket are the copies from the last fetch."""
     data, out, remote, mirror = request.data, request.out, request.remote, Mirror(request.cache)
-    default, layers, reading = loading.preset("default"), request.layers, request.settings.data
+    default, layers = loading.preset("default"), request.layers
     fetched = mirror.manifest().get("files")
     if remote.source and not mirror.holds(remote.source):
         raise InputError(f"{out} has no whole copy of this data. Run again, or run the task Fetch first.")
-    queried = {name: str(mirror.table(name)) for name in reading.sql.queries}
-    reading = reading.model_copy(update={"files": reading.files | queried})
+    reading = request.settings.data.with_copies(mirror.table)
     if frames:
-        files, layout = {}, layout_of(lambda table: frames[table].header, reading)
+        files, named, layout = {}, {}, layout_of(lambda table: frames[table].header, reading)
     else:
         with remote.naming(mirror):
-            files = find_files(data, reading)
+            named = find_files(data, reading)
+            files = {table: [mirror.serving(table, path) for path in paths] for table, paths in named.items()}
             layout = detect_layout(files, reading)
     layers = [default, {} if layout == "plain" else loading.preset(layout), *layers]
     settings = loading.combine(layers)
@@ -131,7 +131,7 @@ def resolve(request: Request, frames: Frames | None = None) -> Request:
     block_lists = settings.rules.block.files(data)
     paths = [path for own in files.values() for path in own] + block_lists
     with refusing_os_errors(data), remote.naming(mirror):
-        unread = [] if frames else unread_files(data, files, [*block_lists, *remote.own_files()], out, reading)
+        unread = [] if frames else unread_files(data, named, [*block_lists, *remote.own_files()], out, reading)
         stamps = {path: stamp(path) for path in paths}
         digests, memo = file_digests(paths, read_table(out / HASHES))
         private = private_bits((path for path in paths if not path.is_relative_to(mirror.folder)), out)

@@ -298,9 +298,25 @@ def test_forgotten_users_stay_out_of_a_buckets_copies(bucket, out):
     assert bucket.downloads() == ["sent.csv", "users_backup.csv"] and traces.holders(out) == []
 
 
+def test_a_workbook_keeps_all_its_tables_but_no_forgotten_user(bucket, out, tmp_path):
+    with pd.ExcelWriter(tmp_path / "board.xlsx", engine="xlsxwriter") as book:
+        for name in FRAMES:
+            traces.frames()[name].to_excel(book, sheet_name=name, index=False)
+    bucket.system.put_file(tmp_path / "board.xlsx", f"{bucket.name}/board.xlsx")
+    settings = {f"data.files.{name}": "board.xlsx" for name in FRAMES}
+    fetch(bucket.url, out, settings)
+    forget(traces.ID, out)
+    for _ in range(2):  # Fetched, and then kept.
+        fetch(bucket.url, out, settings)
+        exports = selection.pipeline(bucket.url, out, None, settings).request.exports.values()
+        assert {own.table: len(cells(own.path)) for own in exports} == {"users": 60, "items": 80, "interactions": 901}
+    assert traces.holders(out) == [] and all(own.read_bytes().startswith(b"PAR1") for own in out.rglob("*.xlsx"))
+
+
 def test_init_writes_the_queries_and_no_password(any_db, data, out, monkeypatch):
     users = FRAMES["users"].rename(columns={"user_id": "id"}).assign(email="a@example.org", password_hash="x")
-    others = {"schema_migrations": pd.DataFrame({"version": ["1"]})}
+    past = pd.DataFrame({"user_id": [*users["id"]] * 2, "title": boards.TRADES * 30})
+    others = {"schema_migrations": pd.DataFrame({"version": ["1"]}), "past_jobs": past}
     any_db.load({"seekers": users, "jobs": FRAMES["items"], "events": FRAMES["interactions"]} | others)
     any_db('alter table jobs add column "order" text')
     monkeypatch.setenv("BOARD_URL", any_db.url)
@@ -309,6 +325,9 @@ def test_init_writes_the_queries_and_no_password(any_db, data, out, monkeypatch)
     sql = tomllib.loads(text)["data"]["sql"]
     assert sql["users"] == "select id, skills, city from seekers" and PASSWORD not in text + told
     assert sql["url"] == (any_db.url if any_db.is_sqlite else "${BOARD_URL}")
-    assert len(cells(fetch(data, out).table("items"))) == 80 and key(data, out)
+    assert sql["user_details"] == {"past_jobs": "select user_id, title from past_jobs"}
+    assert len(cells(fetch(data, out).table("items"))) == 80
+    users = selection.pipeline(data, out, None).upstream["Ingest:sql/users.parquet"]
+    assert list(users.parts["files"]) == ["sql/users.parquet", "sql/user_details/past_jobs.parquet"]
     with pytest.raises(InputError, match="already exists"):
         write_remote_config(any_db.url, data)
