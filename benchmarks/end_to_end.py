@@ -17,8 +17,8 @@ from jobrec.pipeline.evaluation.metrics import score_2016
 from jobrec.tasks import run
 
 PAIR, TARGET_SHARE = ["user_id", "item_id"], 0.11  # The share of XING's users that were targets.
-# The script's three models. jobrec also tests their blend, and writes its report and its saved model.
-SETTINGS = ['use=["item_knn", "concept_items", "fm"]', "ranker.enabled=false"]
+# The script's three models, with no ranker. jobrec also tests their blend, and writes its report and its saved model.
+SETTINGS = ['use=["item_knn", "concept_items", "fm"]', "ranker.enabled=false", "live.enabled=false"]
 EFFORTS = {"default training": [], "one FM epoch, no validation fold": ["fm.max_epochs=1", "folds.max_tune=0"]}
 
 

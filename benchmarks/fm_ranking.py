@@ -60,7 +60,7 @@ def rows(export: Export, threads: int) -> Iterator[str]:
 
 
 def _jobrec(case: Case, epochs: int) -> Reached:
-    """A whole fit as the pipeline makes it: on one thread, and with building the inputs in its time."""
+    """A whole fit as the pipeline makes it, with building the inputs in its time."""
     torch.set_num_threads(1)
     settings, model = FMSettings(max_epochs=epochs, device="cpu"), FM(ModelSettings())
     seconds, state = once(lambda: Trainer(case.fold, Training(settings, 0, {"jobs": case.table}, case.closes)).fit())

@@ -27,6 +27,8 @@ from jobrec.pipeline.settings.models import RankerSettings
 
 # The final trees learn from about twice the examples of a cross-validation half, which supports more of them.
 FINAL_GROWTH = 1.3
+# Working out the features of a larger pool takes a gigabyte or more, so the folds then take turns.
+LARGE_POOL = 250_000
 
 
 def train_rankers(
@@ -40,13 +42,16 @@ def train_rankers(
     """A ranker for everyone. Where it would learn mostly from new users, also one for those with a history."""
     folds, size = [*validation, test], max(settings.candidates, 2 * test.length)
 
-    def sample(number: int) -> tuple[_Sample, FeatureBuilder | None]:
-        builder, random = FeatureBuilder.of(folds[number].pool), np.random.default_rng([seed, number])
-        found = _sample(folds[number], number, builder, size, settings.negatives, random)
-        return found, builder if number < len(validation) else None  # Nothing is ranked in the test fold here.
+    builders = map_threads(
+        FeatureBuilder.of, [fold.pool for fold in folds], 1 if len(test.pool) > LARGE_POOL else threads
+    )
 
-    samples, kept = zip(*map_threads(sample, range(len(folds)), threads), strict=True)
-    builders = [builder for builder in kept if builder is not None]
+    def sample(number: int) -> _Sample:
+        random = np.random.default_rng([seed, number])
+        return _sample(folds[number], number, builders[number], size, settings.negatives, random)
+
+    samples = map_threads(sample, range(len(folds)), threads)
+    builders.pop()  # Nothing is ranked in the test fold here.
     half_of = halves_with_test(validation, test)
     half, is_returning = (
         np.concatenate([values[sample.queries] for values, sample in zip(own, samples, strict=True)])

@@ -9,9 +9,10 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from itertools import count
+from typing import cast
 
 import luigi
 
@@ -25,6 +26,7 @@ LUIGI_SETTINGS: dict[str, Mapping[str, object]] = {
     "core": {"rpc-retry-attempts": 15, "rpc-retry-wait": 1},  # Time for luigid to restart.
     "scheduler": {"stable_done_cooldown_secs": 0},
 }
+TASK_FAILED = 3
 
 
 def build(order: Order) -> None:
@@ -38,18 +40,55 @@ def build(order: Order) -> None:
     if multiprocessing.get_start_method() == "forkserver":  # Linux's default. Each task would import PyTorch anew.
         multiprocessing.set_start_method("fork", force=True)
     where = {"scheduler_url": order.scheduler_url} if order.scheduler_url else {"local_scheduler": True}
+    can_fork = multiprocessing.get_start_method() == "fork"
+
+    def run(tasks: Sequence[Step]) -> bool:
+        # Luigi does not look upstream of a complete task, so ask for every due task that no other due task needs.
+        covered = {name for task in tasks for name in task.upstream}
+        tops = [task for task in tasks if task.name not in covered]
+        return bool(luigi.build(tops, workers=workers, log_level="INFO" if order.verbose else "CRITICAL", **where))
+
+    # luigid is to show the whole graph from the start, so this is only for a run without it.
+    if can_fork and workers > 1 and not order.scheduler_url and not _start_early(order, run):
+        return
     while due := order.due():
-        if multiprocessing.get_start_method() == "fork":
+        if can_fork:
             _preload(due)
         if order.scheduler_url:
             luigi.RemoteScheduler(order.scheduler_url).update_resources(**capacities)
-        # Luigi does not look upstream of a complete task, so ask for every due task that no other due task needs.
-        covered = {name for task in due for name in task.upstream}
-        tops = [task for task in due if task.name not in covered]
-        if not luigi.build(tops, workers=workers, log_level="INFO" if order.verbose else "CRITICAL", **where):
+        if not run(due):
             return
         if order.scheduler_url and not all(task.complete() for task in due):
             _wait(order, worker)
+
+
+def _start_early(order: Order, run: Callable[[Sequence[Step]], bool]) -> bool:
+    """Runs the tasks up to Split in a fork, while this process imports what the others need. False if one failed.
+
+    Those tasks leave a core idle, and importing PyTorch takes seconds.
+    """
+    early = [task for task in order.due() if "Split" not in task.upstream and task.modules()]
+    # What an update will do is not yet known, but nearly always it is its `refresh`.
+    likely = [cast(Step, getattr(top, "refresh", top)) for top in order.wanted]
+    later = [task for top in likely for task in top.graph.values() if "Split" in task.upstream]
+    if not early or not _unloaded(later):
+        return True
+    _preload(early)
+    fork = multiprocessing.Process(target=lambda: os._exit(0 if run(early) else TASK_FAILED))
+    fork.start()
+    for module in _unloaded(later):
+        import_module(module)
+    gc.freeze()
+    fork.join()
+    if (code := fork.exitcode or 0) < 0:
+        os.kill(os.getpid(), -code)  # It was Luigi's process for the time being, and `launch` reports it as that.
+    if code not in (0, TASK_FAILED):
+        sys.exit(code)
+    return not code
+
+
+def _unloaded(tasks: Sequence[Step]) -> list[str]:
+    return sorted({module for task in tasks for module in task.modules()} - sys.modules.keys())
 
 
 def _worker_id(order: Order) -> str:
@@ -81,10 +120,10 @@ def _wait(order: Order, worker: str) -> None:
 
 def _preload(due: Sequence[Step]) -> None:
     """Imported once here, libraries and compiled kernels are shared by every task."""
-    if not (modules := {module for task in due for module in task.modules()} - sys.modules.keys()):
+    if not (modules := _unloaded(due)):
         return
     events.emit(events.LOADING, "started")
-    for module in sorted(modules):
+    for module in modules:
         import_module(module)
     gc.freeze()
     events.emit(events.LOADING, "done")

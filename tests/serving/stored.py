@@ -13,6 +13,7 @@ STORED = Path(__file__).with_name("formats")
 SETTINGS = {
     "fm.factors": 2,
     "ranker.min_targets": 2,
+    "ranker.screened": 100,
     "rules.max_age_days": 45,
     "rules.match.country.missing": "bar",
     "rules.block.items.city": ["Hamburg"],
