@@ -7,6 +7,7 @@ from pathlib import Path
 
 # Each row's module, and the scale of generated data at which its target is set.
 ROWS = {"knn": 1.2, "fm_ranking": 0.1, "fm_classifier": 0.1, "dense": 1.0, "end_to_end": 0.1, "update": 0.1}
+ROWS["database"] = 1.0
 PINNED_KERNELS = ("OPENBLAS_CORETYPE", "MKL_ENABLE_INSTRUCTIONS", "MKL_CBWR", "ATEN_CPU_CAPABILITY")
 
 
