@@ -27,7 +27,7 @@ test: $(READY)
 	$(BIN)/pytest --quiet -rfEs --numprocesses 2 --dist loadfile
 
 faults: $(READY)
-	JOBREC_KILLS=$(KILLS) $(BIN)/pytest --quiet -m "" tests/faults tests/tasks/test_cluster.py tests/tasks/test_update.py
+	JOBREC_KILLS=$(KILLS) $(BIN)/pytest --quiet -m "" tests/faults tests/tasks/test_cluster.py tests/remote/test_runs.py tests/tasks/test_update.py
 
 signals: $(READY)
 	$(BIN)/pytest --quiet -m signals

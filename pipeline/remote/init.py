@@ -23,7 +23,7 @@ from jobrec.pipeline.secrets import VARIABLE, Address, sqlite_file
 from jobrec.pipeline.settings.schema import Settings
 
 SAMPLE_ROWS = 50_000
-_CREDENTIAL = re.compile(r"passw|secret|token|api_?key|salt|otp", re.IGNORECASE)
+_CREDENTIAL = re.compile(r"passw|api_?key|(?<![a-z])(secret|token|salt|otp)s?(?![a-z])", re.IGNORECASE)
 _FILES = re.compile(r"^\[data\.files\]\n(.*?)(?=^\[|\Z)", re.MULTILINE | re.DOTALL)
 
 
@@ -100,4 +100,4 @@ def _with_queries(survey: str, url: str, queries: dict[str, str]) -> str:
         return f"[data.sql]\n{tomli_w.dumps({'url': url})}" + "\n".join(map(line, found[1].split("\n")))
 
     note = f"# The guesses are from the first {SAMPLE_ROWS:,} rows of each table, less its personal columns.\n"
-    return note + _FILES.sub(section, survey).replace("reads this folder", "reads this database")
+    return _FILES.sub(section, survey).replace("this folder", "this database", 1).replace("\n", f"\n{note}", 1)
