@@ -170,6 +170,7 @@ class _Survey:
 
     def _sample(self, paths: list[Path], sheet: str | None = None) -> Sample:
         """Of the largest file. It is empty if that cannot be read, which is reported if the file is needed."""
+        # Its table and layout are not known yet. Any table can name a sheet, and XING's layout accepts the most rows.
         settings = self.settings.model_copy(update={"sheets": {"sent": sheet} if sheet else {}})
         try:
             path = max(paths, key=lambda own: own.stat().st_size if own.exists() else 0)

@@ -18,7 +18,7 @@ from jobrec.pipeline.settings.inputs import DataSettings
 from jobrec.pipeline.sources.text import detect_encoding, is_json, is_parquet, is_workbook, open_text
 
 _SEPARATORS = ",\t;|"
-_HEAD_LENGTH, _HEAD_ROWS = 1 << 17, 1000
+_HEAD_LENGTH = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def read_header(path: Path, table: Table | None, settings: DataSettings) -> Head
     if is_json(path):
         from jobrec.pipeline.sources.json_lines import JsonLines
 
-        return Header(JsonLines(path).names(_HEAD_ROWS))
+        return Header(JsonLines(path).names(most_blocks=1))
     with open_text(path, settings.encoding or detect_encoding(path, head_only=True)) as (text, _):
         head = text.read(_HEAD_LENGTH)
     header = find_header(head, table, settings)

@@ -18,7 +18,7 @@ from jobrec.pipeline.schema.limits import MAX_COLUMNS, MAX_LINE_LENGTH
 from jobrec.pipeline.sources.batch import Batch, float_text, from_rows
 from jobrec.pipeline.sources.text import open_text
 
-_BLOCK_LENGTH = 1 << 22
+_BLOCK_LENGTH = 1 << 20
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=float_text, parse_constant=lambda _: None)
 _PLAIN = {str, type(None)}
 Record = dict[str, Any]
@@ -28,48 +28,49 @@ Record = dict[str, Any]
 class JsonLines:
     path: Path
 
-    def names(self, most_rows: int | None = None) -> list[str]:
+    def names(self, most_blocks: int | None = None) -> list[str]:
         """Every key, since a row may leave out those that it has no value for."""
         seen: Record = {}
-        for line, record, _ in islice(self._records(), most_rows):
-            seen |= record
-            if len(seen) > MAX_COLUMNS:
-                raise self._error(line, f"there are more columns than the limit of {MAX_COLUMNS:,}")
+        filled: set[str] = set()
+        for lines, records, _ in islice(self._blocks(), most_blocks):
+            for line, record in zip(lines, records, strict=True):
+                seen |= record
+                if len(seen) > MAX_COLUMNS:
+                    raise self._error(line, f"there are more columns than the limit of {MAX_COLUMNS:,}")
+            filled |= {name for name in seen.keys() - filled if any(record.get(name) for record in records)}
         if not seen:
             raise self._error(1, "the file is empty; it needs at least one row")
         # An object that is null in some rows is no column of its own.
         parents = {name[: dot.start()] for name in seen for dot in re.finditer(r"\.", name)}
-        if parents & seen.keys():
-            rows = islice(self._records(), most_rows)
-            parents -= {name for _, record, _ in rows for name in parents & record.keys() if record[name]}
-        return [name for name in seen if name not in parents]
+        return [name for name in seen if name in filled or name not in parents]
 
     def batches(self, names: list[str]) -> Iterator[Batch]:
-        lines, rows, size = [], [], 0
-        for line, record, (length, share) in self._records():
-            lines.append(line)
-            rows.append(tuple(map(record.get, names)))
-            size += length + len(names)
-            if size >= _BLOCK_LENGTH:
-                yield from_rows(rows, partial(self._place, lines), share())
-                lines, rows, size = [], [], 0
-        if rows:
-            yield from_rows(rows, partial(self._place, lines))
+        for lines, records, share in self._blocks(len(names)):
+            yield from_rows([tuple(map(own.get, names)) for own in records], partial(self._place, lines), share)
 
-    def _records(self) -> Iterator[tuple[int, Record, tuple[int, Any]]]:
-        """Each row's line and cells; then its length, and a function that gives the share of the file read."""
+    def _blocks(self, width: int = 0) -> Iterator[tuple[list[int], list[Record], float]]:
+        """Some rows' lines and cells, and the share of the file read. Each row will fill `width` cells."""
+        lines, records, size = [], [], 0
         with open_text(self.path, "utf-8-sig") as (text, share):
             for line, content in enumerate(iter(partial(text.readline, MAX_LINE_LENGTH), ""), 1):
                 if len(content) == MAX_LINE_LENGTH:
                     raise self._error(line, f"the line is longer than the limit of {MAX_LINE_LENGTH:,} characters")
-                if not content.isspace():
-                    yield line, self._record(content, line), (len(content), share)
+                if content := content.strip():
+                    lines.append(line)
+                    records.append(self._record(content, line))
+                    size += len(content) + width
+                if size >= _BLOCK_LENGTH:
+                    yield lines, records, share()
+                    lines, records, size = [], [], 0
+        if records:
+            yield lines, records, 1.0
 
     def _record(self, content: str, line: int) -> Record:
         advice = "JSON Lines has one whole object on each line"
         try:
-            if not isinstance(record := _DECODER.decode(content), dict):
-                raise self._error(line, f"not an object. {advice}")
+            record, end = _DECODER.raw_decode(content)
+            if not isinstance(record, dict) or end < len(content):
+                raise self._error(line, f"not one object. {advice}")
             return record if _PLAIN.issuperset(map(type, record.values())) else _flattened("", record)
         except json.JSONDecodeError as error:
             raise self._error(line, f"not JSON ({error.msg}: character {error.colno}). {advice}") from None

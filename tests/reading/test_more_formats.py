@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from jobrec.pipeline.errors import InputError
 from jobrec.pipeline.ingest.frames import read_file
 from jobrec.pipeline.settings.inputs import DataSettings
-from jobrec.pipeline.sources import delimited
+from jobrec.pipeline.sources import delimited, json_lines
 from tests.reading.exports import read, seconds, workbook, write
 
 CLEAN = """item_id,title,pay,is_active,created_at,closes_at
@@ -85,7 +85,8 @@ def test_nested_json_is_read_as_parquet_is(tmp_path):
     assert found == rows(tmp_path / "no-ending") and found["past.as"] == [None, "Cook\nChef"]
 
 
-def test_a_key_that_first_appears_far_down_counts(tmp_path):
+def test_a_key_that_first_appears_far_down_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_lines, "_BLOCK_LENGTH", 1000)
     text = "".join(f'{{"id": {n}}}\n' for n in range(1500)) + '{"id": "x", "deleted": true}'
     assert rows(write(tmp_path, text, "a.jsonl"))["active"][-2:] == [None, False]
 
@@ -94,7 +95,8 @@ def test_a_key_that_first_appears_far_down_counts(tmp_path):
     ("line", "cause"),
     [
         (b'{"id": 2, "a', "not JSON"),
-        (b"[1]", "not an object"),
+        (b"[1]", "not one object"),
+        (b'{"id": 2}{"id": 3}', "not one object"),
         (b'{"id": "\xe9"}', "not UTF-8"),
         (b'{"id": 2, "created_at": "soon"}', "created_at 'soon'"),
         pytest.param(b'{"a":' * 3000 + b"1" + b"}" * 3000, "the values are nested too deeply", id="deep"),

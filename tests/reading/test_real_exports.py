@@ -7,6 +7,7 @@ import pytest
 from jobrec.models import load
 from jobrec.models.live.replay import Replay
 from jobrec.pipeline.data.fold import Fold
+from jobrec.pipeline.numeric import store
 from jobrec.pipeline.rules.availability import availability_in
 from jobrec.tasks import forget, run, update
 from tests.erasure.traces import ID, WORD, holders
@@ -56,6 +57,17 @@ def test_a_wide_file_with_details_is_served_updated_and_forgotten_like_plain_tab
     assert update(data, out, config="smoke", settings=SETTINGS | READING).why_full_run is None
     assert set(read(out / "recommendations.csv").user_id) == set(lists.user_id) - {ID} | {"late"}
     assert holders(out, [ID, WORD]) == []
+
+
+def test_frames_may_be_wide_too_and_a_sample_has_the_same_users_as_of_plain_tables(tmp_path):
+    (wide, skills, plain), found = board(), []
+    reading = {"data.from_events.items": READING["data.from_events.items"]}
+    for frames, settings in (({"interactions": wide, "user_details": skills}, reading), (plain, {})):
+        out = tmp_path / str(len(found))
+        run(frames, out, config="smoke", settings=SETTINGS | settings | {"sample": 0.5}, task="MapIds")
+        (folder,) = (path for path in out.glob("cache/MapIds-*") if path.is_dir())
+        found.append({side: ids.ids.to_pylist() for side, ids in store.load(folder / "id_maps").ids.items()})
+    assert found[0] == found[1] and 15 < len(found[0]["users"]) < 45
 
 
 @pytest.mark.parametrize("from_events", [False, True])
