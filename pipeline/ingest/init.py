@@ -144,8 +144,14 @@ class _Survey:
                 self._choose(table, chosen, is_usual=table in usual)
             elif table == "interactions" and table not in unclear:
                 self._show(table, "", "UNDECIDED: which file is it?")
+        logs = [own for own in self.matching.unused_logs() if all(map(own.named_id, SIDES))]
         for own in found:
-            if not any(own in chosen for chosen in self.matching.tables.values()):
+            if own in logs:
+                self._undecided(
+                    f"{own.pattern} seems to hold events. To use them, list it under interactions. "
+                    "Unless they are clicks, it needs a column that names the event."
+                )
+            elif not any(own in chosen for chosen in self.matching.tables.values()):
                 self._note(f"Not used: {own.pattern}" + (f", sheet {own.sheet}" if own.sheet else ""))
         if "interactions" not in self.files and "items" not in self.files:
             self._show("items", "", "UNDECIDED: which file is it?")

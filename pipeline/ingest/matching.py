@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from jobrec.pipeline.ingest.samples import Sample
 from jobrec.pipeline.names import DETAILS, SIDES, SideName, Table
-from jobrec.pipeline.schema import guesses
+from jobrec.pipeline.schema import guesses, kinds
 from jobrec.pipeline.schema.columns import REQUIRED, squeezed
 from jobrec.pipeline.schema.known_exports import KnownExport, known_export
 from jobrec.pipeline.schema.status import may_end
@@ -64,9 +64,12 @@ class Matching:
     def _logs(self) -> list[Candidate]:
         """Those with a time and two ids. Of several, the one that is named like a log."""
         found = [own for own in self.free if known_export(own.sample.header)]
-        found = found or [own for own in self.free if own.sample.dates and self._count_ids(own) >= 2]
+        found = found or self.unused_logs()
         named = [own for own in found or self.free if guesses.guess_table(own.name) == "interactions"]
         return found if len(found) == 1 else named
+
+    def unused_logs(self) -> list[Candidate]:
+        return [own for own in self.free if own.sample.dates and self._count_ids(own) >= 2]
 
     def _count_ids(self, log: Candidate) -> int:
         """Columns whose values repeat, and that are named like an id or hold those of another file."""
@@ -123,7 +126,7 @@ class Matching:
         if table in self.tables:
             options = self.tables[table]
         else:
-            options = [own for own in self.free if guesses.guess_table(own.name) != "interactions"]
+            options = [own for own in self.free if not guesses.is_history(own.name)]
         known = self._values(side, log)
         if known is None:
             return
@@ -140,6 +143,9 @@ class Matching:
             shares = {name: sample.overlap(name, known) for name in names}
             best = max(shares, key=shares.__getitem__, default=None)
             if best is None or shares[best] <= (0 if rival is None else sample.overlap(best, rival)):
+                continue
+            # Any column of small numbers lies among numbered ids, so with no telling name it must have nearly all.
+            if not named and shares[best] < 0.9 and kinds.share(sample.values[best], r"^\d{1,6}$") > 0.5:
                 continue
             is_usual = squeezed(best) in usual and squeezed(best) != "id"
             if (is_usual or self.ids.setdefault(table, {key: best})[key] == best) and own in self.free:

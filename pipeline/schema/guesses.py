@@ -46,6 +46,12 @@ def is_set_aside(name: str) -> bool:
     return bool(re.search("backup|copy|old$|target|block|opt(ed)?_?out|unsubscr|suppress|banned", normalise(name)))
 
 
+def is_history(name: str) -> bool:
+    """Whether a file's name says that it records what people did on the board. As features, that would leak."""
+    is_career = re.search("(work|employment|career|education|job)_?histor", normalise(name))
+    return not is_career and bool(re.search(f"{_EVENT}|session|search|login|visit|message", normalise(name)))
+
+
 def guess_side(header: Sequence[str]) -> Table | None:
     """By the columns that profiles or postings tend to have."""
     counts = {table: sum(bool(re.search(words, squeezed(name))) for name in header) for table, words in _HAS.items()}

@@ -23,10 +23,11 @@ def one_row_per_posting(
 
 
 def _unnested(batch: Batch, item_id: int, siblings: set[int]) -> Batch:
+    text = batch.cells[item_id].buffers()[2]
+    if text is None or b"\n" not in text.to_pybytes():  # A flat file may have dots in its names too.
+        return batch
     ids = _lines(batch.cells[item_id])
     rows, counts = pc.list_parent_indices(ids).to_numpy(), pc.list_value_length(ids).to_numpy()
-    if len(rows) == len(ids):
-        return batch
     within = np.arange(len(rows)) - ids.offsets.to_numpy()[rows]
 
     def entries(column: pa.Array) -> pa.Array:

@@ -7,6 +7,7 @@ import pytest
 
 from jobrec.pipeline.ingest.init import write_config
 from tests.reading import messy
+from tests.tasks.boards import export
 
 
 def proposed(folder):
@@ -32,6 +33,25 @@ def test_numbered_ids_are_matched_by_their_values(tmp_path):
     assert data["files"] == {"users": "t1.csv", "items": "t2.csv", "interactions": "t3.csv", "user_details": ["t4.csv"]}
     assert data["columns"]["interactions"] == {"user_id": "b", "item_id": "a", "created_at": "c"}
     assert data["columns"]["user_details"] == {"user_id": "owner"}
+
+
+def test_a_boards_other_tables_are_not_taken_for_details(tmp_path):
+    users, items, events = messy.numbered()
+    frames = {
+        "users": users,
+        "jobs": items,
+        "job_views": events,
+        "applications": events[::9],
+        "work_history": pd.concat([users, users])[["user_id", "skills"]],
+        "sessions": events[["user_id", "created_at"]],
+        "companies": pd.DataFrame({"name": "Acme", "size": [*range(1, 41)] * 2}),
+    }
+    text = write_config(export(tmp_path, frames)).read_text()
+    assert tomllib.loads(text)["data"]["files"] == {
+        "interactions": "job_views.csv",
+        "user_details": ["work_history.csv"],
+    }
+    assert "UNDECIDED: applications.csv seems to hold events" in text
 
 
 def test_a_workbooks_sheets(tmp_path):
