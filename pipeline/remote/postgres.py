@@ -14,8 +14,9 @@ from jobrec.pipeline.numeric.arrays import I64
 from jobrec.pipeline.remote.database import HASHES, MARK, Database, DaySums, ListTable, Query, foreign_table, subquery
 from jobrec.pipeline.sources.typed import number_text
 
-# The URL's own parameters come later, and so win. Without these, a server that vanishes is waited for for hours.
-_DEFAULTS = "application_name=jobrec&connect_timeout=20&keepalives_idle=30&keepalives_interval=10&keepalives_count=6"
+# The URL's own parameters come later, and so win. Without timeouts, a server that vanishes is waited for for hours.
+_PATIENCE = "connect_timeout=20&keepalives_idle=30&keepalives_interval=10&keepalives_count=6"
+_DEFAULTS = f"application_name=jobrec&client_encoding=UTF8&{_PATIENCE}"
 _BATCH_BYTES = 8 << 20
 _TIMES = ("timestamp", "timestamptz", "date")
 _NATIVE = ("bool", "int2", "int4", "int8", "float4", "float8", "text", "varchar", "bytea", "uuid", *_TIMES)

@@ -107,6 +107,12 @@ def test_postgres_types_are_read_as_their_values(db, data, out):
     assert cells(mirror.table("users")) == [("1", *values.values())]
 
 
+def test_a_database_in_another_encoding_is_read_as_text(db, data, out):
+    db("create database latin encoding 'LATIN1' template template0")
+    settings = {"data.sql.url": f"{db.url.rpartition('/')[0]}/latin", "data.sql.users": "select chr(233) as user_id"}
+    assert cells(fetch(data, out, settings).table("users")) == [("é",)]
+
+
 def test_a_sqlite_column_may_mix_types(data, out):
     (data / "board.db").touch()
     rows = "select 1 as user_id, null as pay union all select '007', 12.345 union all select 3.0, 'much'"
