@@ -125,4 +125,6 @@ def needing_extra(extra: str, place: str) -> Iterator[None]:
     try:
         yield
     except ImportError:
-        raise InputError(f"{place} needs the `{extra}` extra: pip install 'jobrec[{extra}]'") from None
+        raise InputError(
+            f"{place} needs the extra `{extra}`. In jobrec's folder, run: pip install '.[{extra}]'"
+        ) from None

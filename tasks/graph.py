@@ -386,6 +386,7 @@ class Pipeline(Gated):
 
     def build(self) -> None:
         nightly, release = gate.check_fresh(self.request, self.log_end), self.output()
+        gate.check_users(self.request)
         self.check_gate()
 
         def complete(folder: Path) -> None:

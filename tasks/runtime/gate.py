@@ -1,4 +1,4 @@
-"""Checks before publishing: the quality gate (--fail-under), and that a nightly run's export is not stale."""
+"""Checks before publishing: the quality gate (--fail-under), and that a nightly run's export is neither stale nor partial."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -71,6 +71,17 @@ def check_fresh(request: Request, log_end: int) -> bool:
             f"pass another --out, or --as-of {utc(log_end)}."
         )
     return age < RECENT_DAYS
+
+
+def check_users(request: Request) -> None:
+    """Refuse to take the users from the events where a table used to give them: closed accounts would get lists."""
+    run = read_table(request.out / "current" / "run.json")
+    had_table = bool(run) and not run.get("users_from_events")
+    if had_table and request.users_from_events and "users" not in request.settings.data.from_events:
+        raise InputError(
+            f"The exports have no users table, but the lists in {request.out} were made with one. Repair the "
+            "export. To take the users from the events, set data.from_events.users = []."
+        )
 
 
 def _is_nightly(out: Path) -> bool:

@@ -29,6 +29,7 @@ def run_record(root: Step) -> dict[str, Any]:
         "data": "data frames" if request.from_frames else request.remote.data_name,
         "layout": request.layout,
         "inputs": input_digests(request),
+        "users_from_events": request.users_from_events,
         "unread": request.unread,
         "device": request.settings.fm.device,
         "settings": request.settings.model_dump(mode="json"),

@@ -63,6 +63,10 @@ class Request:
         return self.remote.has_frames
 
     @property
+    def users_from_events(self) -> bool:
+        return any(export.table == "users" and export.events for export in self.exports.values())
+
+    @property
     def generated(self) -> str | None:
         return None if self.from_frames else generated_note(self.data)
 

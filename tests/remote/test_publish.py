@@ -170,7 +170,7 @@ def test_a_missing_extra_is_named(db, bucket, tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "jobrec.pipeline.remote.postgres", raising=False)
     for module in ("adbc_driver_postgresql", "s3fs"):
         monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(InputError, match=r"pip install 'jobrec\[sql\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[sql\]'"):
         load(db.url, first := release(tmp_path, 1, 1))
-    with pytest.raises(InputError, match=r"pip install 'jobrec\[s3\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[s3\]'"):
         upload(Address("publish.url", bucket.url), first, [], "0" * 8, 0)

@@ -13,7 +13,7 @@ from jobrec.pipeline.names import DAY
 from jobrec.pipeline.report.erasure import without_people
 from jobrec.pipeline.settings.loading import as_overrides
 from jobrec.tasks import GateError, Update, forget, run, update
-from jobrec.tasks.runtime import last_release
+from jobrec.tasks.runtime import gate, last_release
 from jobrec.tasks.runtime.release import Release, history_of
 from tests.tasks import boards
 from tests.tasks.helpers import BIN, command, lists, read
@@ -222,3 +222,10 @@ def test_forgetting_someone_who_has_left_the_exports_clears_the_report_that_an_u
     before = (second / "report.html").read_text()
     assert forget("someone who left", second).found == []
     assert (second / "report.html").read_text() == without_people(before) != before
+
+
+def test_a_users_file_that_goes_missing_is_refused_unless_a_setting_says_so(first, data):
+    (data / "users.csv").unlink()
+    with pytest.raises(InputError, match="were made with one"):
+        gate.check_users(plan(data, first).request)
+    gate.check_users(plan(data, first, SETTINGS | {"data.from_events.users": []}).request)
