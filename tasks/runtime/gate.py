@@ -1,4 +1,4 @@
-"""Checks before publishing: the quality gate (--fail-under), and that a nightly run's export is neither stale nor partial."""
+"""Checks before publishing: the quality gate (--fail-under), and that an export is neither stale nor partial."""
 
 from collections.abc import Mapping
 from datetime import datetime
