@@ -24,7 +24,7 @@ def watch(command: list[str]) -> tuple[float, int]:
         with suppress(psutil.TimeoutExpired):
             process.wait(SAMPLE_SECONDS)
     if process.returncode:
-        raise SystemExit(f"jobrec run exited {process.returncode}")
+        raise SystemExit(f"jobrec exited {process.returncode}")
     return time.perf_counter() - started, peak
 
 
@@ -32,12 +32,12 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.scale", description=__doc__, allow_abbrev=False)
     parser.add_argument("data", help="a folder of exports; other options go to `jobrec run`")
     parser.add_argument("--out", help="by default a temporary folder, so that nothing is cached")
+    parser.add_argument("--update", action="store_true", help="time `jobrec update` of the outputs in --out")
     asked, options = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(asked.out or scratch)
-        seconds, peak = watch(
-            [str(Path(sys.executable).with_name("jobrec")), "run", asked.data, f"--out={out}", *options]
-        )
+        command = str(Path(sys.executable).with_name("jobrec")), "update" if asked.update else "run"
+        seconds, peak = watch([*command, asked.data, f"--out={out}", *options])
         tasks = json.loads((out / "run.json").read_text())["tasks"]
     print(line("task", "seconds", "peak GB"), "|---" * 3 + "|", sep="\n")
     for name, task in (tasks | {"whole run": {"seconds": seconds, "peak_bytes": peak}}).items():
