@@ -57,7 +57,8 @@ def test_a_visitors_first_click_steers_their_list(request, model, job):
         for user in ("visitor", "other")
     )
     assert (steered >= 3, cold) == (True, 0)
-    assert (ITEMS.title[listed(live, "other", 5)] == ITEMS.title[job]).sum() < 3
+    steered, cold = ((ITEMS.title[listed(live, user, 5)] == ITEMS.title[job]).sum() for user in ("visitor", "other"))
+    assert steered > cold
 
 
 def test_a_new_posting_is_listed_at_once_and_its_events_count(saved, live):

@@ -121,7 +121,7 @@ def test_a_release_is_on_disk_before_anything_points_to_it(tmp_path, monkeypatch
     entry, synced = Entry(tmp_path / "entry"), set()
     entry.build(writer({"model/part": "all"}))
     monkeypatch.setattr(os, "fsync", lambda file: (tmp_path / "current").exists() or synced.add(os.fstat(file).st_ino))
-    Release(tmp_path, [entry]).publish({}, {})
+    Release(tmp_path, [entry]).publish({}, lambda folder: None)
     assert synced == {
         (tmp_path / "current" / name).stat().st_ino
         for name in ("..", ".", "model", "model/part", "run.json", "record.json")
@@ -133,7 +133,7 @@ def test_a_file_that_was_damaged_in_the_cache_is_not_published(tmp_path):
     entry.build(writer({"part": "all"}))
     (entry.folder / "part").write_text("bad")
     with pytest.raises(OSError, match="part is damaged"):
-        Release(tmp_path, [entry]).publish({}, {})
+        Release(tmp_path, [entry]).publish({}, lambda folder: None)
     assert not (tmp_path / "current").exists() and not any(tmp_path.rglob("part"))
 
 

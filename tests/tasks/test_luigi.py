@@ -41,7 +41,7 @@ def test_a_run_under_luigid_gives_the_same_lists_and_shows_names_progress_and_re
     shown = tasks[f"Recommend(out={out}, subject=fm)"]
     assert shown["progress_percentage"] == 100
     assert shown["status_message"].startswith("Built cache/Recommend-fm-")
-    assert by_kind(shown["resources"]) == {"cores": 1, "memory_gb": 3} | (
+    assert by_kind(shown["resources"]) == {"cores": machine.cores(), "memory_gb": 3} | (
         {"gpu": 1} if automatic_device() == "cuda" else {}
     )
     totals = {resource["name"]: resource["num_total"] for resource in luigid.ask("resource_list")}

@@ -13,7 +13,12 @@ def test_empty_lists_and_an_empty_test_fold_are_said_in_words(first_run, tmp_pat
     untested = {"final": {"targets": 0, "ndcg": None}}
     show_result(
         SimpleNamespace(
-            out=tmp_path, metrics={"jobs": untested, "push": untested}, changed=[], unread=[], ran=["Export"]
+            out=tmp_path,
+            metrics={"jobs": untested, "push": untested},
+            changed=[],
+            unread=[],
+            ran=["Export"],
+            why_full_run=None,
         )
     )
     shown = capsys.readouterr().out
