@@ -94,6 +94,8 @@ def test_the_command_says_which_time_it_went_by(tmp_path):
         "ranker.enabled=false",
         "--set",
         "jobs.per_user=100",
+        "--set",
+        "live.enabled=false",
     ]
     said = command("run", *options).stdout
     assert "The log ends at 2026-04-11T00:00:01Z" in said and "as of the log's end" in said
