@@ -121,7 +121,7 @@ def test_a_release_is_on_disk_before_anything_points_to_it(tmp_path, monkeypatch
     entry, synced = Entry(tmp_path / "entry"), set()
     entry.build(writer({"model/part": "all"}))
     monkeypatch.setattr(os, "fsync", lambda file: (tmp_path / "current").exists() or synced.add(os.fstat(file).st_ino))
-    Release(tmp_path, [entry]).publish({}, lambda folder: None)
+    Release(tmp_path, [entry]).publish({}, lambda folder: (folder / "run.json").write_text("{}"))
     assert synced == {
         (tmp_path / "current" / name).stat().st_ino
         for name in ("..", ".", "model", "model/part", "run.json", "record.json")
