@@ -32,10 +32,15 @@ def _ingests(task: Step, *tables: Table) -> list[Step]:
 
 
 def _recommenders(task: Step) -> list[Step]:
-    settings, base = task.request.settings, task.request.base
-    # Under a cap, a recommender that the model does without may still fill the lists.
-    is_all = base is None or any(map(settings.caps.limit, DIRECTIONS))
-    return [task.need(Recommend, name) for name in settings.use if is_all or (base and name in base.recommenders)]
+    names, base = task.request.settings.use, task.request.base
+    # An update runs only those of the published model. Under a cap, any other may still fill the lists.
+    if base and not _is_capped(task):
+        names = [name for name in names if name in base.recommenders]
+    return [task.need(Recommend, name) for name in names]
+
+
+def _is_capped(task: Step) -> bool:
+    return any(map(task.request.settings.caps.limit, DIRECTIONS))
 
 
 def _results(task: Step) -> list[Step]:
@@ -239,8 +244,7 @@ class Evaluate(Step):
 
     def clocks(self) -> list[Step]:
         # The test fold's share of a cap depends on how many lists are published, and so on which jobs are open.
-        is_capped = any(map(self.request.settings.caps.limit, DIRECTIONS))
-        return super().clocks() if is_capped else [self.need(Plan)]
+        return super().clocks() if _is_capped(self) else [self.need(Plan)]
 
 
 class Predict(Step):

@@ -13,6 +13,7 @@ from jobrec.tasks.errors import GateError
 from jobrec.tasks.runtime.cache import read_table
 from jobrec.tasks.runtime.request import Request
 
+# Recent events count against a model only once its top tens and popularity's have this many hits together.
 MIN_HITS = 20
 
 
